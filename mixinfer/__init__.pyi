@@ -1,0 +1,1 @@
+from .samples import Sample as Sample

@@ -1,0 +1,82 @@
+"""Array types, and one validator for each kind of input."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def first_rows(mask: Array) -> str:
+    """Name the first rows where `mask` holds, for an error message."""
+    rows = np.flatnonzero(mask)
+    more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more} (counting from 0)"
+
+
+def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False) -> Array:
+    """One number per event, as floats. NumPy, pandas, Polars and Awkward columns all serve."""
+    if np.ma.is_masked(values):
+        raise ValueError(
+            f"{name} is masked in {first_rows(np.ma.getmaskarray(values))}; remove those events."
+        )
+    try:
+        column = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold one number per event: {error}") from None
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise ValueError(f"{name} must hold one number per event, but has shape {column.shape}.")
+    bad = np.isnan(column) if allow_infinite else ~np.isfinite(column)
+    if bad.any():
+        what = "NaN" if allow_infinite else "NaN or infinite"
+        raise ValueError(f"{name} is {what} in {first_rows(bad)}; correct or remove those events.")
+    return column
+
+
+def as_counts(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
+    """Event counts of any shape, as floats."""
+    counts = np.asarray(values, dtype=float)
+    bad = ~np.isfinite(counts) | (counts < 0) | (whole & (counts != np.round(counts)))
+    if bad.any():
+        kind = "a whole number" if whole else "a number"
+        raise ValueError(f"{name} must be {kind} of events, 0 or more, but holds {counts[bad].flat[0]:g}.")
+    return counts
+
+
+def positive(value: float, name: str) -> float:
+    """A finite number above 0."""
+    if not (math.isfinite(value) and value > 0):
+        raise ValueError(f"{name} must be a finite number above 0, not {value}.")
+    return float(value)
+
+
+def probability(value: float, name: str = "The level") -> float:
+    """A confidence or credibility level."""
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must lie between 0 and 1 (0.9 for 90%), not {value}.")
+    return float(value)
+
+
+def one_of(value: str, choices: Iterable[str], name: str) -> str:
+    """`value` if it is among `choices`; else an error that offers the nearest."""
+    options = list(choices)
+    if value in options:
+        return value
+    by_lower_case = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(str(value).lower(), by_lower_case, n=1)
+    hint = f"Did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
+    listed = ", ".join(map(repr, options[:20])) + (", ..." if len(options) > 20 else "")
+    raise ValueError(f"Unknown {name} {value!r}. {hint}The choices are {listed}.")
+
+
+def frozen(values: ArrayLike) -> Array:
+    """A read-only copy, so that neither the caller nor we can change a value after the fact."""
+    copy = np.array(values)
+    copy.flags.writeable = False
+    return copy

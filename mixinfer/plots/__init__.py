@@ -1,0 +1,1 @@
+"""Figures from frozen results, drawn on the caller's axes."""

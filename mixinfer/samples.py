@@ -1,0 +1,136 @@
+"""Simulated events: scores, weights and their variations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.checks import Array, as_column, frozen, positive
+
+
+@dataclass(frozen=True)
+class PerBin:
+    """A variation that moves each bin on its own, by a log-normal factor.
+
+    Parameters
+    ----------
+    relative
+        The relative uncertainty: one number for all bins, or one for each.
+    """
+
+    relative: ArrayLike
+
+    def __post_init__(self) -> None:
+        values = as_column(np.atleast_1d(self.relative), "A per-bin uncertainty")
+        if (values < 0).any():
+            raise ValueError(f"A per-bin uncertainty must be 0 or more, not {values.min():g}.")
+        object.__setattr__(self, "relative", frozen(values))
+
+
+class Sample:
+    """Classifier scores of simulated events, on any scale where larger is more signal-like.
+
+    Parameters
+    ----------
+    scores
+        One score per event, from simulation that the classifier never saw.
+    weights
+        The expected number of events that each simulated one stands for. Events of weight 0 are left out.
+    total
+        Rescales the weights to this sum. A sample with neither weights nor a total is only a shape.
+    variations
+        The simulator's uncertain inputs by name; a name used twice is one parameter. Each value is
+        ``(down, up)`` at ∓1σ, as two samples, two arrays of weights for these events, or two factors on
+        the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`.
+        Varied weights are rescaled by `total` along with the nominal ones. A varied sample that is only a
+        shape gets the nominal yield.
+    """
+
+    scores: Array
+    weights: Array
+    total: float | None
+    variations: Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin]
+
+    def __init__(
+        self,
+        scores: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        total: float | None = None,
+        variations: Mapping[str, Any] | None = None,
+    ) -> None:
+        values = as_column(scores, "scores", allow_infinite=True)
+        if not len(values):
+            raise ValueError("A sample needs at least one simulated event, but its scores are empty.")
+        raw = np.ones(len(values)) if weights is None else as_column(weights, "weights")
+        if len(raw) != len(values):
+            raise ValueError(f"There are {len(values)} scores but {len(raw)} weights.")
+        summed = positive(raw.sum(), "The sum of the weights")
+        scale = 1.0 if total is None else positive(total, "total") / summed
+        kept = slice(None) if raw.all() else raw != 0
+        has_yield = weights is not None or total is not None
+        self.__dict__.update(
+            scores=frozen(values[kept]),
+            weights=frozen(raw[kept] * scale),
+            total=float(summed if total is None else total) if has_yield else None,
+        )
+        self.__dict__["_variations"] = {
+            name: self._variation(name, given, values, scale) for name, given in (variations or {}).items()
+        }
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "variations":
+            return MappingProxyType(self._variations)
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Sample cannot be changed; make a new one.")
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        size = "shape only" if self.total is None else f"total {self.total:.6g}"
+        varied = f", variations {list(self.variations)}" if self.variations else ""
+        return f"<Sample of {len(self)} events ({self.effective_events:.4g} effective), {size}{varied}>"
+
+    @property
+    def effective_events(self) -> float:
+        """(Σw)² / Σw²: how many unweighted events would be as precise."""
+        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+
+    def required_total(self, role: str, purpose: str) -> float:
+        """The expected number of events, or an error if the sample is only a shape."""
+        if self.total is None:
+            raise ValueError(
+                f"{purpose} needs the expected number of {role} events, but that sample is only a shape. "
+                "Give it weights or a total."
+            )
+        return self.total
+
+    def _variation(self, name: str, given: Any, scores: Array, scale: float) -> Any:
+        if isinstance(given, PerBin):
+            return given
+        if np.isscalar(given):
+            up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
+            return 1 / up, up
+        if len(given) != 2:
+            raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
+        try:
+            if all(np.isscalar(side) for side in given):
+                return tuple(positive(side, "A factor on the yield") for side in given)
+            return tuple(self._varied_sample(side, scores, scale) for side in given)
+        except ValueError as error:
+            raise ValueError(f"Variation {name!r}: {error}") from None
+
+    def _varied_sample(self, side: Any, scores: Array, scale: float) -> Sample:
+        if not isinstance(side, Sample):
+            return Sample(scores, as_column(side, "weights") * scale)
+        if side.total is None:
+            return Sample(side.scores, total=self.weights.sum())
+        return Sample(side.scores, side.weights * scale)

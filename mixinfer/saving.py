@@ -1,0 +1,33 @@
+"""Writing a file so that a failure leaves the earlier one whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def refuse_overwrite(path: PathLike, overwrite: bool) -> Path:
+    """`path`, if it may be written."""
+    target = Path(path)
+    if target.exists() and not overwrite:
+        raise FileExistsError(
+            f"{target} exists. Choose another name, or replace it with overwrite=True (--overwrite)."
+        )
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {target}: there is no folder {target.parent}.")
+    return target
+
+
+@contextmanager
+def whole_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which takes the place of `path` once it is complete."""
+    target = refuse_overwrite(path, overwrite)
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
