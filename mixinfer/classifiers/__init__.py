@@ -1,0 +1,1 @@
+"""Classifiers that reduce each event to one score."""

@@ -1,0 +1,1 @@
+"""Simulated experiments whose right answers are known."""
