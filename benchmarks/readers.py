@@ -1,0 +1,71 @@
+"""Ten million rows through read_columns, beside each library's own read of the same columns.
+
+Run as ``python benchmarks/readers.py [FOLDER]``. Files already in FOLDER are used again.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import uproot
+
+from mixinfer.files import read_columns
+
+ROWS = 10_000_000
+COLUMNS = ["score", "weight"]
+FILES = ["events.parquet", "tree.root", "rntuple.root"]
+PEAK_MEMORY = f"""
+import sys
+from mixinfer.files import read_columns
+read_columns(sys.argv[1], {COLUMNS})
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def write_files(folder):
+    rng = np.random.default_rng(0)
+    events = {"score": rng.random(ROWS), "weight": rng.lognormal(size=ROWS), "unused": np.zeros(ROWS)}
+    pq.write_table(pa.table(events), folder / "events.parquet")
+    parts = [
+        {name: events[name][start : start + 250_000] for name in events} for start in range(0, ROWS, 250_000)
+    ]
+    with uproot.recreate(folder / "tree.root") as tree, uproot.recreate(folder / "rntuple.root") as rntuple:
+        tree.mktree("events", dict.fromkeys(events, float))
+        rntuple.mkrntuple("events", dict.fromkeys(events, np.dtype(float)))
+        for part in parts:
+            tree["events"].extend(part)
+            rntuple["events"].extend(part)
+
+
+def library_read(path):
+    if path.suffix == ".parquet":
+        return pq.read_table(path, columns=COLUMNS)
+    with uproot.open(path) as file:
+        return file["events"].arrays(filter_name=COLUMNS, library="np")
+
+
+def seconds(read, *arguments):
+    start = time.perf_counter()
+    read(*arguments)
+    return time.perf_counter() - start
+
+
+def main(folder):
+    if not all((folder / name).exists() for name in FILES):
+        write_files(folder)
+    print("| File | Library (s) | read_columns (s) | Ratio | Peak memory (MB) |\n" + "| --- " * 5 + "|")
+    for path in (folder / name for name in FILES):
+        rounds = [(seconds(library_read, path), seconds(read_columns, path, COLUMNS)) for _ in range(3)]
+        theirs, ours = np.min(rounds, axis=0)
+        megabytes = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path])) / 1024
+        print(f"| {path.name} | {theirs:.3f} | {ours:.3f} | {ours / theirs:.2f} | {megabytes:.0f} |")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))

@@ -1,0 +1,159 @@
+"""Parquet, ROOT, HDF5 and NumPy files as tables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.files.table import CHUNK_ROWS, Table, choose_tree, not_flat, numbered_names
+
+MAX_NESTING = 16
+JAGGED = "a list or a record for each event (it is jagged or nested)"
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Table]:
+    """A Parquet file. Its nulls become NaN."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    def chunks(names: list[str]) -> Iterator[list[Array]]:
+        for name in names:
+            if pa.types.is_nested(schema.field(name).type):
+                raise not_flat(name, JAGGED)
+        for batch in file.iter_batches(CHUNK_ROWS, columns=names):
+            yield [arrow_values(batch[name]) for name in names]
+
+    with pa.OSFile(str(path)) as source, ParquetFile(source, pre_buffer=False) as file:
+        schema = file.schema_arrow
+        yield Table(schema.names, chunks, file.metadata.num_rows)
+
+
+def arrow_values(column: Any) -> Array:
+    """An Arrow column in NumPy, with NaN for a missing number and "" for missing text."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False).astype(str)
+    if column.null_count or pa.types.is_decimal(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    if not column.null_count and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        return np.from_dlpack(column)  # unlike to_numpy, this does not import pandas
+    return column.to_numpy(zero_copy_only=False)
+
+
+@contextmanager
+def open_root(path: Path, tree: str | None) -> Iterator[Table]:
+    """A TTree or an RNTuple. Fields are fetched by name, since uproot would run an expression as Python."""
+    import uproot
+
+    # An open file keeps uproot from reading the name as a URL, or as "file:object".
+    with path.open("rb") as source, uproot.open(source, array_cache=None) as file:
+        kinds = file.classnames(cycle=False)
+        tables = [name for name in kinds if kinds[name] in ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")]
+        name = choose_tree(tree, tables, "tree")
+        yield _rntuple(file[name]) if kinds[name] == "ROOT::RNTuple" else _ttree(file[name])
+
+
+def _ttree(tree: Any) -> Table:
+    from uproot.interpretation.numerical import Numerical
+    from uproot.interpretation.strings import AsStrings
+
+    branches = dict(tree.iteritems(full_paths=False))
+
+    def chunks(names: list[str]) -> Iterator[list[Array]]:
+        wanted = [branches[name] for name in names]
+        for name, branch in zip(names, wanted, strict=True):
+            if not isinstance(branch.interpretation, Numerical | AsStrings):
+                raise not_flat(name, f"a {branch.typename} (it is jagged or nested)")
+        for start, stop in _spans(wanted[0].entry_offsets, tree.num_entries):
+            yield [branch.array(entry_start=start, entry_stop=stop, library="np") for branch in wanted]
+
+    return Table(list(branches), chunks, tree.num_entries)
+
+
+def _rntuple(ntuple: Any) -> Table:
+    def flat(name: str, start: int, stop: int) -> Array:
+        values = ntuple[name].array(entry_start=start, entry_stop=stop)
+        if values.ndim != 1 or values.fields:
+            raise not_flat(name, JAGGED)
+        column = values.to_numpy()
+        return column.astype(float).filled(np.nan) if np.ma.is_masked(column) else np.asarray(column)
+
+    def chunks(names: list[str]) -> Iterator[list[Array]]:
+        clusters = [cluster.num_first_entry for cluster in ntuple.cluster_summaries]
+        for start, stop in _spans(clusters, ntuple.num_entries):
+            yield [flat(name, start, stop) for name in names]
+
+    return Table(ntuple.keys(), chunks, ntuple.num_entries)
+
+
+def _spans(block_starts: list[int], rows: int) -> Iterator[tuple[int, int]]:
+    """Runs of rows that end where compressed blocks do, so that no block is unpacked twice."""
+    edges = [0]
+    for start in block_starts:
+        if edges[-1] + CHUNK_ROWS <= start < rows:
+            edges.append(start)
+    return pairwise([*edges, rows])
+
+
+@contextmanager
+def open_hdf5(path: Path, tree: str | None) -> Iterator[Table]:
+    """A group with one dataset for each column, or one dataset of records."""
+    import h5py
+
+    tables: dict[str, dict[str, Any]] = {}
+
+    def collect(name: str, item: Any) -> None:
+        if name.count("/") >= MAX_NESTING:
+            raise ValueError(f"Its groups are nested more than {MAX_NESTING} deep. Save a flatter file.")
+        if isinstance(item, h5py.Dataset) and item.shape:
+            group, _, column = name.rpartition("/")
+            if item.dtype.names:
+                tables[name] = {field: item.fields(field) for field in item.dtype.names}
+            else:
+                tables.setdefault(group or "/", {})[column] = item
+
+    with h5py.File(path, "r") as file:
+        file.visititems(collect)
+        name = choose_tree(tree, tables, "group")
+        if any("pandas_type" in item.attrs for item in (file[name], file[name].parent)):
+            raise ValueError("It has pandas' own layout, which can hold pickles. Save it with to_parquet.")
+        yield _arrays(tables[name])
+
+
+@contextmanager
+def open_numpy(path: Path) -> Iterator[Table]:
+    """An .npy array (a column, rows by columns, or records) or an .npz of columns. Never unpickles."""
+    if path.suffix.lower() == ".npz":
+        with path.open("rb") as source, np.lib.npyio.NpzFile(source, allow_pickle=False) as archive:
+            yield _arrays(archive)
+        return
+    array = np.lib.format.open_memmap(path, mode="r")
+    if array.dtype.names:
+        yield _arrays({name: array[name] for name in array.dtype.names})
+    elif array.ndim in (1, 2):
+        columns = np.atleast_2d(array.T)
+        if len(columns) > max(len(array), 1000):
+            raise ValueError(f"Its shape is {array.shape}, but events go in rows. Save its transpose.")
+        yield _arrays(dict(zip(numbered_names(len(columns)), columns, strict=True)))
+    else:
+        raise ValueError(f"Its shape is {array.shape}. Save one row for each event, in 1 or 2 dimensions.")
+
+
+def _arrays(arrays: Mapping[str, Any]) -> Table:
+    def chunks(names: list[str]) -> Iterator[list[Array]]:
+        columns = [arrays[name] for name in names]
+        lengths = {name: len(column) for name, column in zip(names, columns, strict=True)}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The columns differ in length, so are not of the same events: {lengths}.")
+        for start in range(0, len(columns[0]) or 1, CHUNK_ROWS):
+            yield [column[start : start + CHUNK_ROWS] for column in columns]
+
+    return Table(list(arrays), chunks)

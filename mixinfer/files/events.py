@@ -1,0 +1,243 @@
+"""Named columns of events, from one file or many."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from mixinfer.checks import Array, first_rows, one_of
+from mixinfer.files.binary import JAGGED, open_hdf5, open_numpy, open_parquet, open_root
+from mixinfer.files.selection import PASSES, UNDECIDED, Selection
+from mixinfer.files.table import Table, find_name, match_columns, not_flat
+from mixinfer.files.text import open_text
+from mixinfer.progress import progress_bar
+from mixinfer.saving import PathLike
+
+MAX_FILES = 10_000
+FORMATS = {
+    "text": (".csv", ".tsv", ".txt", ".dat"),
+    "Parquet": (".parquet", ".pq"),
+    "ROOT": (".root",),
+    "HDF5": (".h5", ".hdf5", ".hdf", ".hd5"),
+    "NumPy": (".npy", ".npz"),
+}
+
+
+def read_columns(
+    paths: PathLike | Sequence[PathLike],
+    columns: str | Sequence[str] | None = None,
+    *,
+    tree: str | None = None,
+    selection: str | None = None,
+    allow_nan: bool = False,
+    decimal: str | None = None,
+    progress: bool = True,
+) -> dict[str, Array]:
+    """Read columns of events from text, Parquet, ROOT, HDF5 or NumPy files.
+
+    Parameters
+    ----------
+    paths
+        Local files, or patterns such as ``"runs/*.root"``. Events are joined in the order given, and a
+        pattern's files in the order of their names.
+    columns
+        Names, or patterns such as ``"DER_*"``. May be left out for files of one column.
+    tree
+        The ROOT tree or RNTuple, or the HDF5 group or table, where a file has several. Other formats
+        ignore it.
+    selection
+        Keeps the events that meet a condition, such as ``"energy > 10 and abs(eta) < 2.5"``.
+    allow_nan
+        Return NaN for NaN, null or blank cells, instead of refusing them.
+    decimal
+        The decimal mark of text files, ``"."`` or ``","``, where their numbers do not show it.
+    progress
+        Show a bar if the reading takes long.
+
+    Returns
+    -------
+    dict
+        One array for each column, in the order asked for. A name is spelt as you gave it, and a pattern's
+        matches as in the first file. Binary formats keep their types; text gives floats, booleans or strings.
+
+    Raises
+    ------
+    FileNotFoundError
+        If a path or pattern matches no file.
+    ValueError
+        For any fault in a file or in the request, with the file's name.
+    """
+    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if wanted == []:
+        raise ValueError("Name at least one column to read.")
+    if decimal is not None:
+        one_of(decimal, ".,", "decimal mark")
+    condition = None if selection is None else Selection(selection)
+    files = _find_files(paths)
+    gathered: dict[str, _GrowingColumn] = {}
+    with progress_bar(description="Reading events", show=progress) as bar:
+        for path in files:
+            with _open_table(path, tree, decimal) as table:
+                matched = match_columns(wanted, table.names)
+                reserve = table.rows if condition is None else 0
+                gathered = gathered or {key: _GrowingColumn(key, reserve) for key in matched}
+                sources = _same_columns(matched, list(gathered), files[0])
+                for chunk in _selected_chunks(table, sources, condition, allow_nan):
+                    for column, values in zip(gathered.values(), chunk, strict=True):
+                        column.extend(values)
+                    bar.update(len(chunk[0]))
+    return {key: column.values for key, column in gathered.items()}
+
+
+def column_names(path: PathLike, tree: str | None = None) -> list[str]:
+    """The names of the columns in a file, or in the first file that a pattern matches.
+
+    `tree` is as in :func:`read_columns`. Columns with no name are ``column0``, ``column1`` and so on.
+    """
+    with _open_table(_find_files(path)[0], tree, None) as table:
+        return list(table.names)
+
+
+def _find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for entry in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        pattern = os.path.expanduser(entry)
+        if os.path.isdir(pattern):
+            raise ValueError(f"{entry} is a folder. Name its files, as in {Path(entry, '*.parquet')}.")
+        found = [pattern] if os.path.exists(pattern) else glob.iglob(pattern, recursive=True)
+        matches = sorted(islice(filter(os.path.isfile, found), MAX_FILES + 1))
+        if not matches:
+            raise FileNotFoundError(f"No local file matches {entry}.")
+        if len(files) + len(matches) > MAX_FILES:
+            raise ValueError(f"At most {MAX_FILES:,} files can be read at once. Merge them into fewer.")
+        for path in map(Path, matches):
+            if files.setdefault(path.resolve(), path) is not path:
+                raise ValueError(f"{path} is named twice, so its events would count twice. Name it once.")
+    if not files:
+        raise ValueError("Name at least one file to read.")
+    return list(files.values())
+
+
+@contextmanager
+def _open_table(path: Path, tree: str | None, decimal: str | None) -> Iterator[Table]:
+    """The file's table. Whatever goes wrong while it is open is reported with the file's name."""
+    kind = _format(path)
+    openers: dict[str, AbstractContextManager[Table]] = {
+        "text": open_text(path, decimal),
+        "Parquet": open_parquet(path),
+        "ROOT": open_root(path, tree),
+        "HDF5": open_hdf5(path, tree),
+        "NumPy": open_numpy(path),
+    }
+    try:
+        with openers[kind] as table:
+            yield table
+    except UnicodeDecodeError:
+        raise ValueError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
+    except (ImportError, MemoryError, PermissionError, Warning):
+        raise
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path} as {kind}. {error}") from None
+    except Exception as error:  # each library has its own exceptions for a damaged file
+        raise ValueError(
+            f"Cannot read {path} as {kind}. It may be damaged or cut short; copy or write it again. ({error})"
+        ) from error
+
+
+def _format(path: Path) -> str:
+    name = path.name.lower()
+    for kind, suffixes in FORMATS.items():
+        if (name.removesuffix(".gz") if kind == "text" else name).endswith(suffixes):
+            return kind
+    known = ", ".join(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+    hint = " For a HistFactory workspace, use read_workspace." if name.endswith(".json") else ""
+    raise ValueError(f"Cannot tell the format of {path}: a file of events must end in one of {known}.{hint}")
+
+
+def _same_columns(matched: dict[str, str], keys: list[str], first_file: Path) -> list[str]:
+    """This file's names for the first file's columns."""
+    if len(matched) != len(keys):
+        raise ValueError(f"It gives the columns {list(matched)}, but {first_file} gives {keys}.")
+    return [matched[find_name(key, list(matched))] for key in keys]
+
+
+def _selected_chunks(
+    table: Table, sources: list[str], condition: Selection | None, allow_nan: bool
+) -> Iterator[list[Array]]:
+    tested = {name: find_name(name, table.names) for name in condition.names} if condition else {}
+    needed = list(dict.fromkeys([*sources, *tested.values()]))
+    start = 0
+    for arrays in table.chunks(needed):
+        chunk = {name: _one_per_event(values, name) for name, values in zip(needed, arrays, strict=True)}
+        kept: Array | slice = slice(None)
+        if condition and len(arrays[0]):
+            verdicts = condition.verdicts({name: chunk[source] for name, source in tested.items()})
+            if (undecided := verdicts == UNDECIDED).any():
+                raise ValueError(
+                    f"The selection {condition.text!r} meets NaN or a blank in {_rows(start, undecided)}. "
+                    f"Say what to do with those events, as in 'isfinite({condition.names[0]}) and ...'."
+                )
+            kept = np.flatnonzero(verdicts == PASSES)
+        selected = [chunk[name][kept] for name in sources]
+        for name, values in zip(sources, selected, strict=True):
+            if not allow_nan and values.dtype.kind == "f" and np.isnan(values).any():
+                missing = np.zeros(len(arrays[0]), dtype=bool)
+                missing[kept] = np.isnan(values)
+                raise ValueError(
+                    f"Column {name!r} is NaN or blank in {_rows(start, missing)}. Correct those events, or "
+                    f"leave them out with the selection 'not isnan(`{name}`)'."
+                )
+        yield selected
+        start += len(arrays[0])
+
+
+def _rows(start: int, mask: Array) -> str:
+    return first_rows(np.pad(mask, (start, 0)))
+
+
+def _one_per_event(values: Array, name: str) -> Array:
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise not_flat(name, f"an array of shape {values.shape[1:]} for each event")
+    if values.dtype.kind == "S" or (
+        values.dtype == object and all(isinstance(v, str | bytes) for v in values)
+    ):
+        return values.astype(str)
+    if values.dtype.kind in "OV":
+        raise not_flat(name, JAGGED)
+    if values.dtype.kind not in "biufU":
+        raise ValueError(f"Column {name!r} holds {values.dtype} values. Save it as real numbers.")
+    return values
+
+
+class _GrowingColumn:
+    """Chunks copied once into one array, which halves the peak memory of joining them at the end."""
+
+    def __init__(self, name: str, reserve: int) -> None:
+        self._name, self._reserve, self._length = name, reserve, 0
+        self._buffer: Array = np.empty(0)
+
+    @property
+    def values(self) -> Array:
+        return self._buffer[: self._length]
+
+    def extend(self, values: Array) -> None:
+        if not len(values):
+            return
+        earlier = self._buffer.dtype if self._length else values.dtype
+        if (earlier.kind == "U") != (values.dtype.kind == "U"):
+            raise ValueError(f"Column {self._name!r} holds text in one file and numbers in another.")
+        dtype, end = np.result_type(earlier, values.dtype), self._length + len(values)
+        if end > len(self._buffer) or dtype != self._buffer.dtype:
+            # Pages that are never written take no memory, so the spare room is free.
+            larger = np.empty(self._reserve if end <= self._reserve else 3 * end, dtype)
+            if self._length:
+                larger[: self._length] = self.values
+            self._buffer = larger
+        self._buffer[self._length : end] = values
+        self._length = end

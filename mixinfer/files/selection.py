@@ -1,0 +1,145 @@
+"""Conditions on events. They are parsed and worked out here, and never run as code."""
+
+import ast
+import re
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from mixinfer.checks import Array, one_of
+
+MAX_LENGTH = 2000
+MAX_DEPTH = 50
+
+# A comparison with NaN is undecided. In this order, "and" is a minimum and "or" a maximum.
+FAILS, UNDECIDED, PASSES = np.int8(0), np.int8(1), np.int8(2)
+
+FUNCTIONS: dict[str, Any] = {
+    name: getattr(np, name)
+    for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "isnan", "isfinite")
+}
+ARITHMETIC: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+COMPARISONS: dict[type, Any] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+# As words, these bind more loosely than comparisons, so "a > 1 & b > 2" means what it appears to.
+LOGIC = {"&": " and ", "|": " or ", "!": " not ", "~": " not "}
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]+`|&&?|\|\|?|!(?!=)|~|[\n#]""")
+
+Term = Callable[[Mapping[str, Array]], Any]
+
+
+class Selection:
+    """A condition such as ``"energy > 10 and abs(eta) < 2.5"``, with the `names` of the columns it uses."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"A selection can have at most {MAX_LENGTH} characters, not {len(text)}.")
+        self.text = text
+        self.names: list[str] = []
+        self._quoted: dict[str, str] = {}
+        try:
+            tree = ast.parse(TOKEN.sub(self._translate, text).strip(), mode="eval")
+        except (SyntaxError, RecursionError, MemoryError):
+            raise self._refusal("it is not a well-formed condition") from None
+        self._condition = self._logic(tree.body, 0)
+        if not self.names:
+            raise self._refusal("it names no column")
+
+    def verdicts(self, columns: Mapping[str, Array]) -> Array:
+        """PASSES, FAILS or UNDECIDED for each event."""
+        try:
+            with np.errstate(all="ignore"):
+                return self._condition(columns)
+        except TypeError:
+            raise self._refusal("it mixes text with numbers") from None
+
+    def _refusal(self, cause: str) -> ValueError:
+        return ValueError(
+            f"Cannot use the selection {self.text!r}: {cause}. Write comparisons joined by and, or, not, as "
+            "in \"energy > 10 and label == 's'\", with `backticks` around names that hold other signs."
+        )
+
+    def _translate(self, token: re.Match[str]) -> str:
+        text = token[0]
+        if text == "#":
+            raise self._refusal("# is not allowed")
+        if text[0] == "`":
+            stand_in = f"_quoted_name_{len(self._quoted)}"
+            self._quoted[stand_in] = text[1:-1]
+            return f" {stand_in} "
+        return " " if text == "\n" else LOGIC.get(text[0], text)
+
+    def _logic(self, node: ast.expr, depth: int) -> Term:
+        if depth > MAX_DEPTH:
+            raise self._refusal(f"it is nested more than {MAX_DEPTH} deep")
+        match node:
+            case ast.BoolOp(op, values):
+                join = np.minimum if isinstance(op, ast.And) else np.maximum
+                parts = [self._logic(value, depth + 1) for value in values]
+                return lambda columns: reduce(join, (part(columns) for part in parts))
+            case ast.UnaryOp(ast.Not(), operand):
+                part = self._logic(operand, depth + 1)
+                return lambda columns: PASSES - part(columns)
+            case ast.Compare(left, ops, others) if all(type(op) in COMPARISONS for op in ops):
+                terms = [self._value(value, depth + 1) for value in (left, *others)]
+                return lambda columns: _compare(ops, [term(columns) for term in terms])
+        flag = self._value(node, depth)
+        return lambda columns: self._flag(flag(columns), ast.unparse(node))
+
+    def _flag(self, values: Any, name: str) -> Array:
+        if not np.all((values == 0) | (values == 1) | np.isnan(values)):
+            raise self._refusal(f"{name} is not true or false, so it needs a comparison")
+        return _compare([ast.Eq()], [values, 1])
+
+    def _value(self, node: ast.expr, depth: int) -> Term:
+        if depth > MAX_DEPTH:
+            raise self._refusal(f"it is nested more than {MAX_DEPTH} deep")
+        match node:
+            case ast.Constant(constant) if isinstance(constant, str | float | int):
+                return lambda columns: constant
+            case ast.UnaryOp(ast.USub(), ast.Constant(number)) if isinstance(number, float | int):
+                return lambda columns: -number  # a plain number is compared at the column's own precision
+            case ast.Name(word) if word in ("true", "false"):
+                return lambda columns: word == "true"
+            case ast.Name(word):
+                name = self._quoted.get(word, word)
+                self.names += [name] * (name not in self.names)
+                return lambda columns: columns[name]
+            case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
+                function, operands = ARITHMETIC[type(op)], [left, right]
+            case ast.UnaryOp(sign, operand) if type(sign) in ARITHMETIC:
+                function, operands = ARITHMETIC[type(sign)], [operand]
+            case ast.Call(ast.Name(word), [argument], []):
+                function, operands = FUNCTIONS[one_of(word, FUNCTIONS, "selection function")], [argument]
+            case _:
+                raise self._refusal(f"{ast.unparse(node)} is not allowed")
+        terms = [self._value(operand, depth + 1) for operand in operands]
+        # In doubles, small integer types cannot wrap round and a tower of powers cannot run for ever.
+        return lambda columns: function(
+            *(np.asarray(term(columns)).astype(float, casting="safe") for term in terms)
+        )
+
+
+def _compare(ops: list[ast.cmpop], values: list[Any]) -> Array:
+    verdicts = [
+        np.where((left != left) | (right != right), UNDECIDED, PASSES * COMPARISONS[type(op)](left, right))
+        for op, left, right in zip(ops, values, values[1:], strict=False)
+    ]
+    return reduce(np.minimum, verdicts)
