@@ -1,0 +1,89 @@
+"""Rows with a signal and a background weight, their likelihood, and ways to split and thin them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr, expit
+
+from mixinfer.checks import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Scaled features and two weights per row."""
+
+    X: Array
+    w_signal: Array
+    w_background: Array
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Array) -> Events:
+        return Events(self.X[rows], self.w_signal[rows], self.w_background[rows])
+
+    @cached_property
+    def weights(self) -> Array:
+        """The total weight of each row: the paper's w_t."""
+        return self.w_signal + self.w_background
+
+    @cached_property
+    def importance(self) -> Array:
+        """Each row's share of the signal plus its share of the background, however rare either class is."""
+        return self.w_signal / self.w_signal.sum() + self.w_background / self.w_background.sum()
+
+    @property
+    def rarer_rows(self) -> int:
+        """The number of rows that have weight in the class with fewer."""
+        return int(min(np.count_nonzero(self.w_signal), np.count_nonzero(self.w_background)))
+
+    @cached_property
+    def entropy(self) -> float:
+        """The least possible `loss`, which is 0 unless rows have both weights."""
+        return float((entr(self.w_signal) + entr(self.w_background) - entr(self.weights)).sum(dtype=float))
+
+    def loss(self, logit: Array) -> float:
+        """The negative log-likelihood, equation 4 of the paper, in a form that neither overflows nor cancels."""
+        against = np.maximum(logit, 0) * self.w_background - np.minimum(logit, 0) * self.w_signal
+        return float((self.weights * np.log1p(np.exp(-np.abs(logit))) + against).sum(dtype=float))
+
+    def derivatives(self, logit: Array) -> tuple[Array, Array]:
+        """The first and second derivatives of `loss` by each row's logit."""
+        p = expit(logit)
+        expected = self.weights * p
+        return expected - self.w_signal, expected * (1 - p)
+
+    def split(self, fraction: float, rng: np.random.Generator) -> tuple[Events, Events]:
+        """The rest and a random `fraction` of the rows, each with its share of either class."""
+        # Evenly spaced picks, along rows sorted by class and shuffled within it.
+        order = np.lexsort((rng.random(len(self)), np.sign(self.w_signal) - np.sign(self.w_background)))
+        held = np.zeros(len(self), dtype=bool)
+        held[order] = np.diff(np.floor(fraction * np.arange(len(self) + 1) + 0.5)) > 0
+        return self[~held], self[held]
+
+    def thinned(self, size: int, rng: np.random.Generator) -> Events:
+        """At most `size` rows that stand for all, with weights that sum to their own effective number."""
+        if len(self) <= size:
+            return self
+        rows, factors = thin(self.importance, size, rng.random())
+        total = self.weights[rows] * factors
+        return self.reweighted(rows, factors * total.sum() / (total @ total))
+
+    def reweighted(self, rows: Array, factors: Array) -> Events:
+        """Some rows, with a factor on both weights of each."""
+        factors = factors.astype(self.X.dtype)
+        return Events(self.X[rows], self.w_signal[rows] * factors, self.w_background[rows] * factors)
+
+
+def thin(importance: Array, size: int, phase: float = 0.5) -> tuple[Array, Array]:
+    """About `size` rows, picked in proportion to `importance`, and the factors that keep sums unbiased."""
+    if len(importance) <= size:
+        return np.arange(len(importance)), np.ones(len(importance))
+    chance = importance.astype(float) + np.finfo(np.float32).tiny
+    for _ in range(3):  # what the certain rows cannot use goes to the others
+        chance = np.minimum(chance * (size / chance.sum()), 1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
+    return rows, 1 / chance[rows]

@@ -1,0 +1,108 @@
+"""Constant, linear and Gaussian-kernel terms (equation 5 of the paper), in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixinfer.checks import Array
+
+CACHE_BYTES = 400 * 2**20
+_BLOCK_ENTRIES = 2**18  # a block stays in the processor's cache between its product and its exponential
+_LOWEST_EXPONENT = -40.0  # subnormal numbers slow a processor many times over
+
+
+@dataclass(frozen=True, eq=False)
+class KernelBasis:
+    """The functions 1, x and exp(−|x·metric − centre|² / 2σ²), in that order.
+
+    Attributes
+    ----------
+    metric
+        Of shape (features, directions); the identity in the paper.
+    centres
+        Of shape (centres, directions), already multiplied by the metric.
+    sigma
+        The kernel's width.
+    """
+
+    metric: Array
+    centres: Array
+    sigma: float
+
+    @property
+    def n_linear(self) -> int:
+        """The number of terms before the kernels."""
+        return 1 + len(self.metric)
+
+    def __call__(self, X: Array) -> Array:
+        """Every function at every row of scaled features, in double precision."""
+        return np.column_stack([np.ones(len(X)), X, self.kernels(X @ self.metric)])
+
+    def kernels(self, points: Array) -> Array:
+        """The kernels at points that are already multiplied by the metric."""
+        return gaussian(lifted(points), self.exponents())
+
+    def exponents(self) -> Array:
+        """The matrix that takes `lifted` points to the exponents of their kernels."""
+        squares = (self.centres**2).sum(axis=1)
+        return np.vstack([self.centres.T, -squares / 2, np.full(len(squares), -0.5)]) / self.sigma**2
+
+
+def lifted(points: Array) -> Array:
+    """Points with 1 and their squared length appended, so that one product gives all squared distances."""
+    return np.column_stack(
+        [points, np.ones(len(points), points.dtype), np.einsum("ij,ij->i", points, points)]
+    )
+
+
+def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -> Array:
+    """The kernel matrix, of shape (points, centres)."""
+    out = np.matmul(lifted_points, exponents, out=out)
+    if out.min(initial=0) < _LOWEST_EXPONENT:
+        np.clip(out, _LOWEST_EXPONENT, 0, out=out)
+    return np.exp(out, out=out)
+
+
+class Design:
+    """A basis at many rows, in single precision. Kernels beyond `CACHE_BYTES` are recomputed at each use."""
+
+    def __init__(self, basis: KernelBasis, X: Array) -> None:
+        self.basis = basis
+        self._X = X
+        self._lifted = lifted(X @ basis.metric.astype(X.dtype))
+        self._exponents = basis.exponents().astype(X.dtype)
+        width = len(basis.centres)
+        self._block_rows = max(1, _BLOCK_ENTRIES // width)
+        self._cached = np.empty((min(len(X), CACHE_BYTES // (X.itemsize * width)), width), X.dtype)
+        for rows in self._slices(0, len(self._cached)):
+            gaussian(self._lifted[rows], self._exponents, out=self._cached[rows])
+
+    def times(self, coefficients: Array) -> Array:
+        """The logit at each row."""
+        linear, kernel = np.split(coefficients.astype(self._X.dtype), [self.basis.n_linear])
+        return (
+            np.concatenate([block @ kernel for _, block in self._blocks()]) + self._X @ linear[1:] + linear[0]
+        )
+
+    def transposed_times(self, values: Array) -> Array:
+        """The sum over rows of each function times that row's value."""
+        kernel = np.sum([values[rows] @ block for rows, block in self._blocks()], axis=0, dtype=float)
+        return np.concatenate([[values.sum(dtype=float)], values @ self._X, kernel])
+
+    def rows(self, index: Array) -> Array:
+        """Some rows of the matrix, in double precision. `index` is in rising order."""
+        cached, other = np.split(index, [np.searchsorted(index, len(self._cached))])
+        matrix = np.ones((len(index), self.basis.n_linear + len(self.basis.centres)))
+        matrix[:, 1 : self.basis.n_linear] = self._X[index]
+        matrix[: len(cached), self.basis.n_linear :] = self._cached[cached]
+        matrix[len(cached) :, self.basis.n_linear :] = gaussian(self._lifted[other], self._exponents)
+        return matrix
+
+    def _slices(self, start: int, stop: int) -> Iterator[slice]:
+        return (slice(at, min(at + self._block_rows, stop)) for at in range(start, stop, self._block_rows))
+
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        yield slice(len(self._cached)), self._cached
+        for rows in self._slices(len(self._cached), len(self._X)):
+            yield rows, gaussian(self._lifted[rows], self._exponents)

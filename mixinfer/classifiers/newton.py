@@ -1,0 +1,118 @@
+"""Minimizing the penalized likelihood for one basis and one λ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from mixinfer.checks import Array
+from mixinfer.classifiers.events import Events, thin
+from mixinfer.classifiers.kernel_basis import Design, KernelBasis
+
+# A ridge on every coefficient, far too weak to smooth. It keeps the minimum finite where a plane separates
+# the classes, and out of the rounding error where wide kernels are nearly alike.
+RIDGE = 1e-5
+TOLERANCE = 0.02  # of the log-likelihood, in which one standard deviation is 0.5
+MOST_STEPS = 200
+_ROWS_PER_COEFFICIENT = 6
+_ROWS_PER_PRODUCT = 8192
+_STEPS_PER_HESSIAN = 10
+_STALE = 0.4  # the relative change in the rows' curvatures at which a Hessian is taken anew
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The coefficients at the minimum, and the logit of each training row there."""
+
+    coefficients: Array
+    logit: Array
+    steps: int
+    converged: bool
+
+
+class NewtonSolver:
+    """Newton-Raphson with a line search, for Q(w, f) + λ cᵀKc.
+
+    With `exact`, each step takes the Hessian of all rows, as in the paper. Otherwise the Hessian comes from a
+    sample of the rows that bend the likelihood most, serves several steps and values of λ, and conjugate
+    directions make up for its error. The gradient is always that of all rows, so the minimum is the same.
+    """
+
+    def __init__(self, basis: KernelBasis, events: Events, *, exact: bool = False) -> None:
+        self._design = Design(basis, events.X)
+        self._events = events
+        self._exact = exact
+        self._gram = np.pad(basis.kernels(basis.centres), (basis.n_linear, 0))
+        self._sample_size = len(events) if exact else max(1000, _ROWS_PER_COEFFICIENT * len(self._gram))
+        self._previous: Array | None = None
+
+    def solve(self, penalty: float, guess: Array) -> Solution:
+        """The minimum for λ = `penalty`.
+
+        The first call starts near `guess`, a logit for each row from any other fit; later calls start from
+        the last minimum.
+        """
+        prior = 2 * penalty * self._gram
+        prior[np.diag_indices_from(prior)] += 2 * RIDGE
+        projection = self._update_hessian(guess) if self._previous is None else None
+        precondition = self._inverse(prior)
+        coefficients = precondition(projection) if self._previous is None else self._previous
+        logit = self._design.times(coefficients)
+        last, steps = None, 0
+        while steps < MOST_STEPS:
+            steps += 1
+            first, second = self._events.derivatives(logit)
+            stale = np.abs(second - self._curvature).sum() > _STALE * second.sum()
+            if self._exact or stale or steps % _STEPS_PER_HESSIAN == 0:
+                self._update_hessian(logit)
+                precondition, last = self._inverse(prior), None
+            gradient = self._design.transposed_times(first) + prior @ coefficients
+            direction = newton = -precondition(gradient)
+            decrement = -gradient @ newton  # twice the gain that is left
+            if decrement < 2 * TOLERANCE:
+                break
+            if last is not None:  # Polak and Ribière's conjugate direction
+                last_gradient, last_decrement, last_direction = last
+                direction = (
+                    newton + max(0, decrement + last_gradient @ newton) / last_decrement * last_direction
+                )
+            last = gradient, decrement, direction
+            change, pull = self._design.times(direction), prior @ direction
+            length = self._line_search(logit, change, pull @ coefficients, pull @ direction)
+            coefficients, logit = coefficients + length * direction, logit + length * change
+        self._previous = coefficients
+        return Solution(coefficients, logit, steps, converged=bool(decrement < 2 * TOLERANCE))
+
+    def _inverse(self, prior: Array) -> Callable[..., Array]:
+        return partial(cho_solve, cho_factor(self._hessian + prior, check_finite=False), check_finite=False)
+
+    def _update_hessian(self, logit: Array) -> Array:
+        """Take the Hessian at `logit`; return the right-hand side of a least-squares fit to that logit."""
+        self._curvature = self._events.derivatives(logit.clip(-15, 15))[1]
+        # Rows of low curvature lie where few others do, so they are picked more often than in proportion.
+        rows, factors = thin(np.sqrt(self._curvature), self._sample_size)
+        roots = np.sqrt(self._curvature[rows] * factors)
+        self._hessian, projection = np.zeros_like(self._gram), np.zeros(len(self._gram))
+        for start in range(0, len(rows), _ROWS_PER_PRODUCT):
+            part = slice(start, start + _ROWS_PER_PRODUCT)
+            block = self._design.rows(rows[part])
+            block *= roots[part, None]
+            self._hessian += block.T @ block
+            projection += (roots[part] * logit[rows[part]]) @ block
+        self._hessian[np.diag_indices_from(self._hessian)] *= 1 + 1e-12  # positive despite rounding
+        return projection
+
+    def _line_search(self, logit: Array, change: Array, prior_slope: float, prior_curvature: float) -> float:
+        """The minimum along a line, by Newton's method inside a bracket."""
+        low, high, length = 0.0, np.inf, 1.0
+        for _ in range(40):
+            first, second = self._events.derivatives(logit + length * change)
+            slope = float(first @ change + prior_slope + length * prior_curvature)
+            low, high = (length, high) if slope < 0 else (low, length)
+            better = length - slope / float(second @ change**2 + prior_curvature)
+            if abs(better - length) < 0.1 * length:
+                return float(better)
+            length = better if low < better < min(high, 4 * length) else min((low + high) / 2, 4 * length)
+        return length
