@@ -1,0 +1,1 @@
+"""The marginal likelihood curve, and the numerics that tabulate and integrate it."""

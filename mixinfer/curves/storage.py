@@ -1,0 +1,92 @@
+"""A curve as versioned, strict JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixinfer.curves.record import Record
+from mixinfer.curves.table import STENCIL, Axis, Table
+from mixinfer.saving import PathLike, whole_file
+
+FORMAT, VERSION = "mixinfer-curve", 1
+LARGEST_FILE = 20_000_000
+
+
+def _number(value: float) -> float | str:
+    """JSON has no infinity, so it is written as text that float() reads."""
+    return float(value) if math.isfinite(value) else str(value)
+
+
+def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        **asdict(record),
+        "tail_power": _number(record.tail_power),
+        "bounds": [_number(bound) for bound in table.bounds],
+        "axis": {name: _number(value) for name, value in asdict(table.axis).items()},
+        "values": table.nodes.tolist(),
+        "log_likelihood": table.values[0].tolist(),
+        "errors": table.errors[0].tolist(),
+    }
+    with whole_file(path, overwrite=overwrite) as scratch:
+        scratch.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read(path: PathLike) -> tuple[Table, Record]:
+    if Path(path).stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is larger than 20 MB, so it is not a saved curve.")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a saved curve: it is not valid JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a saved curve; those come from Curve.save or --save.")
+    if document.get("version") != VERSION:
+        raise ValueError(
+            f"{path} has format version {document.get('version')}, but this mixinfer reads version {VERSION}. "
+            "Upgrade mixinfer."
+        )
+    try:
+        return _table(document), _record(document)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks {error}.") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def _table(document: dict[str, Any]) -> Table:
+    columns = np.array([document[key] for key in ("values", "log_likelihood", "errors")], dtype=float)
+    lower, upper = map(float, document["bounds"])
+    axis = Axis(**{name: float(value) for name, value in document["axis"].items()})
+    if columns.ndim != 2 or columns.shape[1] <= STENCIL or not np.isfinite(columns).all():
+        raise ValueError(f"its table needs more than {STENCIL} rows of finite numbers")
+    nodes = columns[0]
+    if (np.diff(nodes) <= 0).any() or not axis.low_pole <= lower <= nodes[0] < nodes[
+        -1
+    ] <= upper <= axis.high_pole:
+        raise ValueError("its values must rise, and lie within its bounds")
+    return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:])
+
+
+def _record(document: dict[str, Any]) -> Record:
+    def mapping(key: str, kind: type) -> dict[str, Any]:
+        return {name: kind(value) for name, value in document[key].items()}
+
+    return Record(
+        str(document["parameter"]),
+        str(document["method"]),
+        mapping("scales", float),
+        mapping("totals", float),
+        mapping("nuisances", str),
+        mapping("fixed", str),
+        tuple(map(str, document["shared"])),
+        tuple(map(str, document["notes"])),
+        float(document["tail_power"]),
+    )

@@ -1,0 +1,154 @@
+"""Log-likelihoods at nodes, for one experiment or many, and their interpolation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mixinfer.checks import Array
+
+STENCIL = 6  # nodes under each interpolating polynomial
+PLATEAU_SLOPE = 0.02
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A coordinate u in which log L is smooth: logarithmic towards each finite pole.
+
+    With no pole it is asinh((t − centre) / width), so that power-law tails are straight lines either way.
+    """
+
+    low_pole: float = -math.inf
+    high_pole: float = math.inf
+    centre: float = 0.0
+    width: float = 1.0
+
+    def forward(self, t: Array) -> Array:
+        low, high = math.isfinite(self.low_pole), math.isfinite(self.high_pole)
+        if not (low or high):
+            return np.arcsinh((t - self.centre) / self.width)
+        with np.errstate(divide="ignore"):
+            return np.log((t - self.low_pole if low else 1) / (self.high_pole - t if high else 1))
+
+    def backward(self, u: Array) -> Array:
+        low, high = math.isfinite(self.low_pole), math.isfinite(self.high_pole)
+        if low and high:
+            return self.low_pole + (self.high_pole - self.low_pole) / (1 + np.exp(-u))
+        if low:
+            return self.low_pole + np.exp(u)
+        return self.high_pole - np.exp(-u) if high else self.centre + self.width * np.sinh(u)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """log L with shape (experiments, nodes), up to a constant for each experiment.
+
+    `errors` has the same shape, and covers each node and the intervals beside it. Within `bounds` but past
+    the nodes, log L continues as a straight line in u, which is only good enough for the tails of integrals.
+    """
+
+    axis: Axis
+    bounds: tuple[float, float]
+    nodes: Array
+    values: Array
+    errors: Array
+
+    @cached_property
+    def u(self) -> Array:
+        return self.axis.forward(self.nodes)
+
+    @cached_property
+    def _differences(self) -> list[Array]:
+        """Newton's divided differences, by order."""
+        orders = [self.values]
+        for order in range(1, STENCIL + 1):
+            last = orders[-1]
+            orders.append((last[:, 1:] - last[:, :-1]) / (self.u[order:] - self.u[:-order]))
+        return orders
+
+    def _first_node(self, interval: Array) -> Array:
+        return np.minimum(np.maximum(interval - (STENCIL // 2 - 1), 0), len(self.nodes) - STENCIL)
+
+    @cached_property
+    def end_slopes(self) -> Array:
+        """d log L / du past the first and the last node; shape (experiments, 2)."""
+        slopes = self._differences[1][:, [0, -1]]
+        return np.where(np.abs(slopes) < PLATEAU_SLOPE, 0.0, slopes)
+
+    def __call__(self, t: Array) -> Array:
+        """log L at `t`, with the experiments on a new leading axis."""
+        u = self.axis.forward(t)
+        inside = np.minimum(np.maximum(u, self.u[0]), self.u[-1])
+        first = self._first_node(np.searchsorted(self.u, inside) - 1)
+        result = self._differences[STENCIL - 1].take(first, axis=1)
+        for order in range(STENCIL - 2, -1, -1):
+            result *= inside - self.u[order:].take(first)
+            result += self._differences[order].take(first, axis=1)
+        beyond = u != inside
+        if beyond.any():
+            past = np.atleast_1d(u - inside)[np.atleast_1d(beyond)]
+            slopes = self.end_slopes[:, (past > 0).astype(int)]
+            result[:, beyond] += slopes * np.where(slopes == 0, 0, past)
+        return result
+
+    def interpolation_errors(self) -> Array:
+        """The next term of Newton's series, in the middle of each interval; shape (experiments, intervals)."""
+        first = self._first_node(np.arange(len(self.nodes) - 1))
+        middles = (self.u[1:] + self.u[:-1]) / 2
+        spread = np.abs((middles[:, None] - self.u[first[:, None] + np.arange(STENCIL)]).prod(axis=1))
+        next_order = np.abs(self._differences[STENCIL])
+        either_side = (np.maximum(first - 1, 0), np.minimum(first, next_order.shape[1] - 1))
+        return 1.5 * spread * np.maximum(*(next_order[:, side] for side in either_side))
+
+    def depths(self) -> Array:
+        """How far each node lies below its experiment's highest."""
+        return self.values.max(axis=1, keepdims=True) - self.values
+
+    def error(self, depth: float) -> Array:
+        """Each experiment's largest error down to `depth` below its peak, and at 0."""
+        return np.where((self.depths() <= depth) | (self.nodes == 0), self.errors, 0).max(axis=1)
+
+    def covers(self, t: Array) -> Array:
+        """Whether log L at `t` is known. Between a finite bound and the nodes it is a power law."""
+        lowest = self.bounds[0] if math.isfinite(self.bounds[0]) else self.nodes[0]
+        highest = self.bounds[1] if self.axis.high_pole == self.bounds[1] < math.inf else self.nodes[-1]
+        return (t >= lowest) & (t <= highest)
+
+    @cached_property
+    def knots(self) -> Array:
+        """The nodes, and further points as far out as a flat prior's integral can matter."""
+        reach = np.clip(30 / np.maximum(np.abs(self.end_slopes).min(axis=0) - 1, 1e-9), 0.1, 150)
+        below, above = (np.linspace(0, far, math.ceil(far / 3) + 1)[1:] for far in reach)
+        u = np.concatenate([self.u[0] - below, self.u[-1] + above])
+        extra = np.concatenate(
+            [self.axis.backward(u), [bound for bound in self.bounds if math.isfinite(bound)]]
+        )
+        return np.unique(np.concatenate([self.nodes, np.clip(extra, *self.bounds)]))
+
+    def peaks(self) -> Array:
+        """Where each experiment's log L is highest."""
+        peaks = []
+        for row, top in enumerate(self.values.argmax(axis=1)):
+            single = self.experiment(row)
+            low, high = self.nodes[max(top - 1, 0)], self.nodes[min(top + 1, len(self.nodes) - 1)]
+            for _ in range(3):
+                grid = np.linspace(low, high, 201)
+                best = int(single(grid)[0].argmax())
+                low, high = grid[max(best - 1, 0)], grid[min(best + 1, 200)]
+            at_open_end = grid[best] == self.nodes[0] and math.isfinite(self.bounds[0])
+            peaks.append(self.bounds[0] if at_open_end else grid[best])
+        return np.array(peaks)
+
+    def experiment(self, row: int) -> Table:
+        if len(self.values) == 1:
+            return self
+        return replace(self, values=self.values[row : row + 1], errors=self.errors[row : row + 1])
+
+    def scaled(self, factor: float) -> Table:
+        """The same likelihood as a function of factor · t."""
+        axis = Axis(*(factor * length for length in vars(self.axis).values()))
+        lower, upper = self.bounds
+        return replace(self, axis=axis, bounds=(factor * lower, factor * upper), nodes=factor * self.nodes)

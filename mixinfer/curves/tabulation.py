@@ -1,0 +1,157 @@
+"""Choosing the nodes: find the range of the signal, then refine until interpolation is accurate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.curves.table import PLATEAU_SLOPE, STENCIL, Axis, Table
+
+DEPTH = 42.0  # how far below its peak a curve is tabulated in full
+MOST_NODES = 400
+FARTHEST = 35.0  # in u: fifteen decades
+LARGEST_JUMP = 30.0  # of log L between nodes; larger ones could hide a peak
+
+# Given values of the signal, and a log L below which accuracy matters less and less, this returns log L and
+# its error, each of shape (experiments, values).
+Evaluate = Callable[[Array, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a table must achieve. `reach` holds values of the signal that it must cover, however unlikely."""
+
+    tolerance: float
+    depth: float = DEPTH
+    reach: tuple[float, ...] = ()
+
+
+def slack(excess_depth: Array) -> Array:
+    """The factor by which a tolerance grows at `excess_depth` beyond the depth that was asked for."""
+    return 1 + np.maximum(excess_depth, 0) / 2
+
+
+def axis_for(bounds: tuple[float, float], gaps: tuple[float, float], span: tuple[float, float]) -> Axis:
+    """An axis with poles at `gaps` outside the bounds; a gap of 0 suits a bound where L vanishes."""
+    return Axis(bounds[0] - gaps[0], bounds[1] + gaps[1], (span[0] + span[1]) / 2, span[1] - span[0])
+
+
+def tabulate(
+    evaluate: Evaluate,
+    axis: Axis,
+    bounds: tuple[float, float],
+    span: tuple[float, float],
+    request: Request,
+    first_nodes: int = 12,
+) -> Table:
+    """Tabulate log L, starting with `first_nodes` across `span`, a guess at where it matters."""
+    limits = axis.forward(np.array(bounds))
+    new = _first_nodes(axis, limits, np.clip(span, *bounds), first_nodes)
+    nodes, floor = np.empty(0), np.array(-np.inf)
+    while len(new):
+        fresh = np.where(
+            new <= limits[0], bounds[0], np.where(new >= limits[1], bounds[1], axis.backward(new))
+        )
+        found = np.array(evaluate(fresh, floor))
+        known = np.concatenate([known, found], axis=2) if len(nodes) else found  # type: ignore[has-type]
+        nodes, order = np.unique(np.concatenate([nodes, fresh]), return_index=True)
+        known = known[:, :, order]
+        usable = np.isfinite(known[0]).all(axis=0)
+        if usable.sum() <= STENCIL:
+            new = _between(axis.forward(nodes), usable)
+            continue
+        table = Table(axis, bounds, nodes[usable], *known[:, :, usable])
+        floor = table.values.max(axis=1, keepdims=True) - request.depth - 10
+        between = table.interpolation_errors()
+        wanted = np.concatenate([_splits(table, between, request), _extensions(table, limits, request)])
+        # Where L vanishes from some point on, close in on that point instead of going past it.
+        tried = axis.forward(nodes)
+        walls = tried[~usable]
+        for wall in walls[(walls < table.u[0]) | (walls > table.u[-1])]:
+            edge = table.u[0] if wall < table.u[0] else table.u[-1]
+            wanted = np.where((wanted - wall) * (wall - edge) >= 0, (edge + wall) / 2, wanted)
+        wanted = np.unique(wanted)
+        unseen = np.abs(wanted[:, None] - tried).min(axis=1) > 1e-11
+        new = wanted[unseen] if len(nodes) < MOST_NODES else wanted[:0]
+    # An interval that is all far below the peak must not spoil the error of the node at 0.
+    between = np.where(_interval_depths(table) <= request.depth, between, 0)
+    beside = np.maximum(np.pad(between, ((0, 0), (1, 0))), np.pad(between, ((0, 0), (0, 1))))
+    deep = (table.depths() > request.depth) & (table.nodes != 0)
+    allowed = np.where(deep, request.tolerance * slack(table.depths() - request.depth), 0)
+    return replace(table, errors=table.errors + np.maximum(beside, allowed))
+
+
+def _first_nodes(axis: Axis, limits: Array, span: Array, count: int) -> Array:
+    start, stop = axis.forward(span)
+    if math.isinf(start) or math.isinf(stop):  # the span touches a bound where L vanishes
+        margin = 1e-3 * (span[1] - span[0])
+        inner = axis.forward(span + np.array([margin, -margin]))
+        start, stop = np.where(np.isinf([start, stop]), inner, [start, stop])
+    even = np.linspace(-1, 1, count)
+    # Interpolation is weakest at the ends, so the nodes crowd there a little.
+    u = start + (stop - start) * (1 + (even + np.sin(even * np.pi / 2)) / 2) / 2
+    u[[0, -1]] = start, stop
+    if -np.inf < limits[0] < start:  # L(0) is always wanted
+        gap = start - limits[0]
+        steps = math.ceil(math.log(1 + gap / (u[1] - u[0]), 3))
+        way_down = start - gap * (3.0 ** np.arange(1, steps) - 1) / (3.0**steps - 1)
+        u = np.concatenate([limits[:1], way_down, u if gap > 0.3 * (u[1] - u[0]) else u[1:]])
+    return u
+
+
+def _between(u: Array, usable: Array) -> Array:
+    if not usable.any() or len(u) > MOST_NODES:
+        raise ValueError("The likelihood is zero or undefined at the values of the signal that were tried.")
+    return ((u[1:] + u[:-1]) / 2)[usable[1:] | usable[:-1]]
+
+
+def _interval_depths(table: Table) -> Array:
+    depths = table.depths()
+    return np.minimum(depths[:, 1:], depths[:, :-1])
+
+
+def _splits(table: Table, between: Array, request: Request) -> Array:
+    """The middles of the intervals that are too coarse."""
+    depths = _interval_depths(table)
+    noise = np.maximum(table.errors[:, 1:], table.errors[:, :-1])
+    coarse = between > np.maximum(request.tolerance * slack(depths - request.depth), noise)
+    coarse |= (depths < 10) & (np.abs(np.diff(table.values, axis=1)) > LARGEST_JUMP)
+    split = coarse.any(axis=0)
+    # Polynomials swing where a long interval meets a short one.
+    lengths = np.diff(table.u)
+    after = np.where(split, lengths / 2, lengths)
+    split[1:] |= lengths[1:] > 5 * after[:-1]
+    split[:-1] |= lengths[:-1] > 5 * after[1:]
+    return (table.u[:-1] + lengths / 2)[split]
+
+
+def _extensions(table: Table, limits: Array, request: Request) -> Array:
+    """Further nodes on each side where the curve has not yet fallen far enough."""
+    depths, extra = table.depths(), []
+    top = table.u[table.values.argmax(axis=1)]
+    reach = table.axis.forward(np.array(request.reach)) if request.reach else np.empty(0)
+    for end, inner, outward in ((0, 1, -1), (-1, -2, 1)):
+        edge, step = table.u[end], abs(table.u[end] - table.u[inner])
+        if edge == limits[end]:
+            continue
+        distance = np.abs(edge - top)
+        fall = (depths[:, end] - depths[:, inner]) / step
+        # A slow tail carries weight under a flat prior even when it is low.
+        slow_tail = np.where(np.isinf(table.bounds[end]) & (fall < 3), distance, 0)
+        missing = request.depth + slow_tail - depths[:, end]
+        behind = (np.abs(table.u - edge) <= max(3, step * 1.01)).nonzero()[0]
+        plateau = (np.ptp(table.u) > 6) & (np.ptp(depths[:, behind], axis=1) < PLATEAU_SLOPE)
+        open_rows = (missing > 0) & ~plateau & (distance < FARTHEST)
+        short = ((reach - edge) * outward)[np.isfinite(reach)].max(initial=0)
+        if open_rows.any() or short > 0:
+            needed = max((missing / np.maximum(fall, 1e-9))[open_rows].max(initial=0), short)
+            offsets = step * np.array([1.0, 2.5, 4.75])
+            count = min(np.searchsorted(offsets, needed) + 1, 3)
+            further = edge + outward * np.minimum(offsets[:count], 12)
+            near_limit = (limits[end] - further) * outward < step / 3
+            extra.append(np.where(near_limit, limits[end], further))
+    return np.concatenate([np.empty(0), *extra])
