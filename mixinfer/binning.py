@@ -1,0 +1,198 @@
+"""Bins of scores, and what finite, weighted simulation says of the yield in each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.checks import Array, as_column
+from mixinfer.samples import Sample
+
+ENOUGH_EVENTS = 5.0  # effective background events in each bin
+NEIGHBOURS = 21
+MOST_BINS = 1000
+UNSEEN_EVENTS = 0.25
+
+
+def as_thresholds(given: ArrayLike) -> Array:
+    thresholds = np.unique(as_column(np.atleast_1d(given), "thresholds"))
+    if len(thresholds) >= MOST_BINS:
+        raise ValueError(f"There are {len(thresholds)} thresholds; the limit is {MOST_BINS - 1}.")
+    return thresholds
+
+
+def count(scores: Array, thresholds: Array) -> Array:
+    """Events in each bin. A score equal to a threshold falls in the upper bin."""
+    below = np.zeros(len(thresholds))
+    for start in range(0, len(scores), 65_536):  # small sorts stay in the cache, and beat a search per event
+        below += np.searchsorted(np.sort(scores[start : start + 65_536]), thresholds)
+    return np.diff(below, prepend=0, append=len(scores))
+
+
+def yields(sample: Sample, thresholds: Array) -> Array:
+    """The summed weights in each bin."""
+    return np.bincount(
+        np.searchsorted(thresholds, sample.scores, "right"), sample.weights, len(thresholds) + 1
+    )
+
+
+def bin_labels(thresholds: Array) -> tuple[str, ...]:
+    digits = next(n for n in range(4, 18) if len({f"{edge:.{n}g}" for edge in thresholds}) == len(thresholds))
+    edges = [f"{edge:.{digits}g}" for edge in thresholds]
+    inner = [f"{low} to {high}" for low, high in zip(edges, edges[1:], strict=False)]
+    return (f"below {edges[0]}", *inner, f"from {edges[-1]}") if edges else ("all",)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums over the simulated events of each bin: w, w², and the same for the smoothed sizes g.
+
+    `regularity` is κ, which is 1 where neighbouring events have equal weights. `weight` is Σw²/Σw of all events.
+    """
+
+    columns: Array  # (4, bins)
+    regularity: float
+    weight: float
+
+    @property
+    def yields(self) -> Array:
+        return self.columns[0]
+
+    @property
+    def variances(self) -> Array:
+        return self.columns[1]
+
+    def merged(self, starts: Array) -> Sums:
+        """The sums for bins that begin at the indices `starts`."""
+        return Sums(np.add.reduceat(self.columns, starts, axis=1), self.regularity, self.weight)
+
+    @cached_property
+    def scales(self) -> Array:
+        """The weight c of one effective event. A bin's own Σw²/Σw misses the large weights that are rare."""
+        sizes = _scales(self.columns)
+        filled = np.flatnonzero(sizes > 0)
+        return np.interp(np.arange(len(sizes)), filled, sizes[filled])
+
+    def with_unseen_events(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Allow for a heavy event not yet seen in the bins whose own events are light."""
+        heavy = np.maximum(self.scales, self.scales**0.25 * self.weight**0.75)
+        return mean + UNSEEN_EVENTS * (heavy - self.scales), variance + UNSEEN_EVENTS * (
+            heavy**2 - self.scales**2
+        )
+
+    def gamma_moments(self, prior_share: Array | float = 1.0) -> tuple[Array, Array]:
+        """The mean and sd of each bin's true yield; for equal weights, those under Jeffreys' prior."""
+        shapes = self.yields / self.scales + prior_share * (1 - self.regularity / 2)
+        mean, variance = self.with_unseen_events(shapes * self.scales, shapes * self.scales**2)
+        return mean, np.sqrt(variance)
+
+
+def _scales(columns: Array) -> Array:
+    """Σw²/Σw or its smoothed version, whichever is larger; 0 for an empty bin."""
+    sums, squares = columns[::2], columns[1::2]
+    return np.divide(squares, sums, out=np.zeros_like(sums), where=sums > 0).max(axis=0)
+
+
+def histogram_sums(yields: Array, variances: Array) -> Sums:
+    weight = float(variances.sum() / yields.sum())
+    return Sums(np.array([yields, variances, yields, variances]), 1.0, weight)
+
+
+class Sorted:
+    """A sample in order of score, ready to be summed between any thresholds."""
+
+    def __init__(self, sample: Sample) -> None:
+        weights, self.effective_events = sample.weights, sample.effective_events
+        self.equal_weights = bool(weights.min() == weights.max())
+        if self.equal_weights:
+            self.scores, self.weights = np.sort(sample.scores), weights
+        else:
+            order = np.argsort(sample.scores)
+            ordered = sample.scores[order]
+            if (ordered[1:] == ordered[:-1]).any():
+                # Among tied scores, neighbours must not depend on how the file was ordered.
+                order = np.lexsort((weights.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), sample.scores))
+            self.scores, self.weights = sample.scores[order], weights[order]
+
+    @cached_property
+    def _smoothed(self) -> tuple[Array, float, float]:
+        """The running geometric mean g of the weights' sizes; mean(r)/κ and κ, for r = |w|/g."""
+        running = np.concatenate([[0], np.cumsum(np.log(np.abs(self.weights)))])
+        width = min(NEIGHBOURS, len(self.weights))
+        means = (running[width:] - running[:-width]) / width
+        smooth = np.exp(np.pad(means, ((width - 1) // 2, width // 2), mode="edge"))
+        ratios = np.abs(self.weights) / smooth
+        regularity = ratios.mean() ** 2 / (ratios**2).mean()
+        return smooth, ratios.mean() / regularity, regularity
+
+    def sums(self, thresholds: Array) -> Sums:
+        edges = np.concatenate([[0], np.searchsorted(self.scores, thresholds), [len(self.scores)]])
+        events, weights = np.diff(edges), self.weights
+        if self.equal_weights:
+            return histogram_sums(events * weights[0], events * weights[0] ** 2)
+        smooth, inflation, regularity = self._smoothed
+        columns = np.zeros((4, len(events)))
+        for row, terms in enumerate((weights, weights**2, smooth, inflation * smooth**2)):
+            columns[row, events > 0] = np.add.reduceat(terms, edges[:-1][events > 0])
+        return Sums(columns, float(regularity), float(columns[1].sum() / columns[0].sum()))
+
+    @cached_property
+    def _shares(self) -> Array:
+        running = np.maximum.accumulate(np.cumsum(self.weights))
+        return running / running[-1]
+
+    def quantiles(self, levels: Array) -> Array:
+        """Scores with about these shares of the weight below them."""
+        if self.equal_weights:
+            positions = (levels * len(self.scores)).astype(int)
+        else:
+            positions = np.searchsorted(self._shares, levels + 1e-12)
+        return self.scores[np.minimum(positions, len(self.scores) - 1)]
+
+    def share_below(self, scores: Array) -> Array:
+        positions = np.searchsorted(self.scores, scores)
+        if self.equal_weights:
+            return positions / len(self.scores)
+        return np.where(positions > 0, self._shares[positions - 1], 0.0)
+
+
+def usable_thresholds(candidates: Array, samples: Sequence[Sorted]) -> Array:
+    """Distinct finite thresholds with some simulated event below each."""
+    largest = np.finfo(float).max
+    thresholds = np.unique(np.minimum(candidates, largest))
+    return thresholds[thresholds > min(sample.scores[0] for sample in samples)]
+
+
+def candidate_thresholds(signal: Sorted | None, backgrounds: Sequence[Sorted]) -> Array:
+    """The signal's deciles, and the background's upper quantiles below the lowest of them."""
+    deciles = (signal or backgrounds[0]).quantiles(np.arange(1, 10) / 10)
+    largest = max(backgrounds, key=lambda sample: sample.weights.sum())
+    low = largest.quantiles(np.array([0.5, 0.9]))
+    return usable_thresholds(
+        np.append(deciles, low[low < deciles[0]]), [*backgrounds, *filter(None, [signal])]
+    )
+
+
+def merge_from_the_top(signals: Sequence[Sums], backgrounds: Sequence[Sums], enough: float) -> Array:
+    """The first index of each merged bin, so that all yields are positive and backgrounds hold `enough`."""
+    columns = np.array([sums.columns for sums in (*signals, *backgrounds)]).transpose(1, 0, 2)
+
+    def complete(start: int, stop: int) -> bool:
+        summed = columns[:, :, start:stop].sum(axis=2)
+        if ((summed[0] <= 1e-9 * np.sqrt(summed[1])) & (summed[1] > 0)).any():
+            return False
+        background = summed[:, len(signals) :]
+        total, variance = background[0].sum(), background[0] @ _scales(background)
+        return not enough or (total > 0 and total**2 >= enough * variance * (1 - 1e-9))
+
+    stops = [columns.shape[2]]
+    for start in range(stops[0] - 1, 0, -1):
+        if complete(start, stops[-1]):
+            stops.append(start)
+    while len(stops) > 1 and not complete(0, stops[-1]):
+        stops.pop()
+    return np.array([0, *stops[:0:-1]])

@@ -1,0 +1,148 @@
+"""The direct integrator: quadrature and importance sampling in NumPy, with nothing to compile."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.curves.quadrature import expectation
+from mixinfer.curves.table import Axis, Table
+from mixinfer.curves.tabulation import Evaluate, Request, axis_for, tabulate
+from mixinfer.integration.importance import Effort, importance_sampler
+from mixinfer.priors import Prior
+from mixinfer.rates import RateModel
+from mixinfer.rates.modes import Location, blocks, find_modes, locate, log_joint
+
+
+def integrate(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
+    """Tabulate the marginal likelihood for counts of shape (experiments, bins).
+
+    An efficiency only rescales the signal, so L(s) is the mean of L(s · ε | ε = 1). That last integral is
+    one-dimensional, which makes it accurate for any prior, however wide or skewed.
+    """
+    if model.efficiency is None:
+        return _integrate_the_rest(model, counts, request, effort)
+    prior = model.efficiency.prior
+    reach = tuple(float(value * prior.quantile(np.array(2.0))) for value in request.reach)
+    inner_request = Request(0.85 * request.tolerance, request.depth + 4, reach)
+    inner = _integrate_the_rest(model.without_efficiency, counts, inner_request, effort)
+    return _average_over_efficiency(inner, prior, model.bounds, request)
+
+
+def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
+    location = locate(model, counts)
+    if model.space.size > 1:
+        evaluate = importance_sampler(model, counts, location.modes, 0.7 * request.tolerance, effort)
+        request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
+    else:  # nodes are cheap here, so accuracy is too
+        request, first_nodes = replace(request, tolerance=request.tolerance / 50), 24
+        evaluate = (
+            _by_quadrature(model, counts, request.tolerance) if model.space.size else _plain(model, counts)
+        )
+    axis, span = layout(model, counts, location, request.depth)
+    return tabulate(evaluate, axis, model.bounds, span, request, first_nodes)
+
+
+def profile(model: RateModel, counts: Array, request: Request) -> Table:
+    """Tabulate the profile likelihood of one experiment."""
+    location = locate(model, counts)
+    found_at, found = location.peak, location.modes
+
+    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+        nonlocal found_at, found
+        each = np.repeat(counts, len(t), axis=0)
+        start = found[:, np.abs(t[:, None] - found_at).argmin(axis=1)]
+        modes, _ = find_modes(model, each, t, start, accuracy=1e-5, profile=True)
+        found_at, found = np.append(found_at, t), np.hstack([found, modes])
+        heights = log_joint(model, each, t, modes[:, :, None], profile=True).T
+        return heights, np.full_like(heights, 1e-3)
+
+    axis, span = layout(model, counts, location, request.depth)
+    return tabulate(
+        evaluate if model.space.size else _plain(model, counts), axis, model.bounds, span, request
+    )
+
+
+def layout(
+    model: RateModel, counts: Array, location: Location, depth: float
+) -> tuple[Axis, tuple[float, float]]:
+    """An axis on which log L is smooth, and a guess at the range within `depth` of the peaks."""
+    lower, upper = model.bounds
+    peak = np.clip(location.peak, lower, upper)
+    half = np.hypot(location.peak - peak, location.sd * math.sqrt(2 * depth))
+    # Poisson likelihoods are skewed: they fall by at most 1 for each expected event.
+    stop = np.maximum(location.peak + half, peak) * 1.1 - 0.1 * peak + 1.1 * depth * location.one_event
+    span = max(float(np.minimum(location.peak - half, peak).min()), lower), min(float(stop.max()), upper)
+    low_gap = min(location.nearest_zero.min(), span[1] - lower)
+    high_gap = upper - lower
+    if model.conditional:  # at f = 1 it is the signal that can fail to explain a bin
+        slope, background = model.parts(np, model.vector())
+        falling = (counts > 0).any(axis=0) & (slope[:, 0] < 0)
+        high_gap = ((slope + background)[falling] / -slope[falling]).min(initial=1.0)
+    gaps = (max(float(low_gap), 0.0), float(high_gap) if high_gap > 1e-9 else 0.0)
+    return axis_for(model.bounds, gaps, span), span
+
+
+def _plain(model: RateModel, counts: Array) -> Evaluate:
+    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+        values = model.log_likelihood(counts, t[None], np.empty((0, 1, len(t))))
+        return values, np.zeros_like(values)
+
+    return evaluate
+
+
+def _by_quadrature(model: RateModel, counts: Array, tolerance: float) -> Evaluate:
+    prior = model.parameters[0].prior
+
+    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+        def log_likelihood(x: Array) -> Array:
+            t_each, x_each = np.repeat(t, x[0].size)[None], x.reshape(1, 1, -1)
+            parts = [
+                model.log_likelihood(counts, t_each[:, block], x_each[..., block])
+                for block in blocks(x.size, len(model.bins))
+            ]
+            return np.hstack(parts).reshape(len(counts), *x.shape)
+
+        integrals = expectation(log_likelihood, prior, np.tile(_wide_knots(prior), (len(t), 1)), tolerance)
+        return integrals.log_values, integrals.errors
+
+    return evaluate
+
+
+def _wide_knots(prior: Prior) -> Array:
+    """Knots that reach as far as data could pull a parameter."""
+    knots = prior.knots
+    beyond = max(abs(knots[0]), abs(knots[-1])) * np.array([10.0, 1e3, 1e6, 1e10])
+    return np.concatenate(
+        [knots, beyond[: 4 * math.isinf(prior.upper)], -beyond[: 4 * math.isinf(prior.lower)]]
+    )
+
+
+def _average_over_efficiency(
+    inner: Table, prior: Prior, bounds: tuple[float, float], request: Request
+) -> Table:
+    tolerance = request.tolerance / 15
+    inner_error = inner.error(request.depth + 4)[:, None]
+    # The inner curve's own knots matter only where it is narrower than the prior.
+    inner_knots = inner.nodes[:: max(1, len(inner.nodes) // 10)]
+    prior_knots = _wide_knots(prior)
+
+    def evaluate(s: Array, floor: Array) -> tuple[Array, Array]:
+        divisor = np.where(s > 0, s, 1.0)[:, None]
+        knots = np.hstack([np.tile(prior_knots, (len(s), 1)), inner_knots / divisor])
+        integrals = expectation(
+            lambda efficiency: inner(s[:, None, None] * efficiency), prior, knots, tolerance
+        )
+        return integrals.log_values, integrals.errors
+
+    relevant = inner.nodes[(inner.depths() < request.depth + 4).any(axis=0)]
+    low, middle, high = prior.quantile(np.array([-3.5, 0.0, 5.0]))
+    span = relevant[0] / high, min(relevant[-1] / max(low, middle / 10) * 1.5, bounds[1])
+    gaps = (min(-inner.axis.low_pole / high, span[1] / 10), bounds[1])
+    outer = tabulate(
+        evaluate, axis_for(bounds, gaps, span), bounds, span, replace(request, tolerance=tolerance), 22
+    )
+    return replace(outer, errors=outer.errors + inner_error)

@@ -1,0 +1,84 @@
+"""The choice between the direct integrator and the one through PyMC."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixinfer.checks import Array, positive
+from mixinfer.curves.table import Table
+from mixinfer.curves.tabulation import Request
+from mixinfer.integration import direct
+from mixinfer.integration.importance import Effort
+from mixinfer.rates import RateModel
+
+METHODS = ("auto", "direct", "pymc")
+AIM, ACCEPTABLE = 0.01, 0.05  # errors in log L
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One experiment's integral."""
+
+    model: RateModel
+    counts: Array
+    tolerance: float | None
+    seed: int
+    progress: bool
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None:
+            positive(self.tolerance, "tolerance")
+        slope, background = self.model.parts(np, self.model.vector())
+        unexplained = (self.counts > 0) & (slope[:, 0] == 0) & (background[:, 0] == 0)
+        if unexplained.any():
+            where = int(unexplained.argmax())
+            raise ValueError(
+                f"{self.counts[where]:g} events were observed in the bin {self.model.bins[where]!r}, where the "
+                "model expects neither signal nor background. Merge that bin, or leave exact_templates off."
+            )
+        if not slope.any() and not self.model.conditional:
+            raise ValueError("The model expects no signal in any bin, so the data say nothing about it.")
+
+    @property
+    def acceptable(self) -> float:
+        return self.tolerance or ACCEPTABLE
+
+    def tabulate(self, method: str, depth: float, reach: tuple[float, ...] = ()) -> Table:
+        if method == "pymc":
+            from mixinfer.integration.bridge import integrate_rate_model
+
+            request = Request(self.acceptable, depth, reach)
+            return integrate_rate_model(self.model, self.counts, request, self.seed, self.progress)
+        request = Request(self.tolerance or AIM, depth, reach)
+        if method == "profile":
+            return direct.profile(self.model, self.counts[None], request)
+        return direct.integrate(
+            self.model, self.counts[None], request, Effort(self.seed, self.acceptable, progress=self.progress)
+        )
+
+
+def choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple[str, ...]]:
+    """The method that ran, its table, and what the user should be told."""
+    if not 10 <= depth <= 1e4:
+        raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+    ran = "direct" if method == "auto" else method
+    table = job.tabulate(ran, depth)
+    if method == "auto" and table.error(depth)[0] > job.acceptable:
+        other = job.tabulate("pymc", depth)
+        # Failed importance sampling can understate its error, so it must be clearly better to be kept.
+        if other.error(depth)[0] < 2 * table.error(depth)[0]:
+            ran, table = "pymc", other
+    return ran, table, missed_tolerance(table, depth, job.acceptable)
+
+
+def missed_tolerance(table: Table, depth: float, tolerance: float) -> tuple[str, ...]:
+    """A warning, and the same words as a note for the curve, if the error is too large."""
+    error = table.error(depth)[0]
+    if error <= tolerance:
+        return ()
+    note = f"The error in log L is {error:.2g}, above the tolerance of {tolerance:g}."
+    warnings.warn(note, RuntimeWarning, stacklevel=5)
+    return (note,)

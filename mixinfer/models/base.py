@@ -1,0 +1,169 @@
+"""What all models do, once they can give a RateModel and counts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mixinfer.checks import Array, one_of
+from mixinfer.curves.curve import Curve
+from mixinfer.curves.record import MEANINGS, Record
+from mixinfer.curves.tabulation import DEPTH
+from mixinfer.integration.routes import METHODS, Job, choose_route
+from mixinfer.priors import PriorLike
+from mixinfer.rates import RateModel
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Model(ABC):
+    """A mixture of signal and background. `parameter` is ``"f"``, ``"s"`` or ``"mu"``; None is the default."""
+
+    default_parameter: str = "s"
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
+        """The core. `events` is the observed total, if known; `channel` prefixes the names that are private."""
+
+    @abstractmethod
+    def counts(self, observed: Any) -> Array:
+        """The observed events in each bin."""
+
+    @abstractmethod
+    def totals(self) -> dict[str, float]:
+        """The expected numbers of events that the model was given."""
+
+    @abstractmethod
+    def scales(self, parameter: str, events: float | None) -> dict[str, float]:
+        """The values of f, s and mu that stand for one and the same signal, as far as they are defined."""
+
+    def _fixed(self, parameter: str) -> Mapping[str, str]:
+        return {}
+
+    def _parameter(self, parameter: str | None) -> str:
+        return self.default_parameter if parameter is None else one_of(parameter, MEANINGS, "parameter")
+
+    def rate_model(self, parameter: str | None = None, events: float | None = None) -> RateModel:
+        """The model's core. f as a rescaling of s needs the number of `events`."""
+        return self._build(self._parameter(parameter), events, "")
+
+    def prepare(
+        self, observed: Any, parameter: str | None = None, channel: str = ""
+    ) -> tuple[RateModel, Array]:
+        """The core and the counts for these data."""
+        counts = self.counts(observed)
+        return self._build(self._parameter(parameter), float(counts.sum()), channel), counts
+
+    def record(self, core: RateModel, events: float | None, method: str = "direct") -> Record:
+        parameter = core.interest if core.interest in MEANINGS else self.default_parameter
+        return Record(
+            parameter,
+            method,
+            self.scales(parameter, events),
+            ({} if events is None else {"observed": events}) | self.totals(),
+            {each.name: each.description or str(each.prior) for each in core.parameters},
+            self._fixed(parameter),
+            tuple(each.name for each in core.parameters if each.shared),
+            self.notes,
+            core.tail_power,
+        )
+
+    def marginal_likelihood(
+        self,
+        observed: Any,
+        *,
+        parameter: str | None = None,
+        method: str = "auto",
+        tolerance: float | None = None,
+        depth: float = DEPTH,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> Curve:
+        """The likelihood of the signal, with every nuisance parameter integrated out.
+
+        Parameters
+        ----------
+        method
+            ``"direct"``, ``"pymc"``, or ``"auto"``, which turns to PyMC if the direct error is too large.
+        tolerance
+            The error allowed in log L. By default it aims at 0.01, and settles for 0.05 in hard models.
+        depth
+            How far below the peak, in log L, the curve is tabulated.
+        """
+        return self._curve(
+            observed, parameter, one_of(method, METHODS, "method"), tolerance, depth, seed, progress
+        )
+
+    def profile_likelihood(
+        self, observed: Any, *, parameter: str | None = None, depth: float = DEPTH
+    ) -> Curve:
+        """The likelihood maximized over the nuisance parameters, with their priors as constraint terms."""
+        return self._curve(observed, parameter, "profile", None, depth, 0, False)
+
+    def _curve(
+        self,
+        observed: Any,
+        parameter: str | None,
+        method: str,
+        tolerance: float | None,
+        depth: float,
+        seed: int,
+        progress: bool,
+    ) -> Curve:
+        core, counts = self.prepare(observed, parameter)
+        job = Job(core, counts, tolerance, seed, progress)
+        method, table, notes = choose_route(job, method, depth)
+        record = self.record(core, float(counts.sum()), method)
+        return Curve(table, record.noting(notes), partial(job.tabulate, method))
+
+    def to_pymc(
+        self,
+        observed: Any,
+        prior: PriorLike = None,
+        *,
+        parameter: str | None = None,
+        adjust_rate: Callable[[Any], Any] | None = None,
+    ) -> pm.Model:
+        """The same model in PyMC, with variables for the signal, each nuisance parameter and ``rate``.
+
+        Parameters
+        ----------
+        prior
+            The prior on the signal; flat by default.
+        adjust_rate
+            Called inside the model with the tensor of expected counts; returns them with your terms added.
+        """
+        from mixinfer.integration.pymc_model import to_pymc
+
+        return to_pymc(*self.prepare(observed, parameter), prior, adjust_rate)
+
+    def sample(
+        self,
+        observed: Any,
+        prior: PriorLike = None,
+        *,
+        parameter: str | None = None,
+        seed: int = 0,
+        **options: Any,
+    ) -> Any:
+        """NUTS draws by nutpie, for ArviZ, with a warning if they have not converged.
+
+        `options` go to ``pm.sample``.
+        """
+        from mixinfer.integration.nuts import sample
+
+        return sample(self.to_pymc(observed, prior, parameter=parameter), seed, options)
+
+    def _describe(self, core: RateModel) -> str:
+        record = self.record(core, None)
+        lines = [f"{name} ~ {prior}" for name, prior in record.nuisances.items()]
+        lines += [f"{name} = {value}" for name, value in record.fixed.items()]
+        return "\n  ".join([f"{type(self).__name__} in {record.parameter}", *lines, *record.notes])
+
+    def __repr__(self) -> str:
+        core = self.rate_model()
+        return self._describe(core) + f"\n  {len(core.bins)} bin{'s' * (len(core.bins) > 1)}"

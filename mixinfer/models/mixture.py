@@ -1,0 +1,173 @@
+"""One channel of signal and backgrounds: how b, the efficiency and the parameter of interest enter."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mixinfer.checks import Array, one_of
+from mixinfer.models.base import Model
+from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
+from mixinfer.rates import Channel, Component, Parameter, RateModel
+from mixinfer.rates.model import merge_parameters
+from mixinfer.rates.modifiers import Modifier, Normalize, Scale
+
+SIGNAL, BACKGROUND = "signal", "background"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A component's yields, before b or the signal's size enter.
+
+    `statistics` stands for the finite simulation. `variations` come after any normalization, so they move
+    the total too.
+    """
+
+    nominal: Array
+    statistics: tuple[Modifier, ...] = ()
+    variations: tuple[Modifier, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
+    normalized: bool = True
+
+    def component(
+        self, name: str, total: float | None, factors: tuple[Modifier, ...], signal: bool = False
+    ) -> Component:
+        """The component with its yields scaled to `total`, or as they are for None."""
+        summed = self.nominal.sum()
+        nominal = self.nominal * (total / summed) if total is not None and summed else self.nominal
+        normalize = (Normalize(total),) if total and self.statistics and self.normalized else ()
+        statistics = self.statistics if nominal.any() else ()
+        return Component(name, nominal, (*statistics, *normalize, *self.variations, *factors), signal)
+
+
+def named_backgrounds(background: Any) -> dict[str, Any]:
+    backgrounds = dict(background) if isinstance(background, Mapping) else {BACKGROUND: background}
+    if not backgrounds or SIGNAL in backgrounds:
+        raise ValueError(f"The model needs at least one background, and none may be called {SIGNAL!r}.")
+    return backgrounds
+
+
+class Mixture(Model):
+    """λ = s · ε · p + b · q in one channel.
+
+    `expected` holds the expected events of the signal and of each background, or None for a mere shape.
+    """
+
+    def __init__(self, expected: Mapping[str, float | None], b: Any, efficiency: PriorLike) -> None:
+        self._expected = dict(expected)
+        self._backgrounds = [name for name in expected if name != SIGNAL]
+        self._pure = b is None and efficiency is None
+        self.default_parameter = "f" if self._pure and SIGNAL in expected else "s"
+        if isinstance(efficiency, Relative):
+            efficiency = efficiency.factor
+        self.efficiency = as_prior(1.0 if efficiency is None else efficiency, "The efficiency")
+        if isinstance(self.efficiency, Prior) and not self.efficiency.proper:
+            raise ValueError(
+                "The efficiency needs a proper prior: the data only see its product with the signal."
+            )
+        if isinstance(b, Mapping):
+            for name in b:
+                one_of(name, self._backgrounds, "background")
+            if missing := [name for name in self._backgrounds if name not in b]:
+                raise ValueError(
+                    f"b has no prior for {missing[0]!r}; mi.Relative(0) takes its yield as it is."
+                )
+            groups = [(f"b_{name}", [name], prior) for name, prior in b.items()]
+        else:
+            groups = [("b", self._backgrounds, b)]
+        self._b = [self._background_prior(*group) for group in groups]
+
+    def _background_prior(
+        self, label: str, members: list[str], given: Any
+    ) -> tuple[str, list[str], Prior | float, bool]:
+        """The parameter's name, the backgrounds it scales, its prior, and whether it is a factor on their yields."""
+        if len(members) > 1:
+            for name in members:
+                self._required_total(name, "Adding up several backgrounds")
+        if isinstance(given, Relative | Free):
+            self._required_total(members[0], type(given).__name__)
+            return f"{label}_factor", members, given.factor, True
+        if given is None:
+            given = Jeffreys(typical=sum(self._expected[name] or 1.0 for name in members))
+        return label, members, as_prior(given, label), False
+
+    def _required_total(self, name: str, purpose: str) -> float:
+        total = self._expected.get(name, 1.0)
+        if total is None:
+            raise ValueError(
+                f"{purpose} needs the expected number of {name} events. Give that sample weights or a total "
+                "(or give the model signal=, if it has no samples)."
+            )
+        return total
+
+    @abstractmethod
+    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
+        """The bins' labels, and the source of each component."""
+
+    def totals(self) -> dict[str, float]:
+        return {name: total for name, total in self._expected.items() if total is not None}
+
+    @property
+    def _mean_efficiency(self) -> float:
+        return self.efficiency.mean if isinstance(self.efficiency, Prior) else self.efficiency
+
+    @property
+    def has_signal(self) -> bool:
+        return SIGNAL in self._expected and self._mean_efficiency > 0
+
+    def scales(self, parameter: str, events: float | None) -> dict[str, float]:
+        if parameter == "f" and self._pure:
+            return {"f": 1.0}
+        scales = {"s": 1.0} | ({"f": 1 / events} if events else {})
+        total = self._expected.get(SIGNAL)
+        return scales | ({"mu": self._mean_efficiency / total} if total and self._mean_efficiency else {})
+
+    def _fixed(self, parameter: str) -> dict[str, str]:
+        if parameter == "f" and self._pure:
+            return {"N": "as observed"}
+        known = {label: prior for label, _, prior, _ in self._b} | {"efficiency": self.efficiency}
+        return {name: f"{value:.6g}" for name, value in known.items() if not isinstance(value, Prior)}
+
+    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
+        return self._assemble(*self._sources(f"{channel}." if channel else ""), parameter, events, channel)
+
+    def _assemble(
+        self,
+        bins: tuple[str, ...],
+        sources: Mapping[str, Source],
+        parameter: str,
+        events: float | None,
+        channel: str,
+    ) -> RateModel:
+        conditional = parameter == "f" and self._pure
+        if parameter == "f" and (events == 0 or (events is None and not conditional)):
+            raise ValueError("The signal fraction f needs at least one observed event; use parameter='s'.")
+        parameters = [each for source in sources.values() for each in source.parameters]
+
+        def factor(label: str, prior: Prior | float) -> tuple[float, tuple[Modifier, ...]]:
+            if not isinstance(prior, Prior):
+                return prior, ()
+            name = prior.name or (f"{channel}.{label}" if channel else label)
+            parameters.append(Parameter(name, prior, shared=prior.name is not None))
+            return 1.0, (Scale((name,)),)
+
+        components = []
+        if self.has_signal:
+            if parameter == "mu":
+                self._required_total(SIGNAL, "mu")
+            unit = 1.0 if conditional else 1 / self.scales(parameter, events).get(parameter, 1.0)
+            known, factors = factor("efficiency", self.efficiency)
+            components.append(
+                sources[SIGNAL].component(SIGNAL, None if conditional else unit * known, factors, True)
+            )
+        for label, members, prior, relative in self._b:
+            known, factors = (1.0, ()) if conditional else factor(label, prior)
+            together = sum(self._expected[name] or 1.0 for name in members)
+            for name in members:
+                share = None if relative or conditional else known * (self._expected[name] or 1.0) / together
+                components.append(sources[name].component(name, share, factors))
+        only = Channel(channel or "events", bins, tuple(components))
+        bounds = (0.0, 1.0 if conditional else float("inf"))
+        return RateModel((only,), merge_parameters(parameters), parameter, conditional, bounds)
