@@ -1,8 +1,8 @@
 from .curves.curve import Curve as Curve
 from .curves.curve import load as load
 from .curves.posterior import Posterior as Posterior
-from .cuts.feldman_cousins import average_upper_limit as average_upper_limit
-from .cuts.feldman_cousins import feldman_cousins as feldman_cousins
+from .cuts.intervals import average_upper_limit as average_upper_limit
+from .cuts.intervals import feldman_cousins as feldman_cousins
 from .files.workspace import read_workspace as read_workspace
 from .integration.marginalize import marginalize as marginalize
 from .models.binned import BinnedModel as BinnedModel
