@@ -1,0 +1,3 @@
+from mixinfer.cli import main
+
+main()

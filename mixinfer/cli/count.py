@@ -1,0 +1,25 @@
+"""mixinfer count."""
+
+from typing import Any
+
+import click
+
+from mixinfer.cli.options import PRIOR_HELP, Output, integration_options, output_options, prior_options
+from mixinfer.models.counting import CountingModel
+
+
+@click.command(epilog=PRIOR_HELP)
+@click.argument("n", type=click.IntRange(min=0))
+@prior_options
+@click.option("--signal", type=float, help="The count that a theory predicts, which enables --parameter mu.")
+@integration_options
+@output_options
+def command(n: int, b: Any, efficiency: Any, signal: float | None, output: Output, **options: Any) -> None:
+    """The curve for one observed count, N ~ Poisson(b + s * efficiency).
+
+    Example: mixinfer count 7 --b 3+-0.5 --efficiency 0.8+-0.08
+    """
+    if b is None:
+        raise click.UsageError("Give the expected background, as in --b 3+-0.5, or --b 0 for none.")
+    model = CountingModel(b, 1.0 if efficiency is None else efficiency, signal=signal)
+    output.emit(model.marginal_likelihood(n, **options))
