@@ -1,4 +1,7 @@
-"""Options that several commands share, and the output of a curve."""
+"""Options that several commands share, and the output of a curve.
+
+The options that name score files and a model are in :mod:`mixinfer.cli.scores`.
+"""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""The whole job: from events to curves, limits and an output folder."""
