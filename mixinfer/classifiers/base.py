@@ -1,8 +1,10 @@
 """What every classifier of weighted signal and background shares."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +14,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from mixinfer.checks import Array, as_column, first_rows, one_of, probability
+from mixinfer.classifiers.calibration import calibration
 from mixinfer.classifiers.storage import read_classifier, write_classifier
 from mixinfer.saving import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # A row that occurs more often than this is a value that many events share, not copies of one event.
 _MOST_COPIES = 8
@@ -111,6 +117,24 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         is_signal = self.decision_function(X) > 0
         return self.classes_[is_signal.astype(int)]
 
+    def plot_calibration(
+        self, X: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, *, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the odds of signal that test events show against the odds predicted for them.
+
+        Parameters
+        ----------
+        X
+            Features of events that the fit never saw.
+        w_signal, w_background
+            Their weights, in the same proportion as in training. For labels y: ``w * y`` and ``w * (1 - y)``.
+        ax
+            The axes to draw on.
+        """
+        from mixinfer.plots.classifiers import plot_calibration
+
+        return plot_calibration(calibration(self.decision_function(X), w_signal, w_background), ax=ax)
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the fitted classifier to a NumPy archive (.npz), without pickle, for `load_classifier`."""
         check_is_fitted(self, "logit_offset_")
@@ -128,6 +152,8 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         return np.random.default_rng(self.random_state)
 
     def _features(self, X: ArrayLike, *, reset: bool) -> Array:
+        if reset and hasattr(self, "logit_offset_"):
+            del self.logit_offset_  # a fit that fails must not leave half of an earlier one in use
         # An experiment may observe no events, so only a fit needs rows.
         features = validate_data(
             self, X, reset=reset, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=int(reset)
@@ -141,7 +167,6 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         return features
 
     def _fit_rows(self, X: Array, w_signal: Array, w_background: Array, classes: Array) -> Self:
-        vars(self).pop("logit_offset_", None)  # a fit that fails must not leave half of an earlier one in use
         for name, weights in (("signal", w_signal), ("background", w_background)):
             if not weights.any():
                 raise ValueError(f"Every {name} weight is zero, which leaves one class. The fit needs both.")
@@ -160,8 +185,12 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         if isinstance(self.balance, Real):
             share = probability(float(self.balance), "balance, as the signal's share of the weight,")
             return share / (1 - share)
-        if one_of(str(self.balance), ("effective", "given"), "balance") == "given":
+        if one_of(str(self.balance), ("auto", "effective", "given"), "balance") == "given":
             return given_odds
+        if self.balance == "auto" and background_shares[signal_shares > 0].sum() > 0.5:
+            # The fit is sharpest where its odds are near 1, and a rare signal is cut far above equal
+            # densities. Leaning that way adds noise to labelled events, but little to rows with both weights.
+            return 0.1
         # Each class counts by its effective number of events, which leaves unweighted events as they are.
         return float((background_shares @ background_shares) / (signal_shares @ signal_shares))
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from mixinfer.checks import Array
 
 CACHE_BYTES = 400 * 2**20
-_BLOCK_ENTRIES = 2**18  # a block stays in the processor's cache between its product and its exponential
+_BLOCK_ROWS = 1024  # a block stays in the processor's cache between its product and its exponential
 _LOWEST_EXPONENT = -40.0  # subnormal numbers slow a processor many times over
 
 
@@ -65,7 +66,7 @@ def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -
 
 
 class Design:
-    """A basis at many rows, in single precision. Kernels beyond `CACHE_BYTES` are recomputed at each use."""
+    """A basis at many rows, in their precision. Kernels beyond `CACHE_BYTES` are recomputed at each use."""
 
     def __init__(self, basis: KernelBasis, X: Array) -> None:
         self.basis = basis
@@ -73,7 +74,6 @@ class Design:
         self._lifted = lifted(X @ basis.metric.astype(X.dtype))
         self._exponents = basis.exponents().astype(X.dtype)
         width = len(basis.centres)
-        self._block_rows = max(1, _BLOCK_ENTRIES // width)
         self._cached = np.empty((min(len(X), CACHE_BYTES // (X.itemsize * width)), width), X.dtype)
         for rows in self._slices(0, len(self._cached)):
             gaussian(self._lifted[rows], self._exponents, out=self._cached[rows])
@@ -81,14 +81,15 @@ class Design:
     def times(self, coefficients: Array) -> Array:
         """The logit at each row."""
         linear, kernel = np.split(coefficients.astype(self._X.dtype), [self.basis.n_linear])
-        return (
-            np.concatenate([block @ kernel for _, block in self._blocks()]) + self._X @ linear[1:] + linear[0]
-        )
+        sums = [self._cached @ kernel, *(block @ kernel for _, block in self._uncached_blocks())]
+        return np.concatenate(sums) + self._X @ linear[1:] + linear[0]
 
     def transposed_times(self, values: Array) -> Array:
         """The sum over rows of each function times that row's value."""
-        kernel = np.sum([values[rows] @ block for rows, block in self._blocks()], axis=0, dtype=float)
-        return np.concatenate([[values.sum(dtype=float)], values @ self._X, kernel])
+        # Short sums, added up in double precision, keep the rounding error below the solver's tolerance.
+        cached = ((rows, self._cached[rows]) for rows in self._slices(0, len(self._cached)))
+        parts = [values[rows] @ block for rows, block in chain(cached, self._uncached_blocks())]
+        return np.concatenate([[values.sum(dtype=float)], values @ self._X, np.sum(parts, 0, dtype=float)])
 
     def rows(self, index: Array) -> Array:
         """Some rows of the matrix, in double precision. `index` is in rising order."""
@@ -100,9 +101,8 @@ class Design:
         return matrix
 
     def _slices(self, start: int, stop: int) -> Iterator[slice]:
-        return (slice(at, min(at + self._block_rows, stop)) for at in range(start, stop, self._block_rows))
+        return (slice(at, min(at + _BLOCK_ROWS, stop)) for at in range(start, stop, _BLOCK_ROWS))
 
-    def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        yield slice(len(self._cached)), self._cached
+    def _uncached_blocks(self) -> Iterator[tuple[slice, Array]]:
         for rows in self._slices(len(self._cached), len(self._X)):
             yield rows, gaussian(self._lifted[rows], self._exponents)

@@ -19,6 +19,7 @@ MOST_STEPS = 200
 _ROWS_PER_COEFFICIENT = 6
 _ROWS_PER_PRODUCT = 8192
 _STEPS_PER_HESSIAN = 10
+_FLAT = 0.15  # a line search ends once the slope has fallen to this fraction
 _STALE = 0.4  # the relative change in the rows' curvatures at which a Hessian is taken anew
 
 
@@ -60,30 +61,32 @@ class NewtonSolver:
         precondition = self._inverse(prior)
         coefficients = precondition(projection) if self._previous is None else self._previous
         logit = self._design.times(coefficients)
+        first, second = self._events.derivatives(logit)
         last, steps = None, 0
         while steps < MOST_STEPS:
             steps += 1
-            first, second = self._events.derivatives(logit)
             stale = np.abs(second - self._curvature).sum() > _STALE * second.sum()
             if self._exact or stale or steps % _STEPS_PER_HESSIAN == 0:
                 self._update_hessian(logit)
                 precondition, last = self._inverse(prior), None
             gradient = self._design.transposed_times(first) + prior @ coefficients
             direction = newton = -precondition(gradient)
-            decrement = -gradient @ newton  # twice the gain that is left
+            decrement = float(-gradient @ newton)  # twice the gain that is left
             if decrement < 2 * TOLERANCE:
                 break
             if last is not None:  # Polak and Ribière's conjugate direction
                 last_gradient, last_decrement, last_direction = last
                 direction = (
-                    newton + max(0, decrement + last_gradient @ newton) / last_decrement * last_direction
+                    newton
+                    + max(0, decrement + float(last_gradient @ newton)) / last_decrement * last_direction
                 )
             last = gradient, decrement, direction
             change, pull = self._design.times(direction), prior @ direction
-            length = self._line_search(logit, change, pull @ coefficients, pull @ direction)
+            slopes = map(float, (gradient @ direction, pull @ coefficients, pull @ direction))
+            length, first, second = self._line_search(logit, change, second, *slopes)
             coefficients, logit = coefficients + length * direction, logit + length * change
         self._previous = coefficients
-        return Solution(coefficients, logit, steps, converged=bool(decrement < 2 * TOLERANCE))
+        return Solution(coefficients, logit, steps, converged=decrement < 2 * TOLERANCE)
 
     def _inverse(self, prior: Array) -> Callable[..., Array]:
         return partial(cho_solve, cho_factor(self._hessian + prior, check_finite=False), check_finite=False)
@@ -104,15 +107,22 @@ class NewtonSolver:
         self._hessian[np.diag_indices_from(self._hessian)] *= 1 + 1e-12  # positive despite rounding
         return projection
 
-    def _line_search(self, logit: Array, change: Array, prior_slope: float, prior_curvature: float) -> float:
-        """The minimum along a line, by Newton's method inside a bracket."""
-        low, high, length = 0.0, np.inf, 1.0
+    def _line_search(
+        self, logit: Array, change: Array, second: Array, slope: float, prior_slope: float, prior_bend: float
+    ) -> tuple[float, Array, Array]:
+        """A length near the minimum along `change`, and the rows' derivatives there.
+
+        It is found by Newton's method inside a bracket; `second` and `slope` are those at length 0.
+        """
+        low, high, length = 0.0, np.inf, 0.0
+        flat, squares = _FLAT * abs(slope), change**2
         for _ in range(40):
+            better = length - slope / (float(second @ squares) + prior_bend)
+            longest = 4 * length or 2.0
+            length = better if low < better < min(high, longest) else min((low + high) / 2, longest)
             first, second = self._events.derivatives(logit + length * change)
-            slope = float(first @ change + prior_slope + length * prior_curvature)
+            slope = float(first @ change) + prior_slope + length * prior_bend
+            if abs(slope) <= flat:
+                break
             low, high = (length, high) if slope < 0 else (low, length)
-            better = length - slope / float(second @ change**2 + prior_curvature)
-            if abs(better - length) < 0.1 * length:
-                return float(better)
-            length = better if low < better < min(high, 4 * length) else min((low + high) / 2, 4 * length)
-        return length
+        return length, first, second

@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
@@ -20,7 +19,7 @@ from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY
 from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.scaling import fit_scaling
-from mixinfer.classifiers.tuning import FIRST_CENTRES, Search, draw_by_weight, natural_width
+from mixinfer.classifiers.tuning import Search, pilot_fit
 from mixinfer.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -33,21 +32,23 @@ _FEWEST_TUNING_ROWS = 5  # of each class
 class PenalizedLogit(WeightedClassifier):
     """A smooth estimate of the log-odds of signal, from weighted simulation, that tunes itself.
 
-    The logit is f(x) = β₀ + βᵀx + Σ c_k K_σ(x, x_k), with Gaussian kernels. It minimizes the weighted negative
-    log-likelihood plus λ Σ c_j c_k K_σ(x_j, x_k). λ, σ and the number of centres are chosen by the
-    Kullback-Leibler (KL) distance on tuning events. The defaults go beyond the paper; `paper` gives its recipe.
+    The logit is f(x) = β₀ + βᵀx + Σ c_k K_σ(x, x_k), with Gaussian kernels. It minimizes the weighted
+    negative log-likelihood plus λ Σ c_j c_k K_σ(x_j, x_k). λ, σ and the number of centres are chosen by the
+    Kullback-Leibler (KL) distance on tuning events. The defaults go beyond the paper; see `paper`.
 
     Parameters
     ----------
     scaling
         ``"rank"`` makes each feature normal through its rank, so that outliers and codes such as −999 do no
-        harm; ``"uniform"`` makes it uniform; ``"log"`` is the paper's logarithm and standard deviation.
+        harm, and ``"uniform"`` makes it uniform. ``"auto"`` ranks only the features that are not roughly
+        normal or log-normal already. ``"log"`` is the paper's logarithm and standard deviation.
     learn_metric
         Learn a linear map of the features before the kernel, and move the first centres. The result is kept
         only if the tuning events prefer it.
     balance
         How much each class counts in the fit: by its ``"effective"`` number of events, by the weights as
-        ``"given"``, or a number, the signal's share. Predictions always refer to the weights as given.
+        ``"given"``, or a number, the signal's share. ``"auto"`` is ``"effective"`` for labelled events, and
+        1 to 10 for rows with both weights. Predictions always refer to the weights as given.
     search
         ``"fast"``, or ``"paper"`` for a grid at every size, centres drawn by weight alone, exact Newton
         steps, and no limit on the rows that the search uses.
@@ -67,7 +68,10 @@ class PenalizedLogit(WeightedClassifier):
     Attributes
     ----------
     penalty_, sigma_, n_centres_
-        The chosen λ, σ and N. λ refers to weights that sum to the effective number of events.
+        The chosen λ, σ and N. λ refers to weights that sum to the effective number of events over
+        `dispersion_`.
+    dispersion_
+        The scatter of the events around a first fit, relative to that of unweighted events.
     history_
         A `Trial` for each fit of the search. It is empty if there were too few events to tune on.
     coefficients_
@@ -84,9 +88,9 @@ class PenalizedLogit(WeightedClassifier):
     def __init__(
         self,
         *,
-        scaling: str = "rank",
+        scaling: str = "auto",
         learn_metric: bool = True,
-        balance: str | float = "effective",
+        balance: str | float = "auto",
         search: str = "fast",
         tuning_fraction: float = 0.2,
         refit: bool = True,
@@ -157,14 +161,16 @@ class PenalizedLogit(WeightedClassifier):
         self, events: Events, report: Callable[[str], None]
     ) -> tuple[KernelBasis, float, Solution]:
         rng, as_paper = self._rng(), self.search == "paper"
+        basis, pilot = pilot_fit(events, self.max_centres, rng)
+        # In these units a gain of 1 in the log-likelihood is as significant as for unweighted events,
+        # which the priors and the tolerances assume.
+        self.dispersion_ = events.dispersion(pilot.logit)
+        events = events.scaled(1 / self.dispersion_)
         searched = events if as_paper else events.thinned(_MOST_SEARCH_ROWS, rng)
         training, tuning = searched.split(self.tuning_fraction, rng)
         if min(training.rarer_rows, tuning.rarer_rows) < _FEWEST_TUNING_ROWS:
             self.history_ = []
-            rows = draw_by_weight(events.weights, min(len(events), FIRST_CENTRES, self.max_centres), rng)
-            n_features = events.X.shape[1]
-            basis = KernelBasis(np.eye(n_features), events.X[rows].astype(float), natural_width(n_features))
-            return basis, PENALTY, NewtonSolver(basis, events).solve(PENALTY, np.zeros_like(events.weights))
+            return basis, PENALTY, pilot
         search = Search(training, tuning, as_paper=as_paper, tol=self.tol, rng=rng, report=report)
         best = search.run(self.max_centres, with_metric=self.learn_metric)
         self.history_ = search.history

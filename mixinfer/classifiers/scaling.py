@@ -7,10 +7,12 @@ from scipy.special import ndtr, ndtri
 
 from mixinfer.checks import Array, one_of
 
-SCALINGS = ("rank", "uniform", "log")
+SCALINGS = ("auto", "rank", "uniform", "log")
 
 # Few enough quantiles that their noise does not roughen the features; values beyond the last are clipped.
 _KNOT_RANKS = ndtr(np.linspace(-3.2, 3.2, 33))
+_LEAST_CORRELATION = 0.9  # with its normal ranks, for a feature to keep its shape; a uniform one has 0.977
+_FARTHEST_VALUE = 6.0  # in standard deviations, likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,8 @@ def fit_scaling(X: Array, weights: Array, kind: str = "rank") -> Scaling:
     kind
         ``"rank"`` makes each feature normal through its weighted rank, and ``"uniform"`` makes it uniform;
         units, outliers and codes such as −999 then do no harm. ``"log"`` is the paper's: the logarithm of
-        each feature that is above 0 throughout, over its weighted standard deviation.
+        each feature that is above 0 throughout, over its weighted standard deviation. ``"auto"`` takes a
+        feature or its logarithm, with clipped tails, if that is roughly normal already, and else its rank.
 
     Returns
     -------
@@ -84,6 +87,23 @@ def _rank_map(column: Array, weights: Array, kind: str) -> tuple[Array, Array]:
     ties = chosen[np.bincount(index)[chosen] > 1]
     chosen = np.unique(np.concatenate([chosen, ties - 1, ties + 1]).clip(0, len(distinct) - 1))
     ranks = (cumulative - share / 2)[chosen].clip(_KNOT_RANKS[0] / 2, (1 + _KNOT_RANKS[-1]) / 2)
-    knots, values = distinct[chosen], ndtri(ranks) if kind == "rank" else ranks
-    mean, factor = _mean_and_factor(np.interp(distinct, knots, values), share)
-    return knots, (values - mean) * factor
+    knots = distinct[chosen]
+
+    def standardized(knots: Array, values: Array) -> tuple[Array, Array, Array]:
+        mapped = np.interp(distinct, knots, values)
+        mean, factor = _mean_and_factor(mapped, share)
+        return knots, (values - mean) * factor, (mapped - mean) * factor
+
+    best = by_rank = standardized(knots, ranks if kind == "uniform" else ndtri(ranks))
+    if kind == "auto":
+        # Ranks bend a feature wherever its density does, and the classifier must then undo those bends.
+        shapes = [standardized(knots[[0, -1]], knots[[0, -1]])]
+        if 0 < knots[0] < knots[-1]:
+            fine = np.geomspace(knots[0], knots[-1], 128)
+            shapes.append(standardized(fine, np.log(fine)))
+        correlation = _LEAST_CORRELATION
+        for shape in shapes:
+            agreement = share @ (shape[2] * by_rank[2])
+            if agreement > correlation and np.abs(shape[1]).max() < _FARTHEST_VALUE:
+                best, correlation = shape, agreement
+    return best[:2]

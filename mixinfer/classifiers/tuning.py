@@ -19,7 +19,7 @@ _WIDTH_RANGE = (1 / 32, 8.0)
 _PENALTY_RANGE = (1e-5, 1e4)
 _SIMPLEX_STEP = (4.0, 1.3)  # factors on λ and on σ
 _MOST_SIMPLEX_FITS = 30
-_LEAST_GAIN = 0.2  # in the log-likelihood; smaller differences are the solver's tolerance
+_LEAST_GAIN = 0.5  # in the tuning events' log-likelihood; less is within their noise
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,14 @@ class Candidate:
 def natural_width(n_features: int) -> float:
     """Half the typical distance between two events, for features of variance 1."""
     return float(np.sqrt(n_features / 2))
+
+
+def pilot_fit(events: Events, max_centres: int, rng: np.random.Generator) -> tuple[KernelBasis, Solution]:
+    """A small fit with a middling λ and σ, and no tuning."""
+    rows = draw_by_weight(events.weights, min(len(events), FIRST_CENTRES, max_centres), rng)
+    n_features = events.X.shape[1]
+    basis = KernelBasis(np.eye(n_features), events.X[rows].astype(float), natural_width(n_features))
+    return basis, NewtonSolver(basis, events).solve(PENALTY, np.zeros_like(events.weights))
 
 
 class Search:
