@@ -56,10 +56,17 @@ def forward(layers: Layers, inputs: Array) -> tuple[Layers, Array]:
     entering = [inputs.T]
     for layer in layers[:-1]:
         units = np.empty((len(layer) + 1, len(inputs)), dtype=inputs.dtype)
-        np.tanh(layer @ entering[-1], out=units[:-1])
+        _tanh(layer @ entering[-1], out=units[:-1])
         units[-1] = 1
         entering.append(units)
     return entering, layers[-1][0] @ entering[-1]
+
+
+def _tanh(summed: Array, out: Array) -> None:
+    if summed.dtype == np.float32:
+        np.tanh(summed, out=out)
+    else:  # in double precision, NumPy's own takes twice as long as this
+        np.subtract(1, 2 / (1 + np.exp(2 * summed.clip(-300, 300))), out=out)
 
 
 def backward(layers: Layers, entering: Layers, output_slope: Array) -> Layers:

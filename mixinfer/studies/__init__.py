@@ -1,0 +1,1 @@
+"""Studies that run a whole analysis many times."""
