@@ -156,6 +156,8 @@ def test_one_table_written_many_ways(text_file, text):
         ("# score\n", {"score": []}),
         ("score\n0,5\n0,25\n", {"score": [0.5, 0.25]}),
         ("score\n1\n0,25\n3\n", {"score": [1, 0.25, 3]}),
+        ("score,\n0.5,\n2,\n", {"score": [0.5, 2]}),
+        ('Our report\n""\nscore\n0.5\n', {"score": [0.5]}),
         ("BDT score\n0.5\n", {"BDT score": [0.5]}),
         ("Scores\n\nscore\n0.5\n", {"score": [0.5]}),
         ("Scores of run 7\nscore\n0.5\n0.25\n", {"score": [0.5, 0.25]}),

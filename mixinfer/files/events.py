@@ -184,7 +184,7 @@ def _selected_chunks(
             kept = np.flatnonzero(verdicts == PASSES)
         selected = [chunk[name][kept] for name in sources]
         for name, values in zip(sources, selected, strict=True):
-            if not allow_nan and values.dtype.kind == "f" and np.isnan(values).any():
+            if not allow_nan and values.dtype.kind == "f" and np.isnan(values.max(initial=0)):
                 missing = np.zeros(len(arrays[0]), dtype=bool)
                 missing[kept] = np.isnan(values)
                 raise ValueError(

@@ -43,7 +43,7 @@ def open_text(path: Path, decimal: str | None) -> Iterator[Table]:
             for numbers, lines in _event_lines(blocks, layout, path):
                 yield _parse(lines, numbers, layout, types, decimal)
 
-        yield Table(layout.names, chunks)
+        yield Table(layout.offered_names, chunks)
 
 
 def _cell_type(layout: Layout, name: str) -> type:

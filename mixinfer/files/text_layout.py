@@ -28,6 +28,12 @@ class Layout:
     first_line: int
     sample: list[list[str]]
 
+    @property
+    def offered_names(self) -> list[str]:
+        """The names, less the empty column that a separator at the end of each line makes."""
+        unnamed = len(self.names) > 1 and self.names[-1] == numbered_names(len(self.names))[-1]
+        return self.names[:-1] if unnamed and not any(row[-1] for row in self.sample) else self.names
+
 
 def find_layout(head: list[str]) -> Layout:
     """The layout of the table that starts in these lines."""
@@ -83,11 +89,15 @@ def _locate_table(head: list[str], separator: str) -> Layout:
     typical = rows[events[len(events) // 2]]
     width = len(typical)
     aligned = [index for index in rows if len(rows[index]) == width]
-    first = next(index for index in events if index in aligned and _numbers(rows[index]) >= _numbers(typical))
+    first = next(
+        index
+        for index in events
+        if index in aligned and sum(map(is_number, rows[index])) >= sum(map(is_number, typical))
+    )
     above = [index for index in aligned if index < first and not _is_event(rows[index])]
     headers = [index for index in above if index in body] or above[-1:]
     if width == 1:  # a one-word title differs from a name only by the empty line below it
-        headers = [index for index in headers if index + 1 in rows or index == headers[-1]]
+        headers = [index for index in headers if any(rows.get(index + 1, [])) or index == headers[-1]]
     if headers:
         return fullest(headers)
 

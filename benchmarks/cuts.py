@@ -1,0 +1,103 @@
+"""The speed of Feldman-Cousins limits and of the best cut, and the honesty of the quoted MRF.
+
+Run as ``python benchmarks/cuts.py speed`` or ``python benchmarks/cuts.py honesty``.
+"""
+
+import sys
+import timeit
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import norm
+
+from mixinfer.cuts import average_upper_limit, feldman_cousins, optimize_cut
+from mixinfer.files import read_columns
+from mixinfer.samples import Sample
+
+PINGU = Path(__file__).resolve().parents[2] / "shared/data/pingu/events.parquet"
+REPEATS = 500
+TOTALS, MEANS = (10, 2000), (2.2, 0)
+
+
+def milliseconds(function, repeat=15):
+    return 1e3 * min(timeit.repeat(function, number=1, repeat=repeat))
+
+
+def independent(size, scatter, rng):
+    """Two samples of unit normals with log-normal weights, and the true yields above a threshold."""
+    samples = [
+        Sample(rng.normal(mean, 1, size), total / size * rng.lognormal(-(scatter**2) / 2, scatter, size))
+        for total, mean in zip(TOTALS, MEANS, strict=True)
+    ]
+    return samples, normal_yields
+
+
+def two_weights(size, rng):
+    scores = rng.normal(1, 2, size)
+    weights = norm.pdf(scores[:, None], MEANS) * TOTALS / (size * norm.pdf(scores[:, None], 1, 2))
+    return [Sample(scores, column) for column in weights.T], normal_yields
+
+
+def normal_yields(threshold):
+    return norm.sf(threshold, MEANS) * TOTALS
+
+
+def resampled(events, size, rng):
+    """Rows drawn from a real simulation, which as a whole serves as the truth."""
+    scores, weights = events[0], events[1:]
+    rows = rng.integers(len(scores), size=size)
+    samples = [Sample(scores[rows], column[rows] * len(scores) / size) for column in weights]
+    return samples, lambda threshold: weights @ (scores >= threshold)
+
+
+def speed():
+    rng = np.random.default_rng(0)
+    n, b = np.meshgrid(np.arange(21), np.linspace(0, 15, 20))
+    print(f"Average upper limit at b = 15: {milliseconds(lambda: average_upper_limit(15), 200):.2f} ms")
+    print(f"420 intervals: {milliseconds(lambda: feldman_cousins(n, b)):.2f} ms\n")
+    apart, _ = independent(500_000, 1, rng)
+    print(
+        f"First call, which tabulates the limit: {milliseconds(lambda: optimize_cut(*apart).mrf, 1):.0f} ms\n"
+    )
+    print("| A million events | np.sort (ms) | optimize_cut (ms) | Ratio |\n" + "| --- " * 4 + "|")
+    shared_rows, _ = two_weights(1_000_000, rng)
+    for name, samples, scores in [
+        ("two weighted samples", apart, np.concatenate([sample.scores for sample in apart])),
+        ("one sample with two weights", shared_rows, shared_rows[0].scores),
+    ]:
+        sort = milliseconds(partial(np.sort, scores))
+        ours = milliseconds(lambda samples=samples: optimize_cut(*samples).mrf)
+        print(f"| {name} | {sort:.1f} | {ours:.1f} | {ours / sort:.1f} |")
+
+
+def honesty():
+    cases = {
+        "200 events each": partial(independent, 200, 0),
+        "2,000 each": partial(independent, 2000, 0),
+        "50,000 each": partial(independent, 50_000, 0),
+        "5,000 each, log-normal weights of σ = 1": partial(independent, 5000, 1),
+        "5,000 each, σ = 2": partial(independent, 5000, 2),
+        "500 rows with two weights": partial(two_weights, 500),
+    }
+    if PINGU.exists():
+        events = np.array([*read_columns(PINGU, ["reco_energy", "w_signal", "w_background"]).values()], float)
+        cases |= {f"{size:,} PINGU rows": partial(resampled, events, size) for size in (2000, 20_000)}
+    print(
+        "| Simulation | Uncorrected / true | Quoted / true | Within 2 quoted errors |\n" + "| --- " * 4 + "|"
+    )
+    for name, simulate in cases.items():
+        results = []
+        for seed in range(1000, 1000 + REPEATS):
+            samples, true_yields = simulate(np.random.default_rng(seed))
+            cut = optimize_cut(*samples, seed=seed)
+            plain = [sample.weights @ (sample.scores >= cut.threshold) for sample in samples]
+            naive, truth = (average_upper_limit(b) / s for s, b in (plain, true_yields(cut.threshold)))
+            results.append((naive / truth, cut.mrf / truth, abs(cut.mrf - truth) < 2 * cut.mrf_error))
+        naive, quoted, within = np.mean(results, axis=0)
+        error = np.std(results, axis=0)[1] / np.sqrt(REPEATS)
+        print(f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} |")
+
+
+if __name__ == "__main__":
+    {"speed": speed, "honesty": honesty}[sys.argv[1]]()

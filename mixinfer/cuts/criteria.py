@@ -1,0 +1,87 @@
+"""What a cut is judged by, from the expected signal s and background b that pass it."""
+
+from dataclasses import dataclass
+from functools import cache
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.checks import Array
+from mixinfer.cuts.intervals import average_upper_limit, feldman_cousins
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What the cut optimizes, at which confidence level, and with which relative uncertainty on b."""
+
+    LABELS: ClassVar = {
+        "mrf": "model rejection factor",
+        "s/sqrt(b)": "s/√b",
+        "discovery": "median discovery significance",
+    }
+
+    name: str
+    cl: float
+    b_uncertainty: float | None
+
+    def __post_init__(self) -> None:
+        given = self.b_uncertainty
+        if given is not None and not (isinstance(given, Real) and 0 <= given <= 1):
+            raise ValueError(f"b_uncertainty must be a share of b from 0 to 1 (0.1 for 10%), not {given}.")
+
+    @property
+    def label(self) -> str:
+        """The criterion in words."""
+        return self.LABELS[self.name]
+
+    def b_variance(self, b: Any, simulation_variance: Any) -> Any:
+        """The variance of b that the limits allow for."""
+        return 0 * b if self.b_uncertainty is None else (self.b_uncertainty * b) ** 2 + simulation_variance
+
+    def value(self, s: Any, b: Any, simulation_variance: Any) -> Any:
+        """The criterion for positive s and b. The MRF is interpolated, for speed."""
+        variance = self.b_variance(b, simulation_variance)
+        if self.name == "mrf":
+            return _tabulated_average_limit(b + variance, self.cl) / s
+        if self.name == "s/sqrt(b)":
+            return s / np.sqrt(b + variance)
+        return discovery_significance(s, b, variance)
+
+
+def discovery_significance(s: ArrayLike, b: ArrayLike, b_variance: ArrayLike) -> Array:
+    """The median significance of s over b, from the likelihood ratio at the expected count.
+
+    With b known, Z² = 2 ((s + b) log(1 + s/b) − s). An uncertain b is profiled as if a control count had
+    measured it with that variance.
+    """
+    s, b = np.asarray(s), np.asarray(b)
+    spread = np.maximum(np.divide(b_variance, b), 1e-100)  # the limit of a known b, without a division by 0
+    signal_region = (s + b) * np.log1p(s / (b + spread * (s + b)))
+    control_region = b / spread * np.log1p(s * spread / (b * (1 + spread)))
+    return np.sqrt(2 * np.maximum(signal_region - control_region, 0))
+
+
+def interval_with_uncertain_background(n: ArrayLike, b: float, b_variance: float, cl: float) -> Array:
+    """Feldman-Cousins limits, stacked (lower, upper), where b has the given variance.
+
+    Averaged over b, the count has mean s + b and variance s + b + σ². So n + σ² has the mean and variance of
+    a Poisson count over a known background b + σ². Limits are interpolated between whole values of σ².
+    """
+    shift, fraction = divmod(b_variance, 1)
+    below, above = (np.array(feldman_cousins(np.add(n, k), b + k, cl)) for k in (shift, shift + 1))
+    return below + fraction * (above - below)
+
+
+def _tabulated_average_limit(b: Array, cl: float) -> Array:
+    """The average limit is nearly linear in √(b + 1)."""
+    nodes, limits = _limit_table(cl)
+    return np.interp(np.sqrt(b + 1), nodes, limits)
+
+
+@cache
+def _limit_table(cl: float) -> tuple[Array, Array]:
+    nodes = np.concatenate([np.geomspace(1, 10, 40), [14, 20, 40, 100, 1e5]])
+    limits = average_upper_limit(nodes**2 - 1, cl)
+    return np.append(nodes, 1e100), np.append(limits, limits[-1] * 1e100 / nodes[-1])

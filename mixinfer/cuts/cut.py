@@ -1,0 +1,215 @@
+"""A chosen threshold, with what is expected to pass it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from decimal import ROUND_FLOOR, Context, Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.checks import Array, as_column, as_counts, positive
+from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
+from mixinfer.cuts.intervals import average_upper_limit
+from mixinfer.samples import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Passing:
+    """The share of one sample that passes the cut.
+
+    Attributes
+    ----------
+    efficiency, error
+        The share, corrected for optimism, and its standard error from the finite simulation.
+    effective_events
+        How many unweighted simulated events would fix it as well.
+    sample
+        The simulated events, before the cut.
+    efficiencies, errors
+        The plain shares and their errors at each of the cut's `thresholds`.
+    """
+
+    efficiency: float
+    error: float
+    effective_events: float
+    sample: Sample
+    efficiencies: Array = field(repr=False)
+    errors: Array = field(repr=False)
+
+    @property
+    def total(self) -> float | None:
+        """The expected events before the cut, or None for a sample that is only a shape."""
+        return self.sample.total
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cut:
+    """The result of :func:`optimize_cut`. Print it for a summary.
+
+    Attributes
+    ----------
+    threshold
+        Events pass with this score or more.
+    criterion
+        Its `name`, the confidence level `cl`, and `b_uncertainty`.
+    signal, background
+        Each sample's `efficiency`, with its `error` and `effective_events`.
+    thresholds, allowed
+        The thresholds tried, from the tightest, and whether each kept enough simulated events.
+    limited_by_simulation
+        Whether the cut lies near the tightest that the simulation can support.
+    """
+
+    threshold: float
+    criterion: Criterion
+    signal: Passing
+    background: Passing
+    thresholds: Array
+    allowed: Array
+    limited_by_simulation: bool
+
+    @property
+    def n_signal(self) -> float:
+        """The signal events expected to pass."""
+        return self.signal.efficiency * self._total("signal")
+
+    @property
+    def n_background(self) -> float:
+        """The background events expected to pass."""
+        return self.background.efficiency * self._total("background")
+
+    @cached_property
+    def average_upper_limit(self) -> float:
+        """The mean upper limit on the signal events that pass, over experiments with no signal."""
+        return average_upper_limit(self.n_background + self._b_variance, self.criterion.cl)
+
+    @property
+    def mrf(self) -> float:
+        """The model rejection factor: the average upper limit, in units of the simulated flux."""
+        return self.average_upper_limit / self.n_signal
+
+    @property
+    def mrf_error(self) -> float:
+        """The standard error of `mrf` from the finite simulation."""
+        b, error = self.n_background, self._b_error
+        low, high = replace(self.criterion, name="mrf").value(
+            1.0, np.maximum([b - error, b + error], 0), error**2
+        )
+        return float(
+            np.hypot((high - low) / 2 / self.n_signal, self.mrf * self.signal.error / self.signal.efficiency)
+        )
+
+    @property
+    def significance(self) -> float:
+        """The median significance of the simulated signal, in standard deviations; asymptotic."""
+        return float(discovery_significance(self.n_signal, self.n_background, self._b_variance))
+
+    def count(self, scores: ArrayLike) -> int:
+        """How many of the observed events pass."""
+        return int((as_column(scores, "The observed scores", allow_infinite=True) >= self.threshold).sum())
+
+    def interval(self, n: ArrayLike) -> tuple[Any, Any]:
+        """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed."""
+        counts = as_counts(n, "n")
+        limits = interval_with_uncertain_background(
+            counts, self.n_background, self._b_variance, self.criterion.cl
+        )
+        lower, upper = limits if counts.ndim else limits.tolist()
+        return lower, upper
+
+    def flux_limit(self, n: ArrayLike, flux: float = 1.0) -> Any:
+        """The upper limit on the flux, when `n` events passed.
+
+        `flux` is the flux that the signal's weights stand for, and gives the result its units. For a large
+        excess, quote both ends of :meth:`interval`, each times ``flux / n_signal``.
+        """
+        return positive(flux, "flux") * self.interval(n)[1] / self.n_signal
+
+    def summary(self) -> str:
+        """The cut, its yields and sensitivity, and what they do and do not allow for."""
+        lines = [f"Best cut by {self.criterion.label}: score ≥ {self._short_threshold()}"]
+        for role, passing in (("Signal", self.signal), ("Background", self.background)):
+            share = f"{100 * passing.efficiency:.3g}%"
+            if passing.total is None:
+                amount = f"{share} ± {100 * passing.error:.2g}%"
+            else:
+                events, error = passing.efficiency * passing.total, passing.error * passing.total
+                amount = f"{events:.4g} ± {_two_digits(error)} events, {share} of {passing.total:.6g}"
+            lines.append(f"  {role:<24}{amount} ({passing.effective_events:,.0f} effective simulated events)")
+        has_yields = self.signal.total is not None and self.background.total is not None
+        if has_yields:
+            kind = f"Feldman-Cousins, {100 * self.criterion.cl:g}% confidence"
+            lines += [
+                f"  {'Average upper limit':<24}{self.average_upper_limit:.4g} events ({kind})",
+                f"  {'Model rejection factor':<24}{self.mrf:.3g} ± {_two_digits(self.mrf_error)}",
+                f"  {'Median significance':<24}{self.significance:.3g}σ",
+                *self._notes_on_limits(),
+            ]
+        lines.append(
+            "The yields are cross-fitted against optimism; ± is the error from the finite simulation."
+        )
+        if self.limited_by_simulation:
+            lines.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
+        return "\n".join(lines)
+
+    __repr__ = summary
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the criterion against the threshold."""
+        from mixinfer.plots.cuts import plot_criterion
+
+        return plot_criterion(self, ax)
+
+    def plot_roc(self, ax: Axes | None = None) -> Axes:
+        """Draw the signal's efficiency against the background's."""
+        from mixinfer.plots.cuts import plot_roc
+
+        return plot_roc(self, ax)
+
+    def plot_scores(self, ax: Axes | None = None) -> Axes:
+        """Draw histograms of the simulated scores."""
+        from mixinfer.plots.cuts import plot_scores
+
+        return plot_scores(self, ax)
+
+    def _total(self, role: str) -> float:
+        return getattr(self, role).sample.required_total(role, "A yield or a limit")
+
+    @property
+    def _b_error(self) -> float:
+        return self.background.error * self._total("background")
+
+    @property
+    def _b_variance(self) -> float:
+        return self.criterion.b_variance(self.n_background, self._b_error**2)
+
+    def _notes_on_limits(self) -> list[str]:
+        if self.criterion.b_uncertainty is not None:
+            notes = [
+                f"The limits allow for ±{100 * self.criterion.b_uncertainty:g}% on the background and for its "
+                "simulation error, by matching the count's variance."
+            ]
+        else:
+            notes = ["The limits are statistical only: the background is taken as known."]
+            if self._b_error**2 > 0.1 * max(self.n_background, 1):
+                notes.append("Its simulation error is large enough to matter; b_uncertainty=0 takes it in.")
+        if variations := {**self.signal.sample.variations, **self.background.sample.variations}:
+            notes.append(f"They leave out the variations {', '.join(variations)}.")
+        return notes
+
+    def _short_threshold(self) -> str:
+        """Rounded down, so that events at the threshold still pass, but not as far as the next one."""
+        looser = self.thresholds[self.thresholds < self.threshold].max(initial=-np.inf)
+        exact = Decimal(repr(self.threshold))
+        rounded = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(4, 18))
+        return repr(next((value for value in rounded if value > looser), self.threshold))
+
+
+def _two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):g}"

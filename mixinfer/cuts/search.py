@@ -1,0 +1,117 @@
+"""The search for the best threshold, and the removal of the optimism that searching brings."""
+
+import numpy as np
+
+from mixinfer.checks import Array, frozen, one_of, positive, probability
+from mixinfer.cuts.criteria import Criterion
+from mixinfer.cuts.cut import Cut, Passing
+from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
+from mixinfer.samples import Sample
+
+
+def optimize_cut(
+    signal: Sample,
+    background: Sample,
+    *,
+    criterion: str = "mrf",
+    cl: float = 0.9,
+    b_uncertainty: float | None = None,
+    min_effective_events: float = 10,
+    seed: int = 0,
+) -> Cut:
+    """The threshold on the score that gives the best expected limit, or the best chance of a discovery.
+
+    A cut looks too good on the events that chose it. So the search is repeated with each twentieth of the
+    events left out, and the quoted yields are corrected by what the left-out events show.
+
+    Parameters
+    ----------
+    signal, background
+        Simulated events that the classifier never saw. They may be the same rows with two weights.
+    criterion
+        ``"mrf"``, the model rejection factor: the average upper limit over the expected signal.
+        ``"s/sqrt(b)"``, which needs no totals. ``"discovery"``, the median significance of this signal.
+    cl
+        The confidence level of the limits.
+    b_uncertainty
+        The relative uncertainty on the background that passes (0.1 for 10%). Any value, even 0, also brings
+        in the simulation's own sampling error. Without it, the limits are statistical only.
+    min_effective_events
+        The fewest effective simulated events of each kind that a cut may keep. With fewer, the yields are
+        too uncertain to quote.
+    seed
+        Fixes which events are left out together. The threshold does not depend on it.
+
+    References
+    ----------
+    G. C. Hill, F. Lu, P. Desiati and G. Wahba, "Optimizing the limit setting potential of a multivariate
+    analysis using the Bayes posterior ratio" (2003).
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> signal = Sample(rng.normal(3, 1, 100_000), total=10)
+    >>> background = Sample(rng.normal(0, 1, 100_000), total=1000)
+    >>> print(f"{optimize_cut(signal, background).mrf:.1f}")
+    0.8
+    """
+    judge = Criterion(one_of(criterion, Criterion.LABELS, "criterion"), probability(cl, "cl"), b_uncertainty)
+    fewest = positive(min_effective_events, "min_effective_events")
+    for role, sample in (("signal", signal), ("background", background)):
+        if not isinstance(sample, Sample):
+            raise ValueError(f"The {role} must be a Sample, as in Sample(scores, weights), with its yield.")
+        if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
+            purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
+            sample.required_total(role, purpose)
+
+    thresholds, [(s, s_folds), (b, b_folds)] = tally_samples(signal, background, seed)
+    allowed = s.holds(fewest) & b.holds(fewest)
+    if not allowed.any():
+        raise ValueError(
+            f"No cut keeps {fewest:g} effective simulated events of each kind: there are at most "
+            f"{s.effective_events.max():.3g} of signal and {b.effective_events.max():.3g} of background. "
+            "Simulate more events, or lower min_effective_events."
+        )
+
+    best = int(_choose(judge, s, b, allowed))
+    allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest)
+    allowed_in_folds[~allowed_in_folds.any(axis=1), np.flatnonzero(allowed)[-1]] = True
+    best_in_folds = _choose(judge, s_folds, b_folds, allowed_in_folds)
+    return Cut(
+        threshold=float(thresholds[best]),
+        criterion=judge,
+        signal=_passing(signal, s, s_folds, best, best_in_folds),
+        background=_passing(background, b, b_folds, best, best_in_folds),
+        thresholds=frozen(thresholds),
+        allowed=frozen(allowed),
+        limited_by_simulation=bool(min(s.effective_events[best], b.effective_events[best]) < 2 * fewest),
+    )
+
+
+def _choose(criterion: Criterion, s: Tally, b: Tally, allowed: Array) -> Array:
+    """The best allowed threshold of each row; the tightest, among equals."""
+    # One standard error is added to b, so that a chance dip in a thin tail does not attract the cut.
+    cautious = b.weight + np.sqrt(b.variance)
+    merit = criterion.value(np.maximum(s.weight, 1e-50), np.maximum(cautious, 1e-50), b.variance)
+    return np.where(allowed, merit if criterion.name == "mrf" else -merit, np.inf).argmin(axis=-1)
+
+
+def _passing(sample: Sample, whole: Tally, folds: Tally, best: int, best_in_folds: Array) -> Passing:
+    """The yield above the threshold, corrected by cross-fitting.
+
+    Each fold's cut is applied to the events that it left out. Their yields add up to an unbiased one, but for
+    a mixture of cuts. So only its difference from the plain yield of that same mixture is carried over.
+    """
+    plain = whole.weight[best]
+    differences = whole.weight[best_in_folds] - folds.weight[np.arange(FOLDS), best_in_folds]
+    # Rarely, a fold chooses a far looser cut, whose noise would swamp the yield at this one.
+    correction = np.clip((FOLDS - 1) * differences.mean(), -plain / 2, 2 * plain)
+    total = sample.total or len(sample)
+    return Passing(
+        efficiency=float(min(plain + correction, max(plain, total)) / total),
+        error=float(np.hypot(plain / np.sqrt(whole.effective_events[best]), correction) / total),
+        effective_events=float(whole.effective_events[best]),
+        sample=sample,
+        efficiencies=frozen(whole.weight / total),
+        errors=frozen(np.sqrt(whole.variance) / total),
+    )

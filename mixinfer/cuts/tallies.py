@@ -1,0 +1,127 @@
+"""The weight above each candidate threshold, in random folds, for about the cost of sorting."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from mixinfer.checks import Array
+from mixinfer.samples import Sample
+
+FOLDS = 20
+EVEN_STEPS = 1000
+TAIL_STEP = 1.02
+TOP_EVENTS = 20_000
+NEIGHBOURS = 21
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Σw and Σw² at or above each threshold (last axis), from the tightest to the loosest."""
+
+    weight: Array
+    variance: Array
+    typical_effective_events: Array
+
+    @cached_property
+    def effective_events(self) -> Array:
+        """How many unweighted events would be as precise; none where the weight is not positive."""
+        own = np.maximum(self.weight, 0) ** 2 / np.maximum(self.variance, np.finfo(float).tiny)
+        return np.minimum(own, self.typical_effective_events)
+
+    def holds(self, effective_events: float) -> Array:
+        """Where at least that many effective events pass, up to rounding."""
+        return self.effective_events >= effective_events * (1 - 1e-9)
+
+
+class Ranking:
+    """Scores in ascending `order`. Samples that are the same rows with two weights can share one."""
+
+    def __init__(self, scores: Array) -> None:
+        self.order, self.ascending = _sort(scores)
+
+    def tallies(self, thresholds: Array, folds: Array, *weightings: Array) -> list[tuple[Tally, Tally]]:
+        """For each set of weights, the tally of all events and one with each fold left out in turn."""
+        passing = len(self.order) - np.searchsorted(self.ascending, thresholds)
+        sizes = np.diff(passing, prepend=0, append=len(self.order))  # the last is of events that pass none
+        first_passed = np.empty(len(self.order), dtype=np.uint16)
+        first_passed[self.order] = np.repeat(np.arange(len(sizes), dtype=np.uint16)[::-1], sizes[::-1])
+        cells = np.multiply(first_passed, FOLDS, dtype=np.intp)
+        cells += folds[: len(cells)]
+        results = []
+        for weights in weightings:
+            whole, rest = [], []
+            for power, values in enumerate((weights, weights**2), start=1):
+                by_fold = np.bincount(cells, values, len(sizes) * FOLDS).reshape(-1, FOLDS)[:-1].T
+                between = by_fold.sum(axis=0)
+                whole.append(between.cumsum())
+                rest.append((between - by_fold).cumsum(axis=1) * (FOLDS / (FOLDS - 1)) ** power)
+            typical = _typical_effective_events(weights[self.order[::-1][:TOP_EVENTS]], passing)
+            results.append((Tally(whole[0], whole[1], typical), Tally(rest[0], rest[1], typical)))
+        return results
+
+
+def tally_samples(signal: Sample, background: Sample, seed: int) -> tuple[Array, list[tuple[Tally, Tally]]]:
+    """Thresholds from the tightest to the loosest, and the signal's and the background's tallies."""
+    # One draw for both samples, so that a row with two weights is left out whole.
+    folds = np.random.default_rng(seed).integers(
+        FOLDS, size=max(len(signal), len(background)), dtype=np.uint16
+    )
+    ranking = Ranking(signal.scores)
+    if np.array_equal(signal.scores, background.scores):
+        thresholds = _candidates(ranking.ascending, ranking.ascending)
+        return thresholds, ranking.tallies(thresholds, folds, signal.weights, background.weights)
+    other = Ranking(background.scores)
+    thresholds = _candidates(ranking.ascending, other.ascending)
+    tallies = ranking.tallies(thresholds, folds, signal.weights)
+    return thresholds, tallies + other.tallies(thresholds, folds, background.weights)
+
+
+def _typical_effective_events(top_weights: Array, passing: Array) -> Array:
+    """How many effective events pass, if their weights scatter as they do among neighbours in score.
+
+    The passing events' own Σw² looks best just when they happen to lack the rare large weights.
+    """
+    sizes = np.maximum(np.abs(top_weights) / np.abs(top_weights).max(), 1e-100)
+    smooth = np.exp(uniform_filter1d(np.log(sizes), NEIGHBOURS))
+    # Weighted, or else the steep fall of importance weights in a sparse tail would pass for scatter.
+    regularity = sizes.sum() ** 2 / (smooth.sum() * (sizes**2 / smooth).sum())
+    effective = regularity * smooth.cumsum() ** 2 / (smooth**2).cumsum()
+    return np.concatenate([[0], effective, [np.inf]]).take(passing, mode="clip")
+
+
+def _candidates(signal: Array, background: Array) -> Array:
+    """Thresholds among these ascending scores.
+
+    The best one lies at a signal event, since tightening up to the next loses only background. Background
+    events serve below the last signal event, for classes so far apart that little background lies above it.
+    """
+    below = background[_spread_ranks(len(background))]
+    return np.unique(np.concatenate([signal[_spread_ranks(len(signal))], below[below < signal[0]]]))[::-1]
+
+
+def _spread_ranks(count: int) -> Array:
+    """Every rank of a small sample; of a large one, steps of 0.1% that grow finer towards both ends."""
+    tail = np.geomspace(1, count, int(np.log(count) / np.log(TAIL_STEP)) + 2).round().astype(int) - 1
+    return np.concatenate([np.linspace(0, count - 1, EVEN_STEPS).round().astype(int), tail, count - 1 - tail])
+
+
+def _sort(scores: Array) -> tuple[Array, Array]:
+    """The order of the scores, and the scores in it.
+
+    NumPy sorts values much faster than indices, so each index rides in the last bits of its score.
+    """
+    index_bits = (1 << len(scores).bit_length()) - 1
+    keys = np.clip(scores, -1e300, 1e300)  # an infinity with other last bits would be NaN
+    bits = keys.view(np.int64)
+    bits &= ~index_bits
+    bits |= np.arange(len(scores))
+    keys.sort()
+    bits &= index_bits
+    ascending = scores.take(bits)
+    if (ascending[1:] < ascending[:-1]).any():
+        # Scores that differ only in those bits. A stable sort is quick on what is nearly in order.
+        mended = np.argsort(ascending, kind="stable")
+        return bits.take(mended), ascending.take(mended)
+    return bits, ascending
