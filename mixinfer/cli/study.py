@@ -1,0 +1,188 @@
+"""mixinfer study."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mixinfer.analysis.models import LABELS
+from mixinfer.cli.options import NEW_FILE, PRIOR, PRIOR_HELP, Output, output_options
+from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
+from mixinfer.curves.posterior import signal_prior
+from mixinfer.models.base import Model
+from mixinfer.models.counting import CountingModel
+from mixinfer.saving import refuse_overwrite, whole_file
+from mixinfer.studies.estimates import Band, share_of
+from mixinfer.studies.experiments import Comparison, compare_models
+from mixinfer.studies.study import Study
+
+EVIDENCE = 8  # the ratio of L(peak) to L(0) that is counted as a peak
+NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
+TITLES = {
+    "upper_limit": "{level} credible upper limit",
+    "upper_limit_exact_templates": "  with exact templates",
+    "coverage": "Coverage of that limit",
+    "share_with_peak": f"Share with L(peak) ≥ {EVIDENCE}·L(0)",
+    "mean_score": "Mean score at the truth",
+    "limit_ratio": "Mean limit over the cut's",
+    "gain": "Gain in log ratio over the cut",
+}
+
+
+@click.command(epilog=PRIOR_HELP)
+@click.option("--s", type=float, help="The true signal, in events.  [default: 0]")
+@click.option("--mu", type=float, help="The true signal, as a multiple of the predicted one.")
+@click.option("--f", type=float, help="The true signal, as a fraction of --n-events.")
+@click.option("--n-events", type=int, help="Events in each experiment, for --f or a free background.")
+@click.option("--size", type=int, default=1000, show_default=True, help="The number of experiments.")
+@click.option("--b", type=PRIOR, help="The expected background.")
+@click.option("--efficiency", type=PRIOR, help="The share of the signal that enters the sample.")
+@click.option("--fixed", is_flag=True, help="Hold nuisance parameters at nominal values when drawing.")
+@score_options
+@click.option("--workspace", metavar="FILE", help="A pyhf workspace, in place of score files.")
+@click.option("--tolerance", type=float, default=0.05, show_default=True, help="The error allowed in log L.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option("--jobs", "n_jobs", type=int, help="Worker processes; -1 for one per core.  [default: 1]")
+@click.option(
+    "--checkpoint", type=click.Path(file_okay=False), help="A folder to resume from if interrupted."
+)
+@click.option("--table", type=NEW_FILE, help="Write each experiment's results to this CSV file.")
+@output_options
+def command(
+    files: EventFiles,
+    choice: ModelChoice,
+    workspace: str | None,
+    b: Any,
+    efficiency: Any,
+    fixed: bool,
+    table: Path | None,
+    output: Output,
+    **options: Any,
+) -> None:
+    """Expected results, from pseudo-experiments.
+
+    Without files, the model is one count. --model all compares the three models on the same experiments.
+    --plot draws the expected curve, or the limits of several models; --save writes the Asimov curve.
+
+    Example: mixinfer study --signal s.csv --background b.csv --b 9960+-300 --s 40
+    """
+    if table and refuse_overwrite(table, output.overwrite) in (output.plot, output.save):
+        raise click.UsageError(f"{table} is named for two different outputs.")
+    if all(options[name] is None for name in ("s", "mu", "f")):
+        options["mu" if workspace else "s"] = 0.0
+    models = _models(files, choice, workspace, b, efficiency)
+    nuisances = "fixed" if fixed else "prior"
+    studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
+    _show(studies, output, nuisances)
+    if table:
+        _write_table(studies, table, output)
+    main = studies.get("bins") or next(iter(studies.values()))
+    if output.save:
+        main.asimov.save(output.save, overwrite=output.overwrite)
+    if output.plot:
+        from mixinfer.plots.figures import save_figure
+
+        named = Comparison({NAMES[kind]: study for kind, study in studies.items()})
+        save_figure(
+            main.plot
+            if len(named) == 1
+            else lambda ax: named.plot_limits(ax, level=output.level, prior=output.prior),
+            output.plot,
+            overwrite=output.overwrite,
+        )
+
+
+def _models(
+    files: EventFiles, choice: ModelChoice, workspace: str | None, b: Any, efficiency: Any
+) -> dict[str, Model]:
+    if (files.signal or files.background) and not workspace:
+        samples = files.samples()
+        return {kind: choice.build(*samples, kind, b=b, efficiency=efficiency) for kind in choice.kinds}
+    unused = asdict(files) | asdict(choice)
+    if workspace:
+        unused |= {"b": b, "efficiency": efficiency}
+    else:
+        del unused["signal_total"]
+    for name, value in unused.items():
+        if value is not None and value is not False and value != ():
+            setting = "with --workspace" if workspace else "without --signal and --background"
+            raise click.UsageError(f"--{name.replace('_', '-')} has no effect {setting}.")
+    if workspace:
+        from mixinfer.files.workspace import read_workspace
+
+        return {"workspace": read_workspace(workspace)[0]}
+    if b is None:
+        raise click.UsageError("Give --signal and --background, or --workspace, or --b alone for one count.")
+    return {"count": CountingModel(b, 1.0 if efficiency is None else efficiency, signal=files.signal_total)}
+
+
+def _figures(study: Study, output: Output) -> dict[str, Any]:
+    limits, exact = study.upper_limit(output.level, output.prior), study.with_exact_templates()
+    figures: dict[str, Any] = {"upper_limit": Band.of(limits)}
+    if exact is not study:
+        figures["upper_limit_exact_templates"] = exact.expected_limit(output.level, output.prior)
+    return figures | {
+        "coverage": share_of(limits >= study.truth),
+        "share_with_peak": share_of(study.log_evidence() >= math.log(EVIDENCE)),
+        "mean_score": study.mean_score(),
+    }
+
+
+def _for_json(figure: Any) -> dict[str, float | None]:
+    if isinstance(figure, Band):
+        keys = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
+        return dict(zip(keys, figure.quantiles.tolist(), strict=True))
+    return {key: value if math.isfinite(value) else None for key, value in asdict(figure).items()}
+
+
+def _show(studies: Comparison, output: Output, nuisances: str) -> None:
+    first = next(iter(studies.values()))
+    figures = {kind: _figures(study, output) for kind, study in studies.items()}
+    if len(studies) > 1:
+        for kind, ratio in studies.limit_ratio(output.level, output.prior).items():
+            figures[kind]["limit_ratio"] = ratio
+        for kind, gain in (studies.gain(first.truth) if first.truth else {}).items():
+            figures[kind]["gain"] = gain
+    prior = str(signal_prior(output.prior, (0, math.inf)))
+    drawn = "held at nominal values" if nuisances == "fixed" else "drawn from their priors"
+    lines = [
+        f"{len(first)} pseudo-experiments at {first.parameter} = {first.truth:g}; nuisance parameters {drawn}.",
+        f"Prior on {first.parameter} for the limits: {prior}. Brackets hold 95% intervals.",
+    ]
+    for kind, study in studies.items():
+        lines += ["", f"{NAMES[kind]} (error in log L at most {study.errors.max():.2g})"]
+        level = f"{100 * output.level:g}%"
+        lines += [f"  {TITLES[key].format(level=level):<32}{value}" for key, value in figures[kind].items()]
+    models = {
+        kind: {key: _for_json(value) for key, value in own.items()} | {"error": studies[kind].errors.max()}
+        for kind, own in figures.items()
+    }
+    settings = {
+        "parameter": first.parameter,
+        "truth": first.truth,
+        "size": len(first),
+        "nuisances": nuisances,
+    }
+    output.show(settings | {"level": output.level, "prior": prior, "models": models}, "\n".join(lines))
+
+
+def _write_table(studies: Comparison, path: Path, output: Output) -> None:
+    import pandas as pd
+
+    tables = {
+        kind: pd.DataFrame(
+            {
+                "peak": study.peak(),
+                "log_evidence": study.log_evidence(),
+                "upper_limit": study.upper_limit(output.level, output.prior),
+                "error": study.errors,
+            }
+        )
+        for kind, study in studies.items()
+    }
+    with whole_file(path, overwrite=output.overwrite) as scratch:
+        pd.concat(tables, names=["model", "experiment"]).to_csv(scratch)

@@ -1,0 +1,84 @@
+"""A folder that holds a study's finished chunks, as plain arrays."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import astuple
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from mixinfer.curves.table import Axis, Table
+from mixinfer.saving import PathLike, whole_file
+from mixinfer.studies.fitting import Piece
+from mixinfer.studies.plan import Plan, Result
+
+FORMAT, VERSION = "mixinfer study", 1
+_ARRAYS = ("nodes", "values", "errors")
+
+
+class Checkpoint:
+    """Chunks are named by their first and last experiment, so a larger study can go on from a smaller one."""
+
+    def __init__(self, folder: PathLike, plan: Plan) -> None:
+        self.folder, self._plan = Path(folder), plan
+        self.folder.mkdir(parents=True, exist_ok=True)
+        manifest = self.folder / "study.json"
+        ours = {"format": FORMAT, "version": VERSION, "fingerprint": plan.fingerprint()}
+        if manifest.exists():
+            self._require_same(manifest, ours)
+        elif any(not path.name.startswith(".") for path in self.folder.iterdir()):
+            raise FileExistsError(
+                f"{self.folder} holds other files. Give the checkpoint a folder of its own."
+            )
+        else:
+            with whole_file(manifest) as scratch:
+                scratch.write_text(json.dumps(ours))
+
+    def _require_same(self, manifest: Path, ours: dict[str, object]) -> None:
+        try:
+            found = dict(json.loads(manifest.read_text()))
+        except (ValueError, TypeError):
+            found = {}
+        reasons = {
+            "format": "is not a checkpoint of a mixinfer study",
+            "version": f"has format version {found.get('version')}, but this mixinfer reads version {VERSION}",
+            "fingerprint": "belongs to another study, with a different model, source, signal, seed or tolerance",
+        }
+        for key, reason in reasons.items():
+            if found.get(key) != ours[key]:
+                raise ValueError(f"{self.folder} {reason}. Choose another folder, or delete this one.")
+
+    def _path(self, index: int, size: int) -> Path:
+        first = index * self._plan.chunk_size
+        return self.folder / f"experiments-{first}-{first + size - 1}.npz"
+
+    def write(self, index: int, results: list[Result]) -> None:
+        arrays = {}
+        for model, (counts, pieces) in enumerate(results):
+            arrays |= {f"{model}.counts": counts, f"{model}.pieces": np.array(len(pieces))}
+            for number, piece in enumerate(pieces):
+                table = piece.table
+                fields = {"rows": piece.rows, "axis": astuple(table.axis), "bounds": table.bounds}
+                fields |= {name: getattr(table, name) for name in _ARRAYS}
+                arrays |= {f"{model}.{number}.{name}": np.asarray(value) for name, value in fields.items()}
+        with whole_file(self._path(index, len(results[0][0])), overwrite=True) as scratch:
+            np.savez(scratch, **arrays)  # type: ignore[arg-type]
+
+    def read(self, index: int, size: int) -> list[Result] | None:
+        """A finished chunk, or None if it is missing or damaged and must be computed again."""
+        try:
+            with self._path(index, size).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+
+                def piece(key: str) -> Piece:
+                    axis, (lower, upper) = (arrays[f"{key}.{name}"].tolist() for name in ("axis", "bounds"))
+                    table = Table(Axis(*axis), (lower, upper), *(arrays[f"{key}.{name}"] for name in _ARRAYS))
+                    return Piece(arrays[f"{key}.rows"], table, self._plan.depth)
+
+                return [
+                    (arrays[f"{m}.counts"], [piece(f"{m}.{n}") for n in range(arrays[f"{m}.pieces"])])
+                    for m in range(len(self._plan.analyses))
+                ]
+        except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
+            return None

@@ -1,0 +1,199 @@
+"""Pseudo-experiments for one model, or for several on the same data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mixinfer.checks import as_counts, one_of, positive
+from mixinfer.models.base import Model
+from mixinfer.priors import PriorLike
+from mixinfer.saving import PathLike
+from mixinfer.studies.estimates import Estimate, mean_of
+from mixinfer.studies.fitting import DEEPEST
+from mixinfer.studies.plan import make_plan
+from mixinfer.studies.pools import Pool
+from mixinfer.studies.running import Runner
+from mixinfer.studies.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def pseudo_experiments(model: Model, **options: Any) -> Study:
+    """Simulate experiments with a known signal, and compute each one's marginal likelihood.
+
+    Parameters
+    ----------
+    s, mu, f
+        The true signal, as one of the three. The curves are in the same parameter.
+    n_events
+        The events in each experiment, for f; or their expected total, for a model whose b is left free.
+    size
+        The number of experiments; 400 by default.
+    source
+        What they are drawn from: the model itself by default, another model, or a :class:`Pool` of events.
+    nuisances
+        ``"prior"`` draws them anew for each experiment, and ``"fixed"`` holds them at their nominal values.
+        A dictionary holds those that it names, and draws the rest. The analysis integrates them out in any case.
+    tolerance, depth
+        The error allowed in log L, 0.05 by default, and how far below the peak it is tabulated at first.
+    method
+        ``"auto"`` turns to PyMC for any experiment that misses the tolerance; ``"direct"`` only warns.
+    seed
+        With the arguments above, it decides the result.
+    n_jobs
+        Worker processes. By default joblib's configuration decides, which may name a Dask cluster.
+    checkpoint
+        A folder for finished chunks. The same call resumes from them.
+    progress
+        Whether to show a progress bar.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> study = mi.pseudo_experiments(mi.CountingModel(b=3.0), s=0, size=2000)
+    >>> round(float(study.expected_limit(0.9).median), 2)
+    4.36
+    """
+    return compare_models({"model": model}, **options)["model"]
+
+
+def compare_models(
+    models: Mapping[str, Model],
+    *,
+    s: float | None = None,
+    mu: float | None = None,
+    f: float | None = None,
+    n_events: int | None = None,
+    size: int = 400,
+    source: Model | Pool | None = None,
+    nuisances: str | Mapping[str, Any] = "prior",
+    tolerance: float = 0.05,
+    depth: float = 20.0,
+    method: str = "auto",
+    seed: int = 0,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Analyse the same pseudo-experiments with each of several models, whose bins may differ.
+
+    The first model is the baseline, and the source unless one is given. The options are those of
+    :func:`pseudo_experiments`.
+    """
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(m, Model) for m in models.values())
+    ):
+        raise TypeError("A study needs a model, and a comparison a dictionary of models by name.")
+    if source is not None and not isinstance(source, Model | Pool):
+        raise TypeError(f"The source must be a model or a mi.Pool, not {type(source).__name__}.")
+    if not isinstance(nuisances, Mapping):
+        one_of(nuisances, ("prior", "fixed"), "treatment of the nuisances")
+    if not 10 <= depth <= DEEPEST:
+        raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+    if n_events is not None:
+        n_events = int(as_counts(positive(n_events, "n_events"), "n_events"))
+    plan = make_plan(
+        list(models.values()),
+        next(iter(models.values())) if source is None else source,
+        *_true_signal({"s": s, "mu": mu, "f": f}, n_events),
+        n_events,
+        nuisances,
+        positive(tolerance, "tolerance"),
+        depth,
+        one_of(method, ("auto", "direct"), "method"),
+        _whole(seed, "seed", 0),
+    )
+    runner = Runner(n_jobs, progress)
+    results = runner.run(plan, _whole(size, "size", 1), checkpoint)
+    return Comparison(
+        {
+            name: Study(replace(plan, analyses=(analysis,)), result, runner)
+            for name, analysis, result in zip(models, plan.analyses, results, strict=True)
+        }
+    )
+
+
+def _whole(value: float, name: str, least: int) -> int:
+    if not (least <= value < math.inf and value == int(value)):
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value}.")
+    return int(value)
+
+
+def _true_signal(choices: Mapping[str, float | None], n_events: int | None) -> tuple[str, float]:
+    given = [(name, value) for name, value in choices.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError("Give the true signal as exactly one of s=, mu= and f=; 0 means background only.")
+    ((name, value),) = given
+    if not (math.isfinite(value) and 0 <= value <= (1 if name == "f" else math.inf)):
+        raise ValueError(
+            f"The true {name} must be {'from 0 to 1' if name == 'f' else '0 or more'}, not {value}."
+        )
+    if name == "f" and n_events is None:
+        raise ValueError("A signal fraction f needs n_events=, the number of events in each experiment.")
+    return name, abs(float(value))
+
+
+class Comparison(Mapping[str, Study]):
+    """Studies of the same experiments, by the names of their models.
+
+    Differences are taken within each experiment, so their intervals are far shorter than for separate studies.
+    `baseline` is the first model unless it is named.
+    """
+
+    def __init__(self, studies: Mapping[str, Study]) -> None:
+        self._studies = dict(studies)
+
+    def __getitem__(self, name: str) -> Study:
+        return self._studies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._studies)
+
+    def __len__(self) -> int:
+        return len(self._studies)
+
+    def _against(self, baseline: str | None) -> tuple[Study, dict[str, Study]]:
+        name = next(iter(self)) if baseline is None else one_of(baseline, self, "model")
+        return self[name], {other: study for other, study in self.items() if other != name}
+
+    def gain(
+        self, value: float, reference: float = 0.0, *, baseline: str | None = None
+    ) -> dict[str, Estimate]:
+        """How much larger each model's log L(value)/L(reference) is than the baseline's, on average."""
+        first, others = self._against(baseline)
+        ratios = first.log_ratio(value, reference)
+        return {name: mean_of(study.log_ratio(value, reference) - ratios) for name, study in others.items()}
+
+    def limit_ratio(
+        self, level: float = 0.9, prior: PriorLike = None, *, baseline: str | None = None
+    ) -> dict[str, Estimate]:
+        """Each model's mean upper limit over the baseline's."""
+        first, others = self._against(baseline)
+        base = first.upper_limit(level, prior)
+
+        def ratio_of_means(limits: Any) -> Estimate:
+            ratio = limits.mean() / base.mean()
+            return mean_of(ratio + (limits - ratio * base) / base.mean())
+
+        return {name: ratio_of_means(study.upper_limit(level, prior)) for name, study in others.items()}
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {study}" for name, study in self.items())
+
+    def plot(self, value: float, reference: float = 0.0, ax: Axes | None = None) -> Axes:
+        """Each model's :meth:`gain`, with its interval."""
+        from mixinfer.plots.studies import plot_gains
+
+        return plot_gains(self, value, reference, ax)
+
+    def plot_limits(self, ax: Axes | None = None, *, level: float = 0.9, prior: PriorLike = None) -> Axes:
+        """Each model's expected limit, with its bands."""
+        from mixinfer.plots.studies import plot_limits
+
+        return plot_limits(self, ax, level=level, prior=prior)

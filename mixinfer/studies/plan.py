@@ -1,0 +1,163 @@
+"""Everything that decides a study's result, as one value that can be sent to a worker."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.curves.record import Record
+from mixinfer.models.base import Model
+from mixinfer.models.joint import JointModel
+from mixinfer.models.known_ratio import KnownRatioModel
+from mixinfer.rates import RateModel
+from mixinfer.studies.cells import View, find_cells
+from mixinfer.studies.fitting import Fitter, Piece
+from mixinfer.studies.pools import Pool, RoundedRatios, own_events
+from mixinfer.studies.truth import Truth, hold_nuisances, with_exact_templates
+
+Result = tuple[Array, list[Piece]]  # one model's counts and curves
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """One model's part in a study. `targets` holds its bin for each of the truth's cells."""
+
+    fitter: Fitter
+    targets: Array
+    record: Record
+
+    def counts(self, in_cells: Array) -> Array:
+        counts = np.zeros((len(self.fitter.core.bins), len(in_cells)))
+        np.add.at(counts, self.targets, in_cells.T)
+        return counts.T
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    truth: Truth
+    analyses: tuple[Analysis, ...]
+    seed: int
+    depth: float
+    chunk_size: int
+
+    def run_chunk(self, index: int, size: int) -> list[Result]:
+        """The first `size` experiments of a chunk, which has a random stream of its own."""
+        # The signal is part of the seed, so that studies of different signals are independent.
+        rng = np.random.default_rng([self.seed, index, int(np.float64(self.truth.signal).view(np.uint64))])
+        rows = index * self.chunk_size + np.arange(size)
+        in_cells = self.truth.draw(rng, self.chunk_size)[:size]
+        counts = [each.counts(in_cells) for each in self.analyses]
+        return [
+            (own, each.fitter.fit(own, rows, self.depth))
+            for each, own in zip(self.analyses, counts, strict=True)
+        ]
+
+    def with_exact_templates(self) -> Plan:
+        def exact(analysis: Analysis) -> Analysis:
+            core = with_exact_templates(analysis.fitter.core)
+            kept = {each.name for each in core.parameters}
+            nuisances, fixed = dict(analysis.record.nuisances), dict(analysis.record.fixed)
+            fixed |= {name: "exact" for name in nuisances if name not in kept}
+            record = replace(analysis.record, nuisances={name: nuisances[name] for name in kept}, fixed=fixed)
+            return Analysis(replace(analysis.fitter, core=core), analysis.targets, record)
+
+        truth = replace(self.truth, core=with_exact_templates(self.truth.core))
+        return replace(self, truth=truth, analyses=tuple(map(exact, self.analyses)))
+
+    def fingerprint(self) -> str:
+        """A digest of what the plan computes. It probes the models, since their objects hold caches."""
+        numbers = np.concatenate([np.ravel(part).astype(float) for part in self._probes()])
+        words = [f"{each.fitter.method} {each.fitter.core.interest}" for each in self.analyses]
+        words += [str(self.seed), *(f"{number:.9g}" for number in numbers)]
+        return hashlib.sha256(" ".join(words).encode()).hexdigest()
+
+    def _probes(self) -> Iterator[Any]:
+        truth = self.truth
+        yield [self.depth, self.chunk_size, truth.signal, truth.n_events or 0, *(truth.pool_sizes or ())]
+        for core in (truth.core, *(each.fitter.core for each in self.analyses)):
+            offsets = np.sin(np.arange(1.0, 1 + 4 * core.space.size)).reshape(-1, 4)
+            with np.errstate(all="ignore"):
+                x, densities = core.space.evaluate(core.space.centre + core.space.width * offsets)
+                yield from (x, densities, truth.rates(x) if core is truth.core else [], *core.parts(np, x))
+        for each in self.analyses:
+            yield [each.fitter.tolerance, *each.targets]
+
+
+def _channel_models(model: Model) -> list[Any]:
+    return list(model.channels.values()) if isinstance(model, JointModel) else [model]
+
+
+def _with_fixed_bins(model: Model, events: Sequence[Mapping[str, Any]]) -> Model:
+    parts = _channel_models(model)
+    if len(parts) != len(events):
+        raise ValueError(f"A model has {len(parts)} channels, but the source has {len(events)}.")
+    if not any(isinstance(part, KnownRatioModel) for part in parts):
+        return model
+    parts = [
+        RoundedRatios(part, own) if isinstance(part, KnownRatioModel) else part
+        for part, own in zip(parts, events, strict=True)
+    ]
+    return (
+        JointModel(dict(zip(model.channels, parts, strict=True)))
+        if isinstance(model, JointModel)
+        else parts[0]
+    )
+
+
+def _views(model: Model, core: RateModel) -> list[View]:
+    parts = _channel_models(model)
+    return list(zip(parts * (len(core.channels) // len(parts)), core.channels, strict=True))
+
+
+def make_plan(
+    models: Sequence[Model],
+    source: Model | Pool,
+    parameter: str,
+    signal: float,
+    n_events: int | None,
+    nuisances: str | Mapping[str, Any],
+    tolerance: float,
+    depth: float,
+    method: str,
+    seed: int,
+) -> Plan:
+    pool = source if isinstance(source, Pool) else None
+    generator = models[0] if isinstance(source, Pool) else source
+    events = [pool.samples] if pool else [own_events(part) for part in _channel_models(generator)]
+    generator, *models = (_with_fixed_bins(each, events) for each in (generator, *models))
+    true_core, *cores = (each.rate_model(parameter, n_events) for each in (generator, *models))
+    views = [_views(model, core) for model, core in zip(models, cores, strict=True)]
+    if any(len(each) != len(true_core.channels) for each in views):
+        raise ValueError(f"Every model needs as many channels as the source, {len(true_core.channels)}.")
+    cells = tuple(
+        find_cells(
+            view,
+            [each[index] for each in views],
+            events[index % len(events)],
+            pooled=pool is not None or isinstance(view[0], RoundedRatios),
+        )
+        for index, view in enumerate(_views(generator, true_core))
+    )
+    analyses = []
+    for index, (model, core) in enumerate(zip(models, cores, strict=True)):
+        offsets = np.cumsum([0, *(len(channel.bins) for channel in core.channels)])
+        targets = np.concatenate([each.targets[index] + at for each, at in zip(cells, offsets, strict=False)])
+        analyses.append(
+            Analysis(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events))
+        )
+    signals, backgrounds = map(len, pool.samples.values()) if pool else (0, 0)
+    truth = Truth(
+        hold_nuisances(true_core, signal, n_events, nuisances),
+        signal,
+        n_events,
+        cells,
+        (signals, backgrounds) if pool and not pool.replace else None,
+    )
+    # Each experiment needs matrices of this size at every node, which bounds the memory of a chunk.
+    largest = max(max(core.space.size, 1) * max(core.space.size, len(core.bins)) for core in cores)
+    return Plan(truth, tuple(analyses), seed, depth, int(np.clip(250_000 // largest, 2, 250)))

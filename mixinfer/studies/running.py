@@ -1,0 +1,92 @@
+"""Running a plan in chunks, on whatever joblib offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+from mixinfer.checks import Array
+from mixinfer.progress import progress_bar
+from mixinfer.saving import PathLike
+from mixinfer.studies.checkpoints import Checkpoint
+from mixinfer.studies.fitting import Fitter, Piece, Where, shortfall, warn_of_errors
+from mixinfer.studies.plan import Plan, Result
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One argument for joblib. Its Dask backend would park large ones on a single worker, which may die."""
+
+    key: int
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _perform(task: _Task) -> tuple[int, Any]:
+    # Small matrices gain nothing from threads, and sums then round alike on every worker.
+    with _thread_pools().limit(limits=1):
+        return task.key, task.function(*task.arguments)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where the work is done, which has no effect on its result."""
+
+    n_jobs: int | None = None
+    progress: bool = True
+
+    def _completed(self, tasks: Sequence[_Task]) -> Iterator[tuple[int, Any]]:
+        if len(tasks) < 2:  # not worth starting workers for
+            return map(_perform, tasks)
+        parallel = Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)
+        return parallel(delayed(_perform)(task) for task in tasks)
+
+    def run(self, plan: Plan, size: int, folder: PathLike | None = None) -> list[Result]:
+        """Each model's counts and curves."""
+        checkpoint = None if folder is None else Checkpoint(folder, plan)
+        sizes = [min(plan.chunk_size, size - first) for first in range(0, size, plan.chunk_size)]
+        chunks: list[Any] = [checkpoint and checkpoint.read(*each) for each in enumerate(sizes)]
+        tasks = [_Task(i, plan.run_chunk, (i, sizes[i])) for i, chunk in enumerate(chunks) if chunk is None]
+        with progress_bar(description="Pseudo-experiments", total=size, show=self.progress) as bar:
+            bar.update(size - sum(sizes[task.key] for task in tasks))
+            for index, chunk in self._completed(tasks):
+                chunks[index] = chunk
+                if checkpoint:
+                    checkpoint.write(index, chunk)
+                bar.update(sizes[index])
+        results = [
+            (np.concatenate([counts for counts, _ in own]), [piece for _, pieces in own for piece in pieces])
+            for own in zip(*chunks, strict=True)
+        ]
+        for analysis, (_, pieces) in zip(plan.analyses, results, strict=True):
+            warn_of_errors(pieces, analysis.fitter.tolerance)
+        return results
+
+    def deepened(self, fitter: Fitter, counts: Array, pieces: Sequence[Piece], where: Where) -> list[Piece]:
+        """Pieces that are accurate at the values of the signal that `where` gives."""
+        found = [[piece] for piece in pieces]
+        tasks = [
+            _Task(index, fitter.deepened, (piece, counts[piece.rows], where))
+            for index, piece in enumerate(pieces)
+            if shortfall(piece, where)[0].any()
+        ]
+        bar = progress_bar(
+            self._completed(tasks), description="Extending", total=len(tasks), show=self.progress
+        )
+        for index, deeper in bar:
+            found[index] = deeper
+        result = [piece for each in found for piece in each]
+        if tasks:
+            warn_of_errors(result, fitter.tolerance)
+        return result

@@ -1,0 +1,178 @@
+"""How a result moves with the priors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mixinfer.checks import one_of, probability
+from mixinfer.curves.curve import Curve
+from mixinfer.curves.posterior import ImproperPosterior, signal_prior
+from mixinfer.models.base import Model
+from mixinfer.priors import (
+    Beta,
+    Flat,
+    Free,
+    Gamma,
+    Jeffreys,
+    LogNormal,
+    Prior,
+    PriorLike,
+    Relative,
+    TruncatedNormal,
+    Uniform,
+    as_prior,
+)
+from mixinfer.progress import progress_bar
+from mixinfer.rates import Parameter, RateModel
+from mixinfer.studies.fitting import single_curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorSensitivity:
+    """The result under each prior. The first row of `table` is the model as it stands; `curves` go by row.
+
+    The columns are the parameter that is `varied`, its `prior`, the `peak`, the `log_evidence` of the peak
+    over no signal, the credible `upper_limit` (NaN if the posterior is improper), and its relative `change`.
+    """
+
+    table: pd.DataFrame
+    curves: tuple[Curve, ...]
+    level: float
+
+    def __repr__(self) -> str:
+        formats = dict.fromkeys(["peak", "log_evidence", "upper_limit"], "{:.4g}".format)
+        return self.table.to_string(index=False, formatters=formats | {"change": "{:+.1%}".format})
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The upper limit under each prior."""
+        from mixinfer.plots.studies import plot_prior_sensitivity
+
+        return plot_prior_sensitivity(self, ax)
+
+
+def prior_sensitivity(
+    model: Model,
+    observed: Any,
+    priors: Mapping[str, Sequence[PriorLike]] | None = None,
+    *,
+    parameter: str | None = None,
+    level: float = 0.9,
+    seed: int = 0,
+    progress: bool = True,
+) -> PriorSensitivity:
+    """Compute the result again with one prior changed at a time.
+
+    Parameters
+    ----------
+    priors
+        Other priors to try, by the name of their parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
+        A number holds a nuisance parameter at that value. By default b, the efficiency and like factors are
+        each taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
+        Jeffreys' prior beside the flat one.
+    """
+    probability(level)
+    core, counts = model.prepare(observed, parameter)
+    scalars = {each.name: each for each in core.parameters if each.labels is None}
+    if priors is None:
+        priors = {name: _alternatives(each.prior) for name, each in scalars.items() if each.prior.lower >= 0}
+        priors = {**priors, core.interest: [Jeffreys()]}
+
+    def curve_of(varied: RateModel) -> Curve:
+        return single_curve(varied, counts, model.record(varied, float(counts.sum())), seed=seed)
+
+    trials = [
+        (name, given)
+        for name, each in priors.items()
+        for given in (each if isinstance(each, Sequence) else [each])
+    ]
+    baseline = curve_of(core)
+    cases: list[tuple[str, str, Curve, PriorLike]] = [("nothing", "as given", baseline, None)]
+    for name, given in progress_bar(trials, description="Priors", show=progress):
+        if name == core.interest:
+            cases.append((name, str(signal_prior(given, core.bounds)), baseline, given))
+            continue
+        varied, prior = _resolve(name, given, scalars, core.interest)
+        label = str(prior) if isinstance(prior, Prior) else f"known, {prior:.6g}"
+        cases.append((varied.name, label, curve_of(_with_prior(core, varied, prior)), None))
+    rows = [
+        (name, label, curve.peak, float(curve.log_ratio(curve.peak)), _limit(curve, prior, level))
+        for name, label, curve, prior in cases
+    ]
+    table = pd.DataFrame(rows, columns=["varied", "prior", "peak", "log_evidence", "upper_limit"])
+    table["change"] = table["upper_limit"] / table["upper_limit"][0] - 1
+    return PriorSensitivity(table, tuple(curve for _, _, curve, _ in cases), level)
+
+
+def _limit(curve: Curve, prior: PriorLike, level: float) -> float:
+    try:
+        return curve.posterior(prior).upper_limit(level)
+    except ImproperPosterior:
+        return math.nan
+
+
+def _resolve(
+    name: str, given: PriorLike, scalars: Mapping[str, Parameter], interest: str
+) -> tuple[Parameter, Prior | float]:
+    """The parameter that `name` means, and the prior in its units."""
+    relative, factor = isinstance(given, Relative | Free), f"{name}_factor"
+    if factor in scalars:
+        if not relative:
+            raise ValueError(
+                f"In this model {name} is a factor on the simulated yield. Give mi.Relative(sd) or mi.Free(), "
+                f"or priors on the factor itself as {factor!r}."
+            )
+        name = factor
+    if name in ("b", "efficiency") and name not in scalars:
+        raise ValueError(
+            f"The model has no uncertain parameter named {name!r}; it has {list(scalars)}. Give {name} a prior "
+            "in the model, and a number here to see the result when it is known."
+        )
+    varied = scalars[one_of(name, [*scalars, interest], "parameter")]
+    if relative and not math.isclose(varied.prior.mean, 1):
+        raise ValueError(f"The model gives {name} itself, not a factor on it; use a prior such as mi.Gamma.")
+    lowest = 0.0 if varied.prior.lower >= 0 else -math.inf
+    return varied, as_prior(given.factor if relative else given, f"The prior on {name}", lowest=lowest)
+
+
+def _with_prior(core: RateModel, varied: Parameter, prior: Prior | float) -> RateModel:
+    if not isinstance(prior, Prior):
+        return core.fixing({varied.name: prior})
+    if varied is core.efficiency and not prior.proper:
+        raise ValueError(
+            f"{varied.name} needs a proper prior: the data only see its product with the signal."
+        )
+    others = [each for each in core.parameters if each is not varied]
+    return replace(core, parameters=(*others, replace(varied, prior=prior)))
+
+
+def _alternatives(prior: Prior) -> list[Prior | float]:
+    if not prior.proper:
+        return [
+            each
+            for each in (Jeffreys(typical=prior.mean), Flat(typical=prior.mean))
+            if str(each) != str(prior)
+        ]
+    mean, sd = (prior.mu, prior.sigma) if isinstance(prior, TruncatedNormal) else (prior.mean, prior.sd)
+    others: list[Prior | float] = [float(prior.mean)]
+    for moments in ((mean, sd / 2), (mean, 2 * sd), (mean - sd, sd), (mean + sd, sd)):
+        with suppress(ValueError):  # not every family reaches every mean and sd
+            others.append(_like(prior, *moments))
+    return others
+
+
+def _like(prior: Prior, mean: float, sd: float) -> Prior:
+    """Another member of the same family; a gamma stands in for SciPy's."""
+    if isinstance(prior, TruncatedNormal):
+        return replace(prior, mu=mean, sigma=sd)
+    if isinstance(prior, Uniform):
+        return Uniform(max(mean - math.sqrt(3) * sd, 0.0), mean + math.sqrt(3) * sd)
+    return type(prior)(mean, sd) if isinstance(prior, Beta | LogNormal) else Gamma(mean, sd)

@@ -1,0 +1,201 @@
+"""The results of one model on many pseudo-experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.checks import Array, frozen, probability
+from mixinfer.curves.curve import Curve
+from mixinfer.curves.posterior import Posteriors
+from mixinfer.curves.table import Table
+from mixinfer.priors import PriorLike
+from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
+from mixinfer.studies.fitting import Piece, Where, single_curve
+from mixinfer.studies.plan import Plan, Result
+from mixinfer.studies.running import Runner
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Study:
+    """Pseudo-experiments, from :func:`pseudo_experiments`. Arrays have one entry for each, on the first axis.
+
+    Attributes
+    ----------
+    parameter, truth
+        ``"f"``, ``"s"`` or ``"mu"``, and its true value.
+    counts
+        The events in each of the model's bins.
+    """
+
+    def __init__(self, plan: Plan, result: Result, runner: Runner) -> None:
+        self._plan, self._runner, (self._analysis,) = plan, runner, plan.analyses
+        self.counts, self._pieces = frozen(result[0]), result[1]
+        self._core = self._analysis.fitter.core
+        self.parameter, self.truth = self._core.interest, plan.truth.signal
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def head(self, size: int) -> Study:
+        """The first `size` experiments."""
+        pieces = [piece.only(piece.rows < size) for piece in self._pieces if piece.rows[0] < size]
+        if not pieces:
+            raise ValueError(f"A study needs at least one experiment, not {size}.")
+        return Study(self._plan, (self.counts[:size], pieces), self._runner)
+
+    def _gather(self, function: Callable[[Piece], Array], pieces: Sequence[Piece] | None = None) -> Array:
+        pieces = self._pieces if pieces is None else pieces
+        values = np.concatenate([function(piece) for piece in pieces])
+        return values[np.argsort(np.concatenate([piece.rows for piece in pieces]))]
+
+    def _accurate(self, where: Where) -> list[Piece]:
+        return self._runner.deepened(self._analysis.fitter, self.counts, self._pieces, where)
+
+    def _log_likelihood(self, values: Array) -> Array:
+        lower, upper = self._core.bounds
+        outside = ~(np.isfinite(values) & (values >= lower) & (values <= upper))
+        if outside.any():
+            raise ValueError(
+                f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}."
+            )
+        return self._gather(lambda piece: piece.fresh()(values), self._accurate(lambda _: values))
+
+    @property
+    def errors(self) -> Array:
+        """The error of each experiment's log L, from integration and interpolation."""
+        return self._gather(lambda piece: piece.errors)
+
+    def log_ratio(self, value: ArrayLike, reference: float = 0.0) -> Array:
+        """log L(value) − log L(reference). Curves are extended as far as it takes to keep the tolerance."""
+        values = np.asarray(value, dtype=float)
+        log_l = self._log_likelihood(np.append(values, reference))
+        with np.errstate(invalid="ignore"):
+            ratios = np.where(values.ravel() == reference, 0.0, log_l[:, :-1] - log_l[:, -1:])
+        return ratios.reshape(len(self), *values.shape)
+
+    def score(self, value: ArrayLike | None = None) -> Array:
+        """The score function, d log L / d signal; by default at the true signal."""
+        values = np.asarray(self.truth if value is None else value, dtype=float)
+        step = 1e-6 * np.ptp(self._pieces[0].table.nodes[:3])
+        # The first point is the value itself, so that one out of range is refused.
+        points = np.stack([values, *(np.clip(values + each, *self._core.bounds) for each in (-step, step))])
+        log_l = self._log_likelihood(points.ravel()).reshape(len(self), *points.shape)
+        return (log_l[:, 2] - log_l[:, 1]) / (points[2] - points[1])
+
+    def mean_score(self) -> Estimate:
+        """The mean score at the true signal. It is 0 if the model is right and the priors made the truth."""
+        return mean_of(self.score())
+
+    def peak(self) -> Array:
+        """The signal of highest likelihood."""
+        return self._gather(lambda piece: _summits(piece.fresh())[0])
+
+    def log_evidence(self) -> Array:
+        """log L(peak) − log L(0): the most that any signal is favoured over none."""
+        return self._gather(lambda piece: _summits(piece.fresh())[1])
+
+    def quantile(self, level: ArrayLike, prior: PriorLike = None) -> Array:
+        """Posterior quantiles of the signal, under a flat prior by default."""
+        levels = np.array([probability(each) for each in np.ravel(level)])
+        quantiles = partial(_quantiles, prior, self._core.tail_power)
+        # A prior can put the posterior where the likelihood is low.
+        bulk = partial(quantiles, np.append(levels, [0.001, 0.999]))
+        pieces = self._pieces if prior is None else self._accurate(bulk)
+        found = self._gather(lambda piece: quantiles(levels, piece.fresh()), pieces)
+        return found.reshape(len(self), *np.shape(level))
+
+    def upper_limit(self, level: float = 0.9, prior: PriorLike = None) -> Array:
+        """The credible upper limit."""
+        return self.quantile(level, prior)
+
+    def expected_limit(self, level: float = 0.9, prior: PriorLike = None) -> Band:
+        """The median of the credible upper limits, and the bands that hold 68% and 95% of them."""
+        return Band.of(self.upper_limit(level, prior))
+
+    def expected_curve(self, values: ArrayLike, reference: float = 0.0) -> Band:
+        """The median and the bands of :meth:`log_ratio`, at each of the values."""
+        return Band.of(self.log_ratio(values, reference))
+
+    def coverage(self, level: float = 0.9, prior: PriorLike = None, *, central: bool = False) -> Estimate:
+        """How often the upper limit, or the `central` interval, holds the true signal."""
+        if not central:
+            return share_of(self.upper_limit(level, prior) >= self.truth)
+        low, high = self.quantile([(1 - probability(level)) / 2, (1 + level) / 2], prior).T
+        return share_of((low <= self.truth) & (self.truth <= high))
+
+    def _curve(self, counts: Array) -> Curve:
+        fitter, record = self._analysis.fitter, self._analysis.record
+        record = replace(record, totals={**record.totals, "observed": float(counts.sum())})
+        return single_curve(self._core, counts, record, fitter.method, fitter.seed)
+
+    def curve(self, index: int) -> Curve:
+        """One experiment's whole curve."""
+        return self._curve(self.counts[index])
+
+    @cached_property
+    def asimov(self) -> Curve:
+        """The curve for counts equal to their expectations, with the nuisance parameters at nominal values."""
+        return self._curve(self._analysis.counts(self._plan.truth.expected())[0])
+
+    def with_exact_templates(self) -> Study:
+        """The same study with unlimited simulation in the same bins, which shows what more of it would buy."""
+        plan = self._plan.with_exact_templates()
+        if all(
+            exact.rows == own.rows
+            for exact, own in (
+                (plan.analyses[0].fitter.core, self._core),
+                (plan.truth.core, self._plan.truth.core),
+            )
+        ):
+            return self
+        return Study(plan, self._runner.run(plan, len(self))[0], self._runner)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study of {len(self)} pseudo-experiments at {self.parameter} = {self.truth:g}, "
+            f"with errors in log L up to {self.errors.max():.2g}>"
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The expected curve with its bands, and the Asimov curve."""
+        return _plots().plot_expected_curve(self, ax)
+
+    def plot_limits(self, ax: Axes | None = None, *, level: float = 0.9, prior: PriorLike = None) -> Axes:
+        """The expected limit with its bands, beside that with exact templates."""
+        exact = self.with_exact_templates()
+        studies = {"As modelled": self} | ({} if exact is self else {"Exact templates": exact})
+        return _plots().plot_limits(studies, ax, level=level, prior=prior)
+
+    def plot_scores(self, ax: Axes | None = None) -> Axes:
+        """The score functions of the first experiments, and the mean of all."""
+        return _plots().plot_scores(self, ax)
+
+    def plot_coverage(self, ax: Axes | None = None, *, prior: PriorLike = None) -> Axes:
+        """The coverage of upper limits against their level."""
+        return _plots().plot_coverage(self, ax, prior=prior)
+
+
+def _plots() -> Any:
+    from mixinfer.plots import studies
+
+    return studies
+
+
+def _quantiles(prior: PriorLike, tail_power: float, levels: Array, table: Table) -> Array:
+    return Posteriors(table, prior, tail_power).quantiles(levels)
+
+
+def _summits(table: Table) -> tuple[Array, Array]:
+    """Each experiment's peak and its height above L(0), on a grid 64 times as fine as the nodes."""
+    fine = np.interp(np.arange(64 * len(table.nodes) - 63) / 64, np.arange(len(table.nodes)), table.nodes)
+    grid = np.append(0.0, fine)
+    heights = table(grid)
+    return grid[heights.argmax(axis=1)], heights.max(axis=1) - heights[:, 0]

@@ -1,0 +1,126 @@
+"""Drawing the counts of pseudo-experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.rates import RateModel
+from mixinfer.studies.cells import Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What the experiments are drawn from. The parameters still free in `core` come from their priors.
+
+    `pool_sizes` holds the signal and background events of a pool that is drawn from without replacement.
+    """
+
+    core: RateModel
+    signal: float
+    n_events: int | None
+    cells: tuple[Cells, ...]
+    pool_sizes: tuple[int, int] | None = None
+
+    def rates(self, x: Array) -> Array:
+        """Expected signal and background events, of shape (2, cells, experiments)."""
+        blocks = []
+        for channel, cells in zip(self.core.channels, self.cells, strict=True):
+            block = np.zeros((2, cells.shares.shape[1], x.shape[1]))
+            for index, component in enumerate(channel.components):
+                block[int(not component.signal)] += cells.spread(index, self.core.yields(np, component, x))
+            blocks.append(block)
+        rates = np.concatenate(blocks, axis=1)
+        if not self.core.conditional:
+            return rates * np.array([self.signal, 1.0])[:, None, None]
+        shares = np.array([self.signal, 1 - self.signal])[:, None, None]
+        return self.n_events * shares * rates / rates.sum(axis=1, keepdims=True)
+
+    def expected(self) -> Array:
+        """The Asimov counts, with every nuisance parameter at its nominal value; shape (1, cells)."""
+        return self.rates(self.core.vector()).sum(axis=0).T
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Counts of shape (experiments, cells)."""
+        rates = self._possible_rates(rng, size)
+        if self.pool_sizes is None:
+            return self._count(rng, rates.sum(axis=0).T)
+        events = self._count(rng, rates.sum(axis=1).T)
+        counts = np.zeros((size, rates.shape[1]), dtype=int)
+        signals = [each.signal for each in self.core.channels[0].components]
+        for name, wanted, held in zip(("signal", "background"), events.T, self.pool_sizes, strict=True):
+            if wanted.max() > held:
+                raise ValueError(
+                    f"An experiment needs {wanted.max()} {name} events, but the pool holds {held}. "
+                    "Draw with replace=True, or from a larger pool."
+                )
+            urn = np.rint(self.cells[0].shares[signals.index(name == "signal")] * held).astype(int)
+            counts += [rng.multivariate_hypergeometric(urn, number) for number in wanted]
+        return counts
+
+    def _count(self, rng: np.random.Generator, means: Array) -> Array:
+        if self.core.conditional:
+            return rng.multinomial(self.n_events or 0, means / means.sum(axis=1, keepdims=True))
+        return rng.poisson(means)
+
+    def _possible_rates(self, rng: np.random.Generator, size: int) -> Array:
+        """Settings that give a negative rate have no likelihood, so they are drawn again."""
+        rates = self.rates(self.core.space.draw(rng, size))
+        for _ in range(200):
+            impossible = ~(rates.sum(axis=0) >= 0).all(axis=0)
+            if not impossible.any():
+                return rates
+            rates[:, :, impossible] = self.rates(self.core.space.draw(rng, impossible.sum()))
+        raise ValueError("Nearly all settings of the nuisance parameters give some bin a negative rate.")
+
+
+def hold_nuisances(
+    core: RateModel, signal: float, n_events: int | None, nuisances: str | Mapping[str, Any]
+) -> RateModel:
+    """The core without the parameters that are not to be drawn."""
+    held = dict(nuisances) if isinstance(nuisances, Mapping) else {}
+    start = core.vector(held)
+    for each in (each for each in core.parameters if each.name in held):
+        value = np.asarray(held[each.name], dtype=float)
+        if not (np.isfinite(value) & (value >= min(each.prior.lower, 0))).all():
+            raise ValueError(f"The nuisance parameter {each.name!r} cannot be held at {held[each.name]}.")
+    free = [each.name for each in core.parameters if not each.prior.proper and each.name not in held]
+
+    def total(x: Array) -> float:
+        return float(core.rates(np, signal, x).sum())
+
+    def events_per_unit(name: str) -> float:
+        return total(start + (np.array(core.rows) == name)[:, None]) - total(start)
+
+    if n_events is not None and len(free) == 1:
+        (name,) = free
+        held[name] = start[core.rows.index(name), 0] + (n_events - total(start)) / events_per_unit(name)
+        if held[name] < 0:
+            raise ValueError(f"The signal and the known backgrounds already exceed n_events={n_events}.")
+    elif n_events is not None and core.interest != "f":
+        raise ValueError(
+            "n_events goes with f, or with one background that is left free. Here the model itself says how "
+            "many events there are; leave n_events out, or set them with nuisances={'b': ...}."
+        )
+    for name in (name for name in free if name not in held):
+        # A background that is only a shape counts as one event for each unit, starting from one unit.
+        if start[core.rows.index(name), 0] == 1 and np.isclose(events_per_unit(name), 1):
+            raise ValueError(
+                f"Nothing says how large the free background {name!r} is. Give n_events= (the expected total), "
+                f"nuisances={{{name!r}: ...}}, or a proper prior."
+            )
+    if nuisances == "fixed":
+        values = np.split(start[:, 0], np.cumsum([len(each.rows) for each in core.parameters]))
+        held = {each.name: value for each, value in zip(core.parameters, values, strict=False)} | held
+    return core.fixing(held)
+
+
+def with_exact_templates(core: RateModel) -> RateModel:
+    """The core with the simulation's own statistics, which are the unnamed per-bin parameters, held at nominal."""
+    x = dict(zip(core.rows, core.vector()[:, 0], strict=True))
+    statistics = [each for each in core.parameters if not each.shared and each.rows[0].endswith("]")]
+    return core.fixing({each.name: [x[row] for row in each.rows] for each in statistics})
