@@ -63,7 +63,7 @@ class Curve:
     @cached_property
     def error(self) -> float:
         """The error of log L ratios from integration and interpolation, to 40 below the peak and at 0."""
-        return float(self.table.error(ERROR_DEPTH)[0])
+        return float(self.table.error(min(ERROR_DEPTH, self.table.depth))[0])
 
     @cached_property
     def peak(self) -> float:

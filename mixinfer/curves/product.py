@@ -28,7 +28,7 @@ def multiply(factors: Sequence[Factor], depth: float, reach: tuple[float, ...]) 
         deeper = depth + tension + 5
         tables = [recompute(deeper, reach) if recompute else table for table, recompute in factors]
 
-    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+    def evaluate(t: Array) -> tuple[Array, Array]:
         errors = sum(np.interp(t, table.nodes, table.errors[0]) for table in tables)
         return np.sum([table(t) for table in tables], axis=0), np.atleast_2d(errors)
 

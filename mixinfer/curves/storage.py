@@ -31,6 +31,7 @@ def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None
         "tail_power": _number(record.tail_power),
         "bounds": [_number(bound) for bound in table.bounds],
         "axis": {name: _number(value) for name, value in asdict(table.axis).items()},
+        "depth": table.depth,
         "values": table.nodes.tolist(),
         "log_likelihood": table.values[0].tolist(),
         "errors": table.errors[0].tolist(),
@@ -72,7 +73,7 @@ def _table(document: dict[str, Any]) -> Table:
         -1
     ] <= upper <= axis.high_pole:
         raise ValueError("its values must rise, and lie within its bounds")
-    return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:])
+    return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:], float(document["depth"]))
 
 
 def _record(document: dict[str, Any]) -> Record:

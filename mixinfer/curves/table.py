@@ -12,6 +12,7 @@ from mixinfer.checks import Array
 
 STENCIL = 6  # nodes under each interpolating polynomial
 PLATEAU_SLOPE = 0.02
+ZERO_DEPTH = 100.0  # L(0) is held to the full tolerance unless it lies further below the peak than this
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,23 @@ class Table:
     nodes: Array
     values: Array
     errors: Array
+    depth: float = 0.0  # below each peak, down to which the tolerance was asked for
 
     @cached_property
     def u(self) -> Array:
         return self.axis.forward(self.nodes)
 
-    @cached_property
-    def _differences(self) -> list[Array]:
+    def _divided_differences(self, values: Array) -> list[Array]:
         """Newton's divided differences, by order."""
-        orders = [self.values]
+        orders = [values]
         for order in range(1, STENCIL + 1):
             last = orders[-1]
             orders.append((last[:, 1:] - last[:, :-1]) / (self.u[order:] - self.u[:-order]))
         return orders
+
+    @cached_property
+    def _differences(self) -> list[Array]:
+        return self._divided_differences(self.values)
 
     def _first_node(self, interval: Array) -> Array:
         return np.minimum(np.maximum(interval - (STENCIL // 2 - 1), 0), len(self.nodes) - STENCIL)
@@ -95,13 +100,15 @@ class Table:
         return result
 
     def interpolation_errors(self) -> Array:
-        """The next term of Newton's series, in the middle of each interval; shape (experiments, intervals)."""
+        """The next term of Newton's series in the middle of each interval, and the most that the nodes' own
+        errors could make of it; shape (2, experiments, intervals)."""
         first = self._first_node(np.arange(len(self.nodes) - 1))
         middles = (self.u[1:] + self.u[:-1]) / 2
         spread = np.abs((middles[:, None] - self.u[first[:, None] + np.arange(STENCIL)]).prod(axis=1))
-        next_order = np.abs(self._differences[STENCIL])
-        either_side = (np.maximum(first - 1, 0), np.minimum(first, next_order.shape[1] - 1))
-        return 1.5 * spread * np.maximum(*(next_order[:, side] for side in either_side))
+        worst_noise = self._divided_differences(self.errors * (-1) ** np.arange(len(self.nodes)))
+        next_order = np.abs([self._differences[STENCIL], worst_noise[STENCIL]])
+        either_side = (np.maximum(first - 1, 0), np.minimum(first, next_order.shape[2] - 1))
+        return 1.5 * spread * np.maximum(*(next_order[..., side] for side in either_side))
 
     def depths(self) -> Array:
         """How far each node lies below its experiment's highest."""
@@ -109,7 +116,8 @@ class Table:
 
     def error(self, depth: float) -> Array:
         """Each experiment's largest error down to `depth` below its peak, and at 0."""
-        return np.where((self.depths() <= depth) | (self.nodes == 0), self.errors, 0).max(axis=1)
+        counted = self.depths() <= np.where(self.nodes == 0, max(ZERO_DEPTH, depth), depth)
+        return np.where(counted, self.errors, 0).max(axis=1)
 
     def covers(self, t: Array) -> Array:
         """Whether log L at `t` is known. Between a finite bound and the nodes it is a power law."""

@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.curves.table import PLATEAU_SLOPE, STENCIL, Axis, Table
+from mixinfer.curves.table import PLATEAU_SLOPE, STENCIL, ZERO_DEPTH, Axis, Table
 
 DEPTH = 42.0  # how far below its peak a curve is tabulated in full
 MOST_NODES = 400
 FARTHEST = 35.0  # in u: fifteen decades
 LARGEST_JUMP = 30.0  # of log L between nodes; larger ones could hide a peak
 
-# Given values of the signal, and a log L below which accuracy matters less and less, this returns log L and
-# its error, each of shape (experiments, values).
-Evaluate = Callable[[Array, Array], tuple[Array, Array]]
+# From values of the signal to log L and its error, each of shape (experiments, values).
+Evaluate = Callable[[Array], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,11 @@ class Request:
 def slack(excess_depth: Array) -> Array:
     """The factor by which a tolerance grows at `excess_depth` beyond the depth that was asked for."""
     return 1 + np.maximum(excess_depth, 0) / 2
+
+
+def slack_at(t: Array, depths: Array, depth: float) -> Array:
+    """The same for nodes: those just past the depth still shape the interpolation, and L(0) is always quoted."""
+    return slack(depths - np.where(t == 0, max(ZERO_DEPTH, depth), depth + 10))
 
 
 def axis_for(bounds: tuple[float, float], gaps: tuple[float, float], span: tuple[float, float]) -> Axis:
@@ -51,23 +55,24 @@ def tabulate(
     """Tabulate log L, starting with `first_nodes` across `span`, a guess at where it matters."""
     limits = axis.forward(np.array(bounds))
     new = _first_nodes(axis, limits, np.clip(span, *bounds), first_nodes)
-    nodes, floor = np.empty(0), np.array(-np.inf)
+    nodes, known = np.empty(0), np.empty(0)
     while len(new):
         fresh = np.where(
             new <= limits[0], bounds[0], np.where(new >= limits[1], bounds[1], axis.backward(new))
         )
-        found = np.array(evaluate(fresh, floor))
-        known = np.concatenate([known, found], axis=2) if len(nodes) else found  # type: ignore[has-type]
+        found = np.array(evaluate(fresh))
+        known = np.concatenate([known, found], axis=2) if len(nodes) else found
         nodes, order = np.unique(np.concatenate([nodes, fresh]), return_index=True)
         known = known[:, :, order]
         usable = np.isfinite(known[0]).all(axis=0)
         if usable.sum() <= STENCIL:
             new = _between(axis.forward(nodes), usable)
             continue
-        table = Table(axis, bounds, nodes[usable], *known[:, :, usable])
-        floor = table.values.max(axis=1, keepdims=True) - request.depth - 10
-        between = table.interpolation_errors()
-        wanted = np.concatenate([_splits(table, between, request), _extensions(table, limits, request)])
+        table = Table(axis, bounds, nodes[usable], known[0][:, usable], known[1][:, usable], request.depth)
+        between, noise = table.interpolation_errors()
+        wanted = np.concatenate(
+            [_splits(table, between - noise / 3, request), _extensions(table, limits, request)]
+        )
         # Where L vanishes from some point on, close in on that point instead of going past it.
         tried = axis.forward(nodes)
         walls = tried[~usable]
@@ -117,8 +122,7 @@ def _interval_depths(table: Table) -> Array:
 def _splits(table: Table, between: Array, request: Request) -> Array:
     """The middles of the intervals that are too coarse."""
     depths = _interval_depths(table)
-    noise = np.maximum(table.errors[:, 1:], table.errors[:, :-1])
-    coarse = between > np.maximum(request.tolerance * slack(depths - request.depth), noise)
+    coarse = between > request.tolerance * slack(depths - request.depth)
     coarse |= (depths < 10) & (np.abs(np.diff(table.values, axis=1)) > LARGEST_JUMP)
     split = coarse.any(axis=0)
     # Polynomials swing where a long interval meets a short one.

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 
 from mixinfer.checks import Array
 from mixinfer.curves.table import Table
-from mixinfer.curves.tabulation import Request, axis_for, slack, tabulate
+from mixinfer.curves.tabulation import Request, axis_for, slack_at, tabulate
 from mixinfer.integration.conditional import CHAINS, Conditional, Gaussian, Run
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import TruncatedNormal
@@ -115,9 +115,7 @@ class NodeSampler:
                 if converged
                 else max(UNCONVERGED_ERROR, np.nan_to_num(ERRORS_PER_SD * sd))
             )
-            allowed = self.tolerance * (
-                1 if value == 0 else slack(np.array(self.highest - depth - 10 - estimate))
-            )
+            allowed = self.tolerance * slack_at(np.array(value), np.array(self.highest - estimate), depth)
             if error <= allowed or draws >= MOST_DRAWS:
                 break
             if run.diverging > MOST_DIVERGING:
@@ -133,7 +131,7 @@ def integrate(target: Conditional, request: Request, seed: int, progress: bool) 
     with progress_bar(description="Sampling at each value of the signal", show=progress) as bar:
         centre, sd = sampler.explore()
 
-        def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+        def evaluate(t: Array) -> tuple[Array, Array]:
             found = np.empty((2, 1, len(t)))
             for index in np.argsort(np.abs(t - centre)):
                 found[:, 0, index] = sampler.log_likelihood(float(t[index]), request.depth)

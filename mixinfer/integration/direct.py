@@ -11,7 +11,7 @@ from mixinfer.checks import Array
 from mixinfer.curves.quadrature import expectation
 from mixinfer.curves.table import Axis, Table
 from mixinfer.curves.tabulation import Evaluate, Request, axis_for, tabulate
-from mixinfer.integration.importance import Effort, importance_sampler
+from mixinfer.integration.importance import Effort, ImportanceSampler
 from mixinfer.priors import Prior
 from mixinfer.rates import RateModel
 from mixinfer.rates.modes import Location, blocks, find_modes, locate, log_joint
@@ -34,8 +34,11 @@ def integrate(model: RateModel, counts: Array, request: Request, effort: Effort)
 
 def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
     location = locate(model, counts)
+    evaluate: Evaluate
     if model.space.size > 1:
-        evaluate = importance_sampler(model, counts, location.modes, 0.7 * request.tolerance, effort)
+        evaluate = ImportanceSampler(
+            model, counts, location.modes, replace(request, tolerance=0.7 * request.tolerance), effort
+        )
         request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
     else:  # nodes are cheap here, so accuracy is too
         request, first_nodes = replace(request, tolerance=request.tolerance / 50), 24
@@ -51,7 +54,7 @@ def profile(model: RateModel, counts: Array, request: Request) -> Table:
     location = locate(model, counts)
     found_at, found = location.peak, location.modes
 
-    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+    def evaluate(t: Array) -> tuple[Array, Array]:
         nonlocal found_at, found
         each = np.repeat(counts, len(t), axis=0)
         start = found[:, np.abs(t[:, None] - found_at).argmin(axis=1)]
@@ -87,7 +90,7 @@ def layout(
 
 
 def _plain(model: RateModel, counts: Array) -> Evaluate:
-    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+    def evaluate(t: Array) -> tuple[Array, Array]:
         values = model.log_likelihood(counts, t[None], np.empty((0, 1, len(t))))
         return values, np.zeros_like(values)
 
@@ -97,7 +100,7 @@ def _plain(model: RateModel, counts: Array) -> Evaluate:
 def _by_quadrature(model: RateModel, counts: Array, tolerance: float) -> Evaluate:
     prior = model.parameters[0].prior
 
-    def evaluate(t: Array, floor: Array) -> tuple[Array, Array]:
+    def evaluate(t: Array) -> tuple[Array, Array]:
         def log_likelihood(x: Array) -> Array:
             t_each, x_each = np.repeat(t, x[0].size)[None], x.reshape(1, 1, -1)
             parts = [
@@ -130,7 +133,7 @@ def _average_over_efficiency(
     inner_knots = inner.nodes[:: max(1, len(inner.nodes) // 10)]
     prior_knots = _wide_knots(prior)
 
-    def evaluate(s: Array, floor: Array) -> tuple[Array, Array]:
+    def evaluate(s: Array) -> tuple[Array, Array]:
         divisor = np.where(s > 0, s, 1.0)[:, None]
         knots = np.hstack([np.tile(prior_knots, (len(s), 1)), inner_knots / divisor])
         integrals = expectation(

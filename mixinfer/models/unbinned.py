@@ -28,8 +28,8 @@ from mixinfer.samples import Sample
 
 # Steps of the signal's normal score. The ratio changes so little within one that finer steps gain nothing.
 STEP, EXACT_STEP = 0.2, 0.02
-TOP_EVENTS = 5.0
-POOLED_EVENTS = 5.0
+TOP_EVENTS = 2.0  # effective background events among the highest scores, which share one free ratio
+POOLED_EVENTS = 5.0  # of both classes together, in each other cell
 
 
 class UnbinnedModel(Mixture):
@@ -76,15 +76,16 @@ class UnbinnedModel(Mixture):
         )
         sums = {name: each.sums(edges) for name, each in self._sorted.items()}
         backgrounds = [sums[name] for name in self._backgrounds]
-        coarse = binning.merge_from_the_top([sums[SIGNAL]], backgrounds, TOP_EVENTS)
+        coarse = binning.merge_from_the_top([sums[SIGNAL]], backgrounds, binning.ENOUGH_EVENTS)
+        top = binning.merge_from_the_top([sums[SIGNAL]], backgrounds, TOP_EVENTS)[-1]
         # How heavy events are is judged over stretches that hold enough of them.
         self._scales = {
             name: np.repeat(_cautious_scales(each.merged(coarse)), np.diff(coarse, append=len(edges) + 1))
             for name, each in sums.items()
         }
         events = sum(np.maximum(each.yields, 0) / self._scales[name] for name, each in sums.items())
-        starts, held = [coarse[-1]], 0.0
-        for cell in range(coarse[-1] - 1, 0, -1):
+        starts, held = [top], 0.0
+        for cell in range(top - 1, 0, -1):
             held += events[cell]
             signed = any(each.yields[cell : starts[-1]].sum() < 0 for each in sums.values())
             if held >= (1e-9 if self._exact else POOLED_EVENTS) and not signed:
