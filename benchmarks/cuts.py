@@ -84,19 +84,26 @@ def honesty():
         events = np.array([*read_columns(PINGU, ["reco_energy", "w_signal", "w_background"]).values()], float)
         cases |= {f"{size:,} PINGU rows": partial(resampled, events, size) for size in (2000, 20_000)}
     print(
-        "| Simulation | Uncorrected / true | Quoted / true | Within 2 quoted errors |\n" + "| --- " * 4 + "|"
+        "| Simulation | Uncorrected / true | Quoted / true | Within 2 errors | Refused |\n"
+        + "| --- " * 5
+        + "|"
     )
     for name, simulate in cases.items():
         results = []
         for seed in range(1000, 1000 + REPEATS):
             samples, true_yields = simulate(np.random.default_rng(seed))
-            cut = optimize_cut(*samples, seed=seed)
+            try:
+                cut = optimize_cut(*samples, seed=seed)
+            except ValueError:  # too few effective events
+                continue
             plain = [sample.weights @ (sample.scores >= cut.threshold) for sample in samples]
             naive, truth = (average_upper_limit(b) / s for s, b in (plain, true_yields(cut.threshold)))
             results.append((naive / truth, cut.mrf / truth, abs(cut.mrf - truth) < 2 * cut.mrf_error))
         naive, quoted, within = np.mean(results, axis=0)
-        error = np.std(results, axis=0)[1] / np.sqrt(REPEATS)
-        print(f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} |")
+        error = np.std(results, axis=0)[1] / np.sqrt(len(results))
+        print(
+            f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} | {REPEATS - len(results)} |"
+        )
 
 
 if __name__ == "__main__":

@@ -42,9 +42,15 @@ def write_files(folder):
             rntuple["events"].extend(part)
 
 
-def library_read(path):
-    if path.suffix == ".parquet":
-        return pq.read_table(path, columns=COLUMNS)
+def arrow_table(path):
+    return pq.read_table(path, columns=COLUMNS)
+
+
+def arrow_to_numpy(path):
+    return [column.to_numpy() for column in arrow_table(path).columns]
+
+
+def uproot_arrays(path):
     with uproot.open(path) as file:
         return file["events"].arrays(filter_name=COLUMNS, library="np")
 
@@ -58,12 +64,19 @@ def seconds(read, *arguments):
 def main(folder):
     if not all((folder / name).exists() for name in FILES):
         write_files(folder)
-    print("| File | Library (s) | read_columns (s) | Ratio | Peak memory (MB) |\n" + "| --- " * 5 + "|")
-    for path in (folder / name for name in FILES):
-        rounds = [(seconds(library_read, path), seconds(read_columns, path, COLUMNS)) for _ in range(3)]
+    print("| File | Peer | Peer (s) | read_columns (s) | Ratio | Peak memory (MB) |\n" + "| --- " * 6 + "|")
+    parquet, tree, rntuple = (folder / name for name in FILES)
+    for path, peer in [
+        (parquet, arrow_to_numpy),
+        (parquet, arrow_table),
+        (tree, uproot_arrays),
+        (rntuple, uproot_arrays),
+    ]:
+        rounds = [(seconds(peer, path), seconds(read_columns, path, COLUMNS)) for _ in range(5)]
         theirs, ours = np.min(rounds, axis=0)
         megabytes = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path])) / 1024
-        print(f"| {path.name} | {theirs:.3f} | {ours:.3f} | {ours / theirs:.2f} | {megabytes:.0f} |")
+        times = f"{theirs:.3f} | {ours:.3f} | {ours / theirs:.2f}"
+        print(f"| {path.name} | {peer.__name__} | {times} | {megabytes:.0f} |")
 
 
 if __name__ == "__main__":

@@ -288,6 +288,13 @@ def test_refused_selections(text_file, selection, message):
         read_columns(text_file(SELECTION_TABLE), "id", selection=selection)
 
 
+def test_a_blank_label_is_not_dropped_in_silence(text_file):
+    path = text_file("x,tag\n1,s\n2,\n3,b\n")
+    with pytest.raises(ValueError, match="a blank in row 1"):
+        read_columns(path, "x", selection="tag == 's'")
+    assert as_lists(read_columns(path, "x", selection="tag != '' and tag == 's'")) == {"x": [1]}
+
+
 def test_numpy_arrays_and_pickles(tmp_path):
     np.save(tmp_path / "a.npy", np.arange(6).reshape(3, 2).astype(">f4"))
     column = read_columns(tmp_path / "a.npy", "column1")["column1"]
@@ -342,7 +349,10 @@ def test_real_tables_agree_with_pandas(shared):
         read_columns(data / "workspaces/*.json")
 
 
-@pytest.mark.parametrize("name", ["nanoAOD_2015_CMS_Open_Data_ttbar.root", "cms_ttbar_rntuple.root"])
+@pytest.mark.parametrize(
+    "name",
+    ["nanoAOD_2015_CMS_Open_Data_ttbar.root", pytest.param("cms_ttbar_rntuple.root", marks=pytest.mark.slow)],
+)
 def test_real_cms_files(shared, name):
     path = shared / "data/formats" / name
     with uproot.open(path) as file:

@@ -82,6 +82,7 @@ def _tabulated_average_limit(b: Array, cl: float) -> Array:
 
 @cache
 def _limit_table(cl: float) -> tuple[Array, Array]:
-    nodes = np.concatenate([np.geomspace(1, 10, 40), [14, 20, 40, 100, 1e5]])
+    nodes = np.concatenate([np.geomspace(1, 5, 16), [6.5, 9, 15, 30]])
     limits = average_upper_limit(nodes**2 - 1, cl)
-    return np.append(nodes, 1e100), np.append(limits, limits[-1] * 1e100 / nodes[-1])
+    slope = (limits[-1] - limits[-2]) / (nodes[-1] - nodes[-2])
+    return np.append(nodes, 1e100), np.append(limits, slope * 1e100)

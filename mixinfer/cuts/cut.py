@@ -151,9 +151,7 @@ class Cut:
                 f"  {'Median significance':<24}{self.significance:.3g}σ",
                 *self._notes_on_limits(),
             ]
-        lines.append(
-            "The yields are cross-fitted against optimism; ± is the error from the finite simulation."
-        )
+        lines.append("Yields are cross-fitted against optimism; ± is the error of the finite simulation.")
         if self.limited_by_simulation:
             lines.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
         return "\n".join(lines)
@@ -192,8 +190,8 @@ class Cut:
     def _notes_on_limits(self) -> list[str]:
         if self.criterion.b_uncertainty is not None:
             notes = [
-                f"The limits allow for ±{100 * self.criterion.b_uncertainty:g}% on the background and for its "
-                "simulation error, by matching the count's variance."
+                f"The limits allow for ±{100 * self.criterion.b_uncertainty:g}% on the background and for "
+                "its simulation error, by matching the count's variance."
             ]
         else:
             notes = ["The limits are statistical only: the background is taken as known."]

@@ -53,7 +53,7 @@ def optimize_cut(
     >>> signal = Sample(rng.normal(3, 1, 100_000), total=10)
     >>> background = Sample(rng.normal(0, 1, 100_000), total=1000)
     >>> print(f"{optimize_cut(signal, background).mrf:.1f}")
-    0.8
+    0.7
     """
     judge = Criterion(one_of(criterion, Criterion.LABELS, "criterion"), probability(cl, "cl"), b_uncertainty)
     fewest = positive(min_effective_events, "min_effective_events")

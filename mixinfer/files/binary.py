@@ -1,6 +1,8 @@
 """Parquet, ROOT, HDF5 and NumPy files as tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -25,10 +27,17 @@ def open_parquet(path: Path) -> Iterator[Table]:
         for name in names:
             if pa.types.is_nested(schema.field(name).type):
                 raise not_flat(name, JAGGED)
-        for batch in file.iter_batches(CHUNK_ROWS, columns=names):
+        batches = file.iter_batches(CHUNK_ROWS, columns=names)
+        ahead = decoder.submit(next, batches, None)  # the next batch is decoded while this one is copied
+        while (batch := ahead.result()) is not None:
+            ahead = decoder.submit(next, batches, None)
             yield [arrow_values(batch[name]) for name in names]
 
-    with pa.OSFile(str(path)) as source, ParquetFile(source, pre_buffer=False) as file:
+    with (
+        pa.OSFile(str(path)) as source,
+        ParquetFile(source, pre_buffer=False) as file,
+        ThreadPoolExecutor(1) as decoder,
+    ):
         schema = file.schema_arrow
         yield Table(schema.names, chunks, file.metadata.num_rows)
 
@@ -65,7 +74,9 @@ def _ttree(tree: Any) -> Table:
     from uproot.interpretation.numerical import Numerical
     from uproot.interpretation.strings import AsStrings
 
-    branches = dict(tree.iteritems(full_paths=False))
+    by_path = dict(tree.iteritems())
+    uses = Counter(branch.name for branch in by_path.values())
+    branches = {path if uses[branch.name] > 1 else branch.name: branch for path, branch in by_path.items()}
 
     def chunks(names: list[str]) -> Iterator[list[Array]]:
         wanted = [branches[name] for name in names]

@@ -179,7 +179,7 @@ def _selected_chunks(
             if (undecided := verdicts == UNDECIDED).any():
                 raise ValueError(
                     f"The selection {condition.text!r} meets NaN or a blank in {_rows(start, undecided)}. "
-                    f"Say what to do with those events, as in 'isfinite({condition.names[0]}) and ...'."
+                    'Say what to do with those events, as in "isfinite(x) and x > 1" or "tag != \'\'".'
                 )
             kept = np.flatnonzero(verdicts == PASSES)
         selected = [chunk[name][kept] for name in sources]

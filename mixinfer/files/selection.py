@@ -139,7 +139,18 @@ class Selection:
 
 def _compare(ops: list[ast.cmpop], values: list[Any]) -> Array:
     verdicts = [
-        np.where((left != left) | (right != right), UNDECIDED, PASSES * COMPARISONS[type(op)](left, right))
+        np.where(
+            _missing(left, right) | _missing(right, left),
+            UNDECIDED,
+            PASSES * COMPARISONS[type(op)](left, right),
+        )
         for op, left, right in zip(ops, values, values[1:], strict=False)
     ]
     return reduce(np.minimum, verdicts)
+
+
+def _missing(values: Any, other: Any) -> Any:
+    """Where there is NaN, or blank text that is not being tested for."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        return (values == "") & (other != "")
+    return values != values

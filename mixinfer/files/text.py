@@ -59,7 +59,8 @@ def _event_lines(
     blocks: Iterator[list[str]], layout: Layout, path: Path
 ) -> Iterator[tuple[Array, list[str]]]:
     """Each block's lines that hold events, after their line numbers."""
-    start, first_blank, blank = layout.first_line + 1, None, layout.separator + " \t\n"
+    start, blank = layout.first_line + 1, layout.separator + " \t\n"
+    first_blank, warned = 0, False
     for block in blocks:
         kept = [bool(line.strip(blank)) and not ("#" in line and COMMENT.match(line)) for line in block]
         numbers = start + np.flatnonzero(kept)
@@ -67,17 +68,17 @@ def _event_lines(
             # Some programs write an event with no values as a blank line, or as bare separators.
             line = block[index]
             if not line.strip(blank) and line.count(layout.separator) + 1 == len(layout.names):
-                first_blank = first_blank or start + index
+                first_blank = first_blank or start + int(index)
         start += len(block)
         if not len(numbers):
             continue
-        if first_blank is not None and first_blank < numbers[-1]:
+        if not warned and 0 < first_blank < numbers[-1]:
             warnings.warn(
                 f"{path}: empty rows were skipped, the first at line {first_blank}. "
                 "If they stand for events with missing values, correct the file.",
                 stacklevel=2,
             )
-            first_blank = np.inf
+            warned = True
         yield numbers, [line for line, keep in zip(block, kept, strict=True) if keep]
 
 

@@ -62,7 +62,7 @@ def plot_scores(cut: Cut, ax: Axes | None = None) -> Axes:
     scale = ax.xaxis.get_transform()
     scores = np.concatenate([sample.scores for sample in samples.values()])
     scores = scores[_can_show(ax, scores)]
-    span = scale.transform(np.array([scores.min(), scores.max()])) if len(scores) else []
+    span = scale.transform(np.array([scores.min(), scores.max()])) if len(scores) else scores
     edges = scale.inverted().transform(np.histogram_bin_edges(span, BINS))
     in_events = all(sample.total is not None for sample in samples.values())
     for index, (name, sample) in enumerate(samples.items()):
