@@ -153,6 +153,7 @@ def _show(studies: Comparison, output: Output, nuisances: str) -> None:
         f"{len(first)} pseudo-experiments at {first.parameter} = {first.truth:g}; nuisance parameters {drawn}.",
         f"Prior on {first.parameter} for the limits: {prior}. Brackets hold 95% intervals.",
     ]
+    lines += ["All models see the same experiments, drawn from the unbinned one."] * (len(studies) > 1)
     for kind, study in studies.items():
         lines += ["", f"{NAMES[kind]} (error in log L at most {study.errors.max():.2g})"]
         level = f"{100 * output.level:g}%"

@@ -95,7 +95,7 @@ def compare_models(
     if not isinstance(nuisances, Mapping):
         one_of(nuisances, ("prior", "fixed"), "treatment of the nuisances")
     if not 10 <= depth <= DEEPEST:
-        raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+        raise ValueError(f"depth must lie between 10 and {DEEPEST:,.0f}, not {depth}.")
     if n_events is not None:
         n_events = int(as_counts(positive(n_events, "n_events"), "n_events"))
     plan = make_plan(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,23 +12,22 @@ import numpy as np
 from mixinfer.checks import Array
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import Record
-from mixinfer.curves.table import Table
+from mixinfer.curves.table import ZERO_DEPTH, Table
 from mixinfer.curves.tabulation import DEPTH, Request
 from mixinfer.integration import direct
 from mixinfer.integration.importance import Effort
 from mixinfer.integration.routes import Job, choose_route
 from mixinfer.rates import RateModel
 
-FIRST_POINTS, BATCH_POINTS = 64, 4096
-DEEPEST = 1e4
+DEEPEST = 1000.0  # below the peak in log L; curves are not extended further to keep the tolerance
 
-# From a table to the values of the signal that matter: (values,) for all its experiments, or (experiments, values).
+# The values of the signal that matter in a table, with shape (values,) or (experiments, values).
 Where = Callable[[Table], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """The curves of the experiments `rows`, which are accurate at 0 and to `depth` below their peaks."""
+    """The curves of the experiments `rows`, which are accurate to `depth` below their peaks."""
 
     rows: Array
     table: Table
@@ -60,11 +59,11 @@ class Fitter:
     seed: int
 
     def fit(self, counts: Array, rows: Array, depth: float, reach: tuple[float, ...] = ()) -> list[Piece]:
-        """All experiments together; then, one by one and with more effort, any that miss the tolerance."""
+        """All experiments together; then, each on nodes of its own, any that miss the tolerance."""
         seed = self.seed + int(rows[0])  # fresh points for each batch, so that their errors average out
         job = Job(self.core, counts.sum(axis=0), self.tolerance, seed, False)  # refuses impossible counts
         distinct, which = np.unique(counts, axis=0, return_inverse=True)
-        effort = Effort(seed, self.tolerance, FIRST_POINTS, BATCH_POINTS, BATCH_POINTS)
+        effort = Effort(seed=seed, acceptable=self.tolerance)
         table = direct.integrate(self.core, distinct, Request(self.tolerance, depth, reach), effort)
         missed = ~(table.error(depth) <= self.tolerance)
         pieces = [Piece(rows, _select(table, which), depth).only(~missed[which])]
@@ -81,31 +80,38 @@ class Fitter:
         return table
 
     def deepened(self, piece: Piece, counts: Array, where: Where) -> list[Piece]:
-        """The same experiments, tabulated again where the values that matter lie beyond what is accurate."""
-        depths, reach = shortfall(piece, where)
-        short = depths > 0
-        if not short.any():
+        """The same experiments, tabulated again where that is needed for the values that matter."""
+        need = Need.of(piece, where)
+        if not need.short.any():
             return [piece]
-        if depths.max() > DEEPEST:
-            raise ValueError(
-                f"Between {reach[0]:g} and {reach[1]:g}, log L falls more than {DEEPEST:,.0f} below its peak, "
-                "which is too far out to compute. Ask about values nearer the true signal."
-            )
-        done = [] if short.all() else [piece.only(~short)]
-        for deeper in self.fit(counts[short], piece.rows[short], 1.2 * depths.max() + 2, reach):
+        depth = max(piece.depth, 1.2 * need.depths[need.depths <= DEEPEST].max(initial=0) + 2)
+        done = [] if need.short.all() else [piece.only(~need.short)]
+        for deeper in self.fit(counts[need.short], piece.rows[need.short], depth, need.reach):
+            if not deeper.table.covers(np.array(need.reach)).all():
+                raise ValueError(f"The likelihood could not be computed as far out as {need.reach[1]:g}.")
             done += self.deepened(deeper, counts[np.searchsorted(piece.rows, deeper.rows)], where)
         return done
 
 
-def shortfall(piece: Piece, where: Where) -> tuple[Array, tuple[float, float]]:
-    """The depth that each experiment needs, or 0 if it has enough; and the range of the values that matter."""
-    table = piece.fresh()
-    values = where(table)
-    heights = table(values) if values.ndim == 1 else np.einsum("iik->ik", table(values))
-    depths = table.values.max(axis=1, keepdims=True) - heights
-    depths = np.where((values == 0) | np.isinf(depths), 0, depths)
-    short = (depths > piece.depth) | ~table.covers(values)
-    return np.where(short, np.maximum(depths, piece.depth), 0).max(axis=1), (values.min(), values.max())
+@dataclass(frozen=True)
+class Need:
+    """What a piece lacks: the `depths` of the values that matter, and which experiments fall `short`."""
+
+    depths: Array
+    short: Array
+    reach: tuple[float, float]
+
+    @classmethod
+    def of(cls, piece: Piece, where: Where) -> Need:
+        table = piece.fresh()
+        values = where(table)
+        heights = table(values) if values.ndim == 1 else np.einsum("iik->ik", table(values))
+        depths = table.values.max(axis=1, keepdims=True) - heights
+        depths[
+            np.isinf(depths) | (depths <= np.where(values == 0, ZERO_DEPTH, 0)) | (depths <= piece.depth)
+        ] = 0
+        short = ((depths > 0) & (depths <= DEEPEST)) | ~table.covers(values)
+        return cls(depths, short.any(axis=1), (values.min(), values.max()))
 
 
 def warn_of_errors(pieces: Sequence[Piece], tolerance: float) -> None:
@@ -117,6 +123,16 @@ def warn_of_errors(pieces: Sequence[Piece], tolerance: float) -> None:
             f"{tolerance:g}; the largest is {errors.max():.2g}.",
             RuntimeWarning,
             stacklevel=4,
+        )
+
+
+def warn_of_depth(needs: Iterable[Need]) -> None:
+    if any(need.depths.any() for need in needs):
+        warnings.warn(
+            f"Some of these values lie more than {DEEPEST:,.0f} below the peak in log L, where the error can "
+            "exceed the tolerance.",
+            RuntimeWarning,
+            stacklevel=5,
         )
 
 

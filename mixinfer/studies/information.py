@@ -2,7 +2,7 @@
 
 The measure is Neal's: the expected log L(s)/L(0) when the signal is s, with known templates. For expected
 signal and background events sⱼ and bⱼ it is Σ (sⱼ + bⱼ) log(1 + sⱼ/bⱼ) − sⱼ. Each bin adds its own term, so
-dynamic programming finds the best thresholds.
+dynamic programming finds the best thresholds, after a penalty on bins with little simulated background.
 """
 
 from __future__ import annotations
@@ -103,7 +103,7 @@ def information_kept(
             ]
         )
         held_out, error = _expected_log_ratio(sums, ratios)
-        rows.append((_expected_log_ratio(whole, _ratios(whole, starts))[0], held_out, error))
+        rows.append((_expected_log_ratio(whole, _ratios(whole, starts, 0))[0], held_out, error))
     numbers = pd.RangeIndex(1, len(best) + 1, name="bins")
     table = pd.DataFrame(rows, columns=["in_sample", "held_out", "error"], index=numbers)
     table["kept"] = table["held_out"] / table["held_out"].max()
@@ -141,7 +141,9 @@ def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
     )  # from the row's edge to the column's
     allowed = np.triu((b > 0) & (s >= 0) & (b * b >= binning.ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
     with np.errstate(all="ignore"):
-        terms = np.where(allowed, (s + b) * np.log1p(s / b) - s, -np.inf)
+        # As in Akaike's criterion: noise in b flatters a bin as much as it then costs on other events.
+        penalty = variance * s * s / (b * b * (s + b))
+        terms = np.where(allowed, (s + b) * np.log1p(s / b) - s - penalty, -np.inf)
     totals, previous, partitions = terms[0], [], []
     while len(partitions) < max_bins and np.isfinite(totals[-1]):
         edges = [len(totals) - 1]
@@ -154,10 +156,10 @@ def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
     return partitions
 
 
-def _ratios(sums: Array, starts: Array) -> Array:
-    """s/b of the bin that each cell lies in."""
-    s, b = np.add.reduceat(sums[:, 0], starts, axis=-1)
-    return np.repeat(s / b, np.diff(starts, append=sums.shape[-1]))
+def _ratios(sums: Array, starts: Array, extra_events: float = 1.0) -> Array:
+    """s/b of the bin that each cell lies in. One extra background event removes the bias of 1/b."""
+    (s, _), (b, variance) = np.add.reduceat(sums, starts, axis=-1)
+    return np.repeat(s / (b + extra_events * variance / b), np.diff(starts, append=sums.shape[-1]))
 
 
 def _expected_log_ratio(sums: Array, ratios: Array) -> tuple[float, float]:

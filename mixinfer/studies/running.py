@@ -15,7 +15,7 @@ from mixinfer.checks import Array
 from mixinfer.progress import progress_bar
 from mixinfer.saving import PathLike
 from mixinfer.studies.checkpoints import Checkpoint
-from mixinfer.studies.fitting import Fitter, Piece, Where, shortfall, warn_of_errors
+from mixinfer.studies.fitting import Fitter, Need, Piece, Where, warn_of_depth, warn_of_errors
 from mixinfer.studies.plan import Plan, Result
 
 
@@ -79,7 +79,7 @@ class Runner:
         tasks = [
             _Task(index, fitter.deepened, (piece, counts[piece.rows], where))
             for index, piece in enumerate(pieces)
-            if shortfall(piece, where)[0].any()
+            if Need.of(piece, where).short.any()
         ]
         bar = progress_bar(
             self._completed(tasks), description="Extending", total=len(tasks), show=self.progress
@@ -89,4 +89,5 @@ class Runner:
         result = [piece for each in found for piece in each]
         if tasks:
             warn_of_errors(result, fitter.tolerance)
+        warn_of_depth(Need.of(piece, where) for piece in result)
         return result

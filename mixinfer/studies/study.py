@@ -100,7 +100,7 @@ class Study:
 
     def log_evidence(self) -> Array:
         """log L(peak) − log L(0): the most that any signal is favoured over none."""
-        return self._gather(lambda piece: _summits(piece.fresh())[1])
+        return self._gather(lambda piece: _summits(piece.fresh())[1], self._accurate(lambda _: np.zeros(1)))
 
     def quantile(self, level: ArrayLike, prior: PriorLike = None) -> Array:
         """Posterior quantiles of the signal, under a flat prior by default."""
