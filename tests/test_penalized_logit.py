@@ -67,9 +67,11 @@ def test_the_paper_s_search_has_a_grid_and_a_simplex_at_each_doubling():
     assert np.array_equal(classifier.basis_.metric, np.eye(3))
 
 
-def test_the_metric_learns_to_ignore_noise():
-    noisy, noisy_test = (np.c_[x, np.random.default_rng(7).normal(size=(len(x), 12))] for x in (X, X_TEST))
-    learned, plain = (PenalizedLogit(learn_metric=choice).fit(noisy, Y) for choice in (True, False))
+def test_the_metric_plays_down_features_of_pure_noise():
+    features, labels, _ = curved(8000, 3)  # with fewer, the noise of the tuning events blurs the comparison
+    rng = np.random.default_rng(7)
+    noisy, noisy_test = (np.c_[x, rng.normal(size=(len(x), 12))] for x in (features, X_TEST))
+    learned, plain = (PenalizedLogit(learn_metric=choice).fit(noisy, labels) for choice in (True, False))
     scales = np.linalg.norm(learned.basis_.metric, axis=1)
     assert scales[:2].min() > max(scales[3:].max(), 2 * scales[3:].mean())
     errors = [excess_kl(each.decision_function(noisy_test), TRUTH) for each in (learned, plain)]

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import norm, rankdata
-from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
 
 from mixinfer.classifiers import kernel_basis, metric, newton
 from mixinfer.classifiers.calibration import calibration
@@ -32,16 +33,17 @@ def test_the_minimum_is_that_of_scikit_learn(seed, exact):
     basis = KernelBasis(np.eye(3), X[:30], sigma)
     solution = NewtonSolver(basis, events, exact=exact).solve(penalty, np.zeros(3000, np.float32))
 
-    # Stretching the linear terms frees them from the penalty, and each row enters once for each class.
-    kernels = Nystroem(gamma=0.5 / sigma**2, n_components=30, random_state=0).fit(X[:30]).transform(X)
-    terms = np.column_stack([1e3 * X, kernels])
-    weights = np.r_[events.w_signal, events.w_background] / (2 * penalty)  # its own penalty is |c|² / 2
+    # Whitening turns the penalty into scikit-learn's |c|² / 2, and each row enters once for each class.
+    quadratic = block_diag(np.zeros((3, 3)), penalty * rbf_kernel(X[:30], gamma=0.5 / sigma**2))
+    quadratic += newton.RIDGE * np.eye(33)
+    terms = np.column_stack([X, rbf_kernel(X, X[:30], gamma=0.5 / sigma**2)])
+    terms = terms @ np.linalg.inv(np.linalg.cholesky(2 * quadratic)).T
     peer = LogisticRegression(solver="newton-cholesky", tol=1e-10)
-    peer.fit(np.tile(terms, (2, 1)), np.repeat([1, 0], 3000), weights)
+    peer.fit(np.tile(terms, (2, 1)), np.repeat([1, 0], 3000), np.r_[events.w_signal, events.w_background])
 
-    heights = solution.coefficients[4:]
-    ours = events.loss(basis(X) @ solution.coefficients) + penalty * heights @ basis.kernels(X[:30]) @ heights
-    theirs = events.loss(peer.decision_function(terms)) + penalty * (peer.coef_[0, 3:] ** 2).sum()
+    found = solution.coefficients
+    ours = events.loss(basis(X) @ found) + found[1:] @ quadratic @ found[1:]
+    theirs = events.loss(peer.decision_function(terms)) + (peer.coef_**2).sum() / 2
     assert solution.converged
     assert ours == pytest.approx(theirs, abs=3 * newton.TOLERANCE)
     assert np.std(solution.logit - peer.decision_function(terms)) < 0.02
@@ -103,12 +105,20 @@ def test_thinning_is_unbiased():
     assert max(len(rows) for rows, _ in picks) <= 100
 
 
-def test_a_rare_class_survives_thinning_and_splitting():
-    is_signal = (np.arange(10_000) % 200 == 0).astype(float)
+def test_a_rare_class_survives_condensing_and_splitting():
+    is_signal = (np.arange(100_000) % 2000 == 0).astype(float)
     rng = np.random.default_rng(0)
-    thinned = Events(np.zeros((10_000, 1)), is_signal, 1 - is_signal).thinned(1000, rng)
-    assert thinned.w_signal.sum() / thinned.weights.sum() == pytest.approx(0.005, rel=0.01)
-    assert [part.rarer_rows for part in thinned.split(0.2, rng)] == [40, 10]
+    events = Events(np.zeros((100_000, 1)), is_signal, 1 - is_signal)
+    condensed = events.condensed(np.full(100_000, np.log(1 / 1999)), 50_000, rng)
+    assert len(condensed) < 20_000
+    assert condensed.w_signal.sum() / condensed.weights.sum() == pytest.approx(1 / 2000, rel=0.01)
+    assert [part.rarer_rows for part in condensed.split(0.2, rng)] == [40, 10]
+
+
+def test_rows_that_all_matter_are_all_kept():
+    is_signal = (np.arange(30_000) % 2).astype(float)
+    events = Events(np.zeros((30_000, 1)), is_signal, 1 - is_signal)
+    assert len(events.condensed(np.zeros(30_000), 50_000, np.random.default_rng(0))) == 30_000
 
 
 @pytest.mark.parametrize("kind", SCALINGS)

@@ -175,7 +175,7 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         w_signal, w_background = w_signal / w_signal.sum(), w_background / w_background.sum()
         odds = self._fitted_odds(given_odds, w_signal, w_background)
         total = odds * w_signal + w_background
-        scale = total.sum() / (total @ total)
+        scale = total.sum() / np.sum(total**2)
         self.classes_ = classes
         self._fit(X, scale * odds * w_signal, scale * w_background)
         self.logit_offset_ = float(np.log(given_odds / odds))
@@ -192,7 +192,7 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
             # densities. Leaning that way adds noise to labelled events, but little to rows with both weights.
             return 0.1
         # Each class counts by its effective number of events, which leaves unweighted events as they are.
-        return float((background_shares @ background_shares) / (signal_shares @ signal_shares))
+        return float(np.sum(background_shares**2) / np.sum(signal_shares**2))
 
 
 def load_classifier(path: PathLike) -> Any:

@@ -10,6 +10,9 @@ from scipy.special import entr
 
 from mixinfer.checks import Array
 
+_FEWEST_CONDENSED = 10_000
+_MOST_NOISE = 1.1
+
 
 @dataclass(frozen=True, eq=False)
 class Events:
@@ -29,11 +32,6 @@ class Events:
     def weights(self) -> Array:
         """The total weight of each row: the paper's w_t."""
         return self.w_signal + self.w_background
-
-    @cached_property
-    def importance(self) -> Array:
-        """Each row's share of the signal plus its share of the background, however rare either class is."""
-        return self.w_signal / self.w_signal.sum() + self.w_background / self.w_background.sum()
 
     @property
     def rarer_rows(self) -> int:
@@ -74,14 +72,25 @@ class Events:
         held[order] = np.diff(np.floor(fraction * np.arange(len(self) + 1) + 0.5)) > 0
         return self[~held], self[held]
 
-    def thinned(self, size: int, rng: np.random.Generator) -> Events:
-        """At most `size` rows that stand for all, with all those of a rare class among them."""
-        if len(self) <= size:
-            return self
-        rows, factors = thin(self.importance, size, rng.random())
-        # Fewer rows are noisier, which lower weights express.
-        noise = np.sum((self.weights[rows] * factors) ** 2) / np.sum(self.weights**2, dtype=float)
-        return self.reweighted(rows, factors / noise)
+    def difficulty(self, logit: Array) -> Array:
+        """How much each row matters to a fit near `logit`. None is 0, since that fit may be wrong."""
+        first, second = self.derivatives(logit)
+        size = (np.abs(first) + second).astype(float)
+        return size + 0.2 * size.mean() + 1e-30
+
+    def condensed(self, logit: Array, most_rows: int, rng: np.random.Generator) -> Events:
+        """Fewer rows that say nearly as much: all that are hard for `logit`, and some easy ones."""
+        difficulty, scatter = self.difficulty(logit), self.derivatives(logit)[0].astype(float) ** 2 + 1e-30
+
+        def noise(size: int) -> float:
+            """The variance of the likelihood's gradient with this many rows, over that with all."""
+            return float(np.average(1 / _chances(difficulty, size), weights=scatter))
+
+        size = min(len(self), most_rows)
+        while (fewer := int(0.7 * size)) >= _FEWEST_CONDENSED and noise(fewer) < _MOST_NOISE:
+            size = fewer
+        rows, factors = thin(difficulty, size, rng.random())
+        return self.reweighted(rows, factors / noise(size))
 
     def reweighted(self, rows: Array, factors: Array) -> Events:
         """Some rows, with a factor on both weights of each."""
@@ -91,10 +100,15 @@ class Events:
 
 def thin(importance: Array, size: int, phase: float = 0.5) -> tuple[Array, Array]:
     """About `size` rows, picked in proportion to `importance`, and the factors that keep sums unbiased."""
+    chance = _chances(importance, size)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
+    return rows, 1 / chance[rows]
+
+
+def _chances(importance: Array, size: int) -> Array:
     if len(importance) <= size:
-        return np.arange(len(importance)), np.ones(len(importance))
+        return np.ones(len(importance))
     chance = importance.astype(float) + np.finfo(np.float32).tiny
     for _ in range(3):  # what the certain rows cannot use goes to the others
         chance = np.minimum(chance * (size / chance.sum()), 1)
-    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + phase), prepend=0))
-    return rows, 1 / chance[rows]
+    return chance

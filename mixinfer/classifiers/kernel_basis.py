@@ -47,7 +47,7 @@ class KernelBasis:
     def exponents(self) -> Array:
         """The matrix that takes `lifted` points to the exponents of their kernels."""
         squares = (self.centres**2).sum(axis=1)
-        return np.vstack([self.centres.T, -squares / 2, np.full(len(squares), -0.5)]) / self.sigma**2
+        return np.vstack([self.centres.T, -squares / 2, np.full_like(squares, -0.5)]) / self.sigma**2
 
 
 def lifted(points: Array) -> Array:

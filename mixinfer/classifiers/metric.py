@@ -2,7 +2,7 @@
 
 The penalized likelihood is minimized by Adam over all of them at once. The metric is a scale for each feature
 times a mixing matrix. Their priors are fixed in units of the log-likelihood, so a small simulation mostly
-learns which features to ignore, and a large one also learns how to combine them.
+learns which features matter, and a large one also learns how to combine them.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from mixinfer.classifiers.newton import NewtonSolver
 # These were chosen on validation splits of MiniBooNE's and of the Higgs challenge's training events.
 PENALTY = 0.2
 _MIXING_PRECISION = 40.0  # of a normal prior around the identity
-_SCALE_RATE = 2.0  # of an exponential prior, which lets a useless feature's scale fall to 0
+_SCALE_RATE = 2.0  # of an exponential prior, which shrinks a useless feature's scale
 _SLOPE_PRECISION = 30.0
 _LEARNING_RATE = 0.015
 _BATCH = 256
@@ -112,9 +112,7 @@ def gradient(at: Parameters, batch: Events, sigma: float) -> Parameters:
 def _draw_batches(events: Events, at: Parameters, sigma: float, rng: np.random.Generator) -> list[Events]:
     """Batches that favour the rows that are hard to fit, weighted so that each stands for all rows."""
     logit = Design(at.basis(sigma), events.X).times(np.concatenate([at.intercept, at.slopes, at.heights]))
-    first, second = events.derivatives(logit)
-    chance = (np.abs(first) + second).astype(float)
-    chance += 0.2 * chance.mean() + 1e-30
+    chance = events.difficulty(logit)
     chance /= chance.sum()
     rows = rng.choice(len(events), (_STEPS_PER_ROUND, _BATCH), p=chance)
     return [events.reweighted(each, 1 / (_BATCH * chance[each])) for each in rows]

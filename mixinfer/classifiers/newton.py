@@ -11,7 +11,7 @@ from mixinfer.checks import Array
 from mixinfer.classifiers.events import Events, thin
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 
-# A ridge on every coefficient, far too weak to smooth. It keeps the minimum finite where a plane separates
+# A ridge that only coefficients in the hundreds feel. It keeps the minimum finite where a plane separates
 # the classes, and out of the rounding error where wide kernels are nearly alike.
 RIDGE = 1e-5
 TOLERANCE = 0.02  # of the log-likelihood, in which one standard deviation is 0.5
@@ -87,6 +87,12 @@ class NewtonSolver:
             coefficients, logit = coefficients + length * direction, logit + length * change
         self._previous = coefficients
         return Solution(coefficients, logit, steps, converged=decrement < 2 * TOLERANCE)
+
+    def resume(self, penalty: float, coefficients: Array) -> Solution:
+        """The minimum for λ = `penalty`, starting from a fit of the same basis to other rows."""
+        self._previous, logit = coefficients, self._design.times(coefficients)
+        self._update_hessian(logit)
+        return self.solve(penalty, logit)
 
     def _inverse(self, prior: Array) -> Callable[..., Array]:
         return partial(cho_solve, cho_factor(self._hessian + prior, check_finite=False), check_finite=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,11 +12,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from mixinfer.checks import Array, one_of, positive, probability
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.events import Events
-from mixinfer.classifiers.kernel_basis import Design, KernelBasis
+from mixinfer.classifiers.kernel_basis import KernelBasis
 from mixinfer.classifiers.metric import PENALTY
 from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.scaling import fit_scaling
@@ -51,7 +53,7 @@ class PenalizedLogit(WeightedClassifier):
         1 to 10 for rows with both weights. Predictions always refer to the weights as given.
     search
         ``"fast"``, or ``"paper"`` for a grid at every size, centres drawn by weight alone, exact Newton
-        steps, and no limit on the rows that the search uses.
+        steps, and every row in the search. The fast search leaves out most rows that are easy to fit.
     tuning_fraction
         The share of the rows that judges the fits.
     refit
@@ -128,8 +130,12 @@ class PenalizedLogit(WeightedClassifier):
         probability(self.tuning_fraction, "tuning_fraction")
         positive(self.tol, "tol")
         check_scalar(self.max_centres, "max_centres", Integral, min_val=1)
-        events = self._scaled_events(X, w_signal, w_background)
-        with progress_bar(description="Penalized logit", show=self.progress) as bar:
+        # Products this small are slower on several threads, whose number would also change their rounding.
+        with (
+            _thread_pools().limit(limits=1, user_api="blas"),
+            progress_bar(description="Penalized logit", show=self.progress) as bar,
+        ):
+            events = self._scaled_events(X, w_signal, w_background)
 
             def report(status: str) -> None:
                 bar.set_postfix_str(status, refresh=False)
@@ -166,7 +172,7 @@ class PenalizedLogit(WeightedClassifier):
         # which the priors and the tolerances assume.
         self.dispersion_ = events.dispersion(pilot.logit)
         events = events.scaled(1 / self.dispersion_)
-        searched = events if as_paper else events.thinned(_MOST_SEARCH_ROWS, rng)
+        searched = events if as_paper else events.condensed(pilot.logit, _MOST_SEARCH_ROWS, rng)
         training, tuning = searched.split(self.tuning_fraction, rng)
         if min(training.rarer_rows, tuning.rarer_rows) < _FEWEST_TUNING_ROWS:
             self.history_ = []
@@ -177,9 +183,14 @@ class PenalizedLogit(WeightedClassifier):
         basis, penalty, solution = best.basis, best.trial.penalty, best.solution
         if self.refit:
             report("final fit")
-            guess = Design(basis, events.X).times(solution.coefficients)
-            solution = NewtonSolver(basis, events, exact=as_paper).solve(penalty, guess)
+            solution = NewtonSolver(basis, events, exact=as_paper).resume(penalty, solution.coefficients)
         return basis, penalty, solution
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the libraries takes longer than a small fit."""
+    return ThreadpoolController()
 
 
 def _distinct_columns(scaled: Array) -> Array:

@@ -99,15 +99,16 @@ class Search:
         """Double the centres until the gain is small, and return the best fit."""
         most = min(max_centres, len(self._training))
         self._add_centres(min(FIRST_CENTRES, most))
-        start = self._grid()
-        if with_metric:
-            start = self._try_metric(start)
+        plain = self._grid()
+        start = self._try_metric(plain) if with_metric else plain
         self._simplex(start)
+        # Learned centres are worth many drawn ones, so one doubling is too few to judge the latter by.
+        patience, distances = 1 if start is plain else 2, [self.best.trial.kl]
         while len(self._centres) < most:
-            before = self.best.trial
             self._add_centres(min(len(self._centres), most - len(self._centres)))
-            self._simplex(self._grid() if self._as_paper else before)
-            if before.kl - self.best.trial.kl < self._small_gain():
+            self._simplex(self._grid() if self._as_paper else self.best.trial)
+            distances.append(self.best.trial.kl)
+            if len(distances) > patience and distances[-1 - patience] - distances[-1] < self._small_gain():
                 break
         self._prepared = None
         return self.best

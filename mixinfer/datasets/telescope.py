@@ -97,7 +97,7 @@ def observe(mu: float = 1.0, *, energy_scale: float = 1.0, seed: Seed = 0) -> Ar
     ceiling = 1.05 * rate(np.linspace(*_LOG_ENERGY_RANGE, 200)[:, None], np.linspace(0, 1, 20)).max()
     log_energy, steepness = _draw_neutrinos(rng.poisson(ceiling * np.ptp(_LOG_ENERGY_RANGE)), rng)
     kept = rng.uniform(0, ceiling, len(steepness)) < rate(log_energy, steepness)
-    return _detect(log_energy[kept] + _log_scale(energy_scale, kept.sum()), steepness[kept], rng)
+    return _detect(log_energy[kept] + _log_scale(energy_scale, int(kept.sum())), steepness[kept], rng)
 
 
 def true_logit(features: ArrayLike, *, energy_scale: ArrayLike = 1.0) -> Array:

@@ -41,7 +41,9 @@ def plot_tuning(history: Sequence[Trial], *, ax: Axes | None = None) -> Axes:
     top.set_xticks(list(middles), list(middles.values()))
     top.tick_params(length=0)
     top.set_xlabel("Centres")
-    ax.legend(loc="upper right", framealpha=1, edgecolor="none")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.35 * (high - low))  # room for the legend
+    ax.legend(loc="upper center", ncols=2, framealpha=1, edgecolor="none")
     return ax
 
 
