@@ -70,7 +70,7 @@ def bins():
 
 
 def finite_simulation():
-    """Questions 3 and 4: each model is built from 40 fresh simulations, and meets data from the true densities."""
+    """Questions 3 and 4: models built from 40 fresh simulations meet data from the true densities."""
     s, prior, rng = 20, {"b": mi.Gamma(1000, 30)}, np.random.default_rng(0)
     known = mi.UnbinnedModel.from_densities(stats.norm(2), stats.norm(), **prior)
     for events, width in ((300, 1), (3000, 1), (30_000, 1), (30_000, 1.05)):

@@ -179,7 +179,7 @@ def memory():
 
 
 def run_while_a_worker_dies(model, size, **truth):
-    """A study on two Dask workers, one of which is killed while it holds a chunk; and the chunks done by then."""
+    """A study on two Dask workers, one killed while it holds a chunk; the chunks done by then, and in all."""
     from distributed import Client, LocalCluster
 
     local = {

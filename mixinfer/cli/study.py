@@ -150,7 +150,7 @@ def _show(studies: Comparison, output: Output, nuisances: str) -> None:
     prior = str(signal_prior(output.prior, (0, math.inf)))
     drawn = "held at nominal values" if nuisances == "fixed" else "drawn from their priors"
     lines = [
-        f"{len(first)} pseudo-experiments at {first.parameter} = {first.truth:g}; nuisance parameters {drawn}.",
+        f"{len(first)} pseudo-experiments at {first.parameter} = {first.truth:g}; nuisances {drawn}.",
         f"Prior on {first.parameter} for the limits: {prior}. Brackets hold 95% intervals.",
     ]
     lines += ["All models see the same experiments, drawn from the unbinned one."] * (len(studies) > 1)

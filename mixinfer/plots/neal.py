@@ -79,7 +79,8 @@ def _likelihoods(comparison: Comparison, f: float, top: Axes, bottom: Axes) -> N
         (bottom, bins.score(grid), _GREEN, BINS),
     ]
     for ax, values, index, label in lines:
-        ax.plot(grid, values.T, **line_style(index) | {"linewidth": 0.7})[0].set_label(label)
+        style: dict[str, Any] = line_style(index) | {"linewidth": 0.7}
+        ax.plot(grid, values.T, **style)[0].set_label(label)
     for ax, label in ((top, r"$\log L(f) / L(0)$"), (bottom, r"Score function, $d \log L / df$")):
         signal_axis(ax, cut, grid[-1])
         ax.set_ylabel(label)

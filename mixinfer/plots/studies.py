@@ -157,7 +157,9 @@ def plot_error_rates(tests: Mapping[Any, ErrorRates], ax: Axes | None = None) ->
 def plot_signal_needed(needed: SignalNeeded, ax: Axes | None = None) -> Axes:
     """The share of experiments that reach the evidence, at each signal tried."""
     ax, signal = axes(ax), needed.signal
-    ax.axvspan(signal.low, min(signal.high, max(needed.powers)), **_OUTER | {"label": f"Needed: {signal}"})
+    ax.axvspan(
+        signal.low, min(signal.high, max(needed.powers)), color=_OUTER["color"], label=f"Needed: {signal}"
+    )
     ax.axvline(signal.value, **GUIDE)
     ax.axhline(needed.power, **GUIDE)
     ax.errorbar(list(needed.powers), *_bars(list(needed.powers.values())), **_POINTS)
@@ -180,7 +182,7 @@ def plot_prior_sensitivity(sensitivity: PriorSensitivity, ax: Axes | None = None
     )
     if np.isfinite(limits[0]):
         ax.axvline(limits[0], **GUIDE)
-    for row in np.flatnonzero(np.isnan(limits)):
+    for row in np.flatnonzero(np.isnan(limits)).tolist():
         ax.text(0.02, row, "no limit", transform=ax.get_yaxis_transform(), va="center", color="0.35")
     _name_rows(ax, ["As given", *(table["varied"] + ": " + table["prior"])[1:]])
     ax.tick_params(axis="y", labelsize="small")
@@ -192,7 +194,7 @@ def plot_information(information: Information, ax: Axes | None = None) -> Axes:
     """The expected log-likelihood ratio against the number of bins."""
     ax, table = axes(ax), information.table
     low, high = (table["held_out"] + side * Z_95 * table["error"] for side in (-1, 1))
-    ax.fill_between(table.index, low, high, **_OUTER | {"label": "95% interval"})
+    ax.fill_between(table.index, low, high, color=_OUTER["color"], label="95% interval")
     ax.plot(table["held_out"], "o", markersize=4, label="On held-out events", **line_style(0))
     ax.plot(table["in_sample"], label="On the events that chose the bins", **line_style(1))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

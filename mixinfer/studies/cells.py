@@ -32,7 +32,7 @@ class Cells:
     targets: Array  # (models, cells): the bin of each model
 
     def spread(self, component: int, yields: Array) -> Array:
-        """From a component's yields in the source's bins to those in the cells; shape (cells, experiments)."""
+        """A component's yields in the cells, from those in the source's bins."""
         parent = yields.sum(axis=0, keepdims=True) if self.parents is None else yields[self.parents]
         return parent * self.shares[component, :, None]
 
@@ -75,7 +75,7 @@ def find_cells(source: View, views: Sequence[View], events: Mapping[str, Sample]
         return Cells(bins, np.ones((len(channel.components), len(bins))), np.tile(bins, (len(views), 1)))
     if not events:
         raise ValueError(
-            f"The models' bins differ from those of the source, a {type(model).__name__}, which has no scores "
+            f"The models' bins differ from those of the source, a {type(model).__name__}, with no scores "
             "to fill them from. Use source=mi.Pool(signal, background), or a source built from samples."
         )
     scores = np.concatenate([each.scores for each in events.values()])

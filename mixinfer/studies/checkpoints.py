@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from mixinfer.checks import Array
 from mixinfer.curves.table import Axis, Table
 from mixinfer.saving import PathLike, whole_file
 from mixinfer.studies.fitting import Piece
@@ -43,8 +44,8 @@ class Checkpoint:
             found = {}
         reasons = {
             "format": "is not a checkpoint of a mixinfer study",
-            "version": f"has format version {found.get('version')}, but this mixinfer reads version {VERSION}",
-            "fingerprint": "belongs to another study, with a different model, source, signal, seed or tolerance",
+            "version": f"has format version {found.get('version')}, but mixinfer reads version {VERSION}",
+            "fingerprint": "belongs to another study, with another model, source, signal, seed or tolerance",
         }
         for key, reason in reasons.items():
             if found.get(key) != ours[key]:
@@ -55,7 +56,7 @@ class Checkpoint:
         return self.folder / f"experiments-{first}-{first + size - 1}.npz"
 
     def write(self, index: int, results: list[Result]) -> None:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for model, (counts, pieces) in enumerate(results):
             arrays |= {f"{model}.counts": counts, f"{model}.pieces": np.array(len(pieces))}
             for number, piece in enumerate(pieces):

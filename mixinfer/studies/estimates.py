@@ -59,7 +59,7 @@ def share_of(hits: Array) -> Estimate:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Band:
-    """The spread of a result across experiments. `quantiles` are at −2, −1, 0, 1 and 2σ, on the first axis."""
+    """A result's spread across experiments. `quantiles` are at −2, −1, 0, 1 and 2σ, on the first axis."""
 
     quantiles: Array
 

@@ -37,7 +37,7 @@ def pseudo_experiments(model: Model, **options: Any) -> Study:
         What they are drawn from: the model itself by default, another model, or a :class:`Pool` of events.
     nuisances
         ``"prior"`` draws them anew for each experiment, and ``"fixed"`` holds them at their nominal values.
-        A dictionary holds those that it names, and draws the rest. The analysis integrates them out in any case.
+        A dictionary holds those that it names, and draws the rest. The analysis always integrates them out.
     tolerance, depth
         The error allowed in log L, 0.05 by default, and how far below the peak it is tabulated at first.
     method
@@ -142,7 +142,7 @@ def _true_signal(choices: Mapping[str, float | None], n_events: int | None) -> t
 class Comparison(Mapping[str, Study]):
     """Studies of the same experiments, by the names of their models.
 
-    Differences are taken within each experiment, so their intervals are far shorter than for separate studies.
+    Differences are taken within each experiment, which makes their intervals short.
     `baseline` is the first model unless it is named.
     """
 

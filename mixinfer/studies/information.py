@@ -144,7 +144,9 @@ def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
         # As in Akaike's criterion: noise in b flatters a bin as much as it then costs on other events.
         penalty = variance * s * s / (b * b * (s + b))
         terms = np.where(allowed, (s + b) * np.log1p(s / b) - s - penalty, -np.inf)
-    totals, previous, partitions = terms[0], [], []
+    totals = terms[0]
+    previous: list[Array] = []
+    partitions: list[Array] = []
     while len(partitions) < max_bins and np.isfinite(totals[-1]):
         edges = [len(totals) - 1]
         for step in reversed(previous):

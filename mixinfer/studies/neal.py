@@ -44,7 +44,7 @@ class NealExperiment:
 
     @cached_property
     def error_rates(self) -> dict[str, ErrorRates]:
-        """Each model's test. As in Neal's notes, all use a Type I error near 0.0575 that the cut can reach."""
+        """Each model's test. As Neal's do, all use a Type I error near 0.0575 that the cut can reach."""
         cut = error_rates(self.null[CUT], self.alternative[CUT], TYPE_ONE)
         next_higher = float((cut.null >= cut.threshold).mean())
         if next_higher < min(2 * TYPE_ONE - cut.type_one.value, 1):

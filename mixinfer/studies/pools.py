@@ -82,7 +82,7 @@ class RoundedRatios(Mixture):
         self._steps, bins = np.unique(np.floor(ratios / RATIO_STEP), return_inverse=True)
         amounts = np.bincount(bins, weights)
         means = np.bincount(bins, weights * ratios) / amounts
-        # A common factor on a bin's two yields is immaterial, so long as a last, empty bin makes up the totals.
+        # A common factor on a bin's two yields is immaterial if a last, empty bin makes up the totals.
         yields = expit([means, -means]) * amounts
         yields /= yields.sum(axis=1).max()
         self._yields = np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])

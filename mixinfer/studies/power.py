@@ -113,8 +113,8 @@ def signal_needed(
 ) -> SignalNeeded:
     """The signal that gives a likelihood `ratio` of peak to zero, or more, in a share `power` of experiments.
 
-    A significance of Z corresponds to a ratio of about exp(Z²/2). Some seven studies of `size` experiments are
-    run, with the `options` of :func:`pseudo_experiments`.
+    A significance of Z corresponds to a ratio of about exp(Z²/2). Some seven studies of `size` experiments
+    are run, with the `options` of :func:`pseudo_experiments`.
     """
     if not 1 < ratio < math.inf:
         raise ValueError(f"The likelihood ratio must be finite and above 1, not {ratio}.")
@@ -154,8 +154,8 @@ def signal_needed(
                 measure(low / 1.3 if len(powers) < 6 else 0.0)
         if powers[max(powers)].value < power:
             raise ValueError(
-                f"Even at {name} = {max(powers):.4g}, only {powers[max(powers)].value:.0%} of experiments reach "
-                f"a ratio of {ratio:g}. The data cannot tell this signal from background that well."
+                f"Even at {name} = {max(powers):.4g}, only {powers[max(powers)].value:.0%} of experiments "
+                f"reach a ratio of {ratio:g}. The data cannot tell this signal from background that well."
             )
         # Points near the answer keep the interpolation from adding an error; the far ones show the trend.
         for side in (0.97, 1.03, 0.6, 1.5):
@@ -165,7 +165,7 @@ def signal_needed(
 
 
 def _crossing(powers: dict[float, Estimate], end: str, wanted: float) -> float:
-    """Where one end of the powers' intervals reaches `wanted`. Their probits are nearly linear in the signal."""
+    """Where one end of the powers' intervals reaches `wanted`. Their probits are nearly linear."""
     signals = sorted(powers)
     probits = ndtri(np.clip([getattr(powers[signal], end) for signal in signals], 1e-9, 1 - 1e-9))
     # Noise can make the power fall; the interval then takes the wider reading.

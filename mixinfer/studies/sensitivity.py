@@ -74,7 +74,7 @@ def prior_sensitivity(
     Parameters
     ----------
     priors
-        Other priors to try, by the name of their parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
+        Other priors to try, by parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
         A number holds a nuisance parameter at that value. By default b, the efficiency and like factors are
         each taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
         Jeffreys' prior beside the flat one.
@@ -127,14 +127,14 @@ def _resolve(
     if factor in scalars:
         if not relative:
             raise ValueError(
-                f"In this model {name} is a factor on the simulated yield. Give mi.Relative(sd) or mi.Free(), "
-                f"or priors on the factor itself as {factor!r}."
+                f"In this model {name} is a factor on the simulated yield. Give mi.Relative(sd), "
+                f"mi.Free(), or priors on the factor itself as {factor!r}."
             )
         name = factor
     if name in ("b", "efficiency") and name not in scalars:
         raise ValueError(
-            f"The model has no uncertain parameter named {name!r}; it has {list(scalars)}. Give {name} a prior "
-            "in the model, and a number here to see the result when it is known."
+            f"The model has no uncertain parameter named {name!r}; it has {list(scalars)}. Give {name} a "
+            "prior in the model, and a number here to see the result when it is known."
         )
     varied = scalars[one_of(name, [*scalars, interest], "parameter")]
     if relative and not math.isclose(varied.prior.mean, 1):

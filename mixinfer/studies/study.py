@@ -142,11 +142,11 @@ class Study:
 
     @cached_property
     def asimov(self) -> Curve:
-        """The curve for counts equal to their expectations, with the nuisance parameters at nominal values."""
+        """The curve for counts equal to their expectations, with nuisance parameters at nominal values."""
         return self._curve(self._analysis.counts(self._plan.truth.expected())[0])
 
     def with_exact_templates(self) -> Study:
-        """The same study with unlimited simulation in the same bins, which shows what more of it would buy."""
+        """The same study with unlimited simulation in the same bins: what more of it would buy."""
         plan = self._plan.with_exact_templates()
         if all(
             exact.rows == own.rows

@@ -74,7 +74,7 @@ class Truth:
             impossible = ~(rates.sum(axis=0) >= 0).all(axis=0)
             if not impossible.any():
                 return rates
-            rates[:, :, impossible] = self.rates(self.core.space.draw(rng, impossible.sum()))
+            rates[:, :, impossible] = self.rates(self.core.space.draw(rng, int(impossible.sum())))
         raise ValueError("Nearly all settings of the nuisance parameters give some bin a negative rate.")
 
 
@@ -110,8 +110,8 @@ def hold_nuisances(
         # A background that is only a shape counts as one event for each unit, starting from one unit.
         if start[core.rows.index(name), 0] == 1 and np.isclose(events_per_unit(name), 1):
             raise ValueError(
-                f"Nothing says how large the free background {name!r} is. Give n_events= (the expected total), "
-                f"nuisances={{{name!r}: ...}}, or a proper prior."
+                f"Nothing says how large the free background {name!r} is. Give n_events= (the expected "
+                f"total), nuisances={{{name!r}: ...}}, or a proper prior."
             )
     if nuisances == "fixed":
         values = np.split(start[:, 0], np.cumsum([len(each.rows) for each in core.parameters]))
@@ -120,7 +120,7 @@ def hold_nuisances(
 
 
 def with_exact_templates(core: RateModel) -> RateModel:
-    """The core with the simulation's own statistics, which are the unnamed per-bin parameters, held at nominal."""
+    """The core with the simulation's statistics (the unnamed per-bin parameters) held at nominal values."""
     x = dict(zip(core.rows, core.vector()[:, 0], strict=True))
     statistics = [each for each in core.parameters if not each.shared and each.rows[0].endswith("]")]
     return core.fixing({each.name: [x[row] for row in each.rows] for each in statistics})
