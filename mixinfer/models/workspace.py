@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,28 +12,59 @@ import numpy as np
 
 from mixinfer.checks import Array, as_column, as_counts, one_of
 from mixinfer.models.base import Model
-from mixinfer.models.variations import STANDARD
-from mixinfer.priors import Gamma, Normal, Prior, TruncatedNormal, Uniform
+from mixinfer.models.constraints import Settings
+from mixinfer.priors import Gamma, Normal
 from mixinfer.rates import Channel, Component, Parameter, RateModel
-from mixinfer.rates.modifiers import ONE, Modifier, NormSys, Scale, Shift
+from mixinfer.rates.modifiers import Modifier, NormSys, Scale, Shift
 
 TYPES = ("histosys", "normsys", "normfactor", "lumi", "staterror", "shapesys", "shapefactor")
-FREE_BOUNDS = (0.0, 10.0)  # pyhf's, for a factor with no constraint
-FAR = 8.0  # standard deviations, beyond which a factor's normal prior need not be cut at 0
+PER_BIN = ("staterror", "shapesys", "shapefactor")
+RESERVED = ("mu", "rate", "observed", "bin", "chain", "draw")  # in our models and their traces
 
 
-def _entry(settings: Mapping[str, Any], key: str, index: int, default: Any) -> Any:
-    values = settings.get(key)
-    return default if values is None else values[index if len(values) > 1 else 0]
+def by_name(entries: Iterable[Any], what: str) -> dict[str, Any]:
+    """The entries of one of a workspace's lists, whose names must differ."""
+    named: dict[str, Any] = {}
+    for each in entries:
+        if not isinstance(each["name"], str):
+            raise ValueError(f"The names of {what} must be text, not {each['name']!r}.")
+        if each["name"] in named:
+            raise ValueError(f"Two {what} are named {each['name']!r}; rename or remove one.")
+        named[each["name"]] = each
+    return named
 
 
-def _normal(mean: float, sd: float, bounds: Sequence[float]) -> Prior:
-    lower, upper = bounds
-    return (
-        Normal(mean, sd)
-        if math.isinf(lower) and math.isinf(upper)
-        else TruncatedNormal(mean, sd, lower=lower, upper=upper)
-    )
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    """Say where in the workspace an error arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+def _samples(channel: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    for name, sample in by_name(channel["samples"], f"samples of channel {channel['name']!r}").items():
+        yield f"Sample {name!r} of channel {channel['name']!r}", sample
+
+
+def _modifiers(sample: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The data of a sample's modifiers, by type and name. Of a repeated one the last counts, as in pyhf."""
+    by_type: dict[str, dict[str, Any]] = {kind: {} for kind in TYPES}
+    for each in sample["modifiers"]:
+        by_type[one_of(each["type"], TYPES, "modifier type")][each["name"]] = each.get("data")
+    return by_type
+
+
+def _per_bin(values: Any, bins: int, what: str) -> Array:
+    column = as_column(values, what)
+    if len(column) != bins or not bins:
+        raise ValueError(f"{what} has {len(column)} values, but the channel has {bins} bins.")
+    return column
+
+
+def _relative(sds: Array, yields: Array) -> Array:
+    return np.divide(sds, yields, out=np.zeros(len(yields)), where=(yields > 0) & (sds > 0))
 
 
 class _Builder:
@@ -40,200 +72,179 @@ class _Builder:
 
     def __init__(self, channels: Sequence[Any], settings: Mapping[str, Any], interest: str) -> None:
         self.settings, self.interest = settings, interest
-        self.parameters: dict[str, Parameter] = {}
+        self.parameters: list[Parameter] = []
+        self.inits: dict[str, float] = {}
         self.fixed: dict[str, float] = {}
         self.kinds: dict[str, str] = {}
         self.rows: dict[str, tuple[str, ...]] = {}
         # A staterror has one factor for each bin of each channel it appears in, shared by the samples there.
         self.staterrors: dict[str, dict[str, Array]] = {}
         for channel in sorted(channels, key=lambda each: each["name"]):
-            for sample in channel["samples"]:
-                for modifier in (each for each in sample["modifiers"] if each["type"] == "staterror"):
-                    sums = self.staterrors.setdefault(modifier["name"], {})
-                    terms = np.array([sample["data"], np.square(self._per_bin(modifier["data"], sample))])
-                    sums[channel["name"]] = sums.get(channel["name"], 0) + terms
+            for place, sample in _samples(channel):
+                with _within(place):
+                    nominal = _per_bin(sample["data"], np.size(channel["samples"][0]["data"]), "Its data")
+                    for name, sds in _modifiers(sample)["staterror"].items():
+                        terms = np.array([nominal, _per_bin(sds, len(nominal), f"Staterror {name!r}") ** 2])
+                        sums = self.staterrors.setdefault(name, {})
+                        sums[channel["name"]] = sums.get(channel["name"], 0) + terms
 
-    @staticmethod
-    def _per_bin(values: Any, sample: Mapping[str, Any]) -> Array:
-        column = as_column(values, f"A modifier of sample {sample['name']!r}")
-        if len(column) != len(sample["data"]):
-            raise ValueError(
-                f"Sample {sample['name']!r} has {len(sample['data'])} bins, but a modifier with {len(column)}."
-            )
-        return column
-
-    def _declare(self, name: str, kind: str, priors: Sequence[Prior | None], vector: bool) -> tuple[str, ...]:
-        """The rows of a parameter. A prior of None marks an entry that has no effect."""
-        if self.kinds.setdefault(name, kind) != kind or len(self.rows.get(name, priors)) != len(priors):
+    def _declare(self, name: str, kind: str, relative_sds: Any = (0.0,)) -> tuple[str, ...]:
+        """The rows of a parameter, which has one entry for each of `relative_sds`."""
+        size = len(relative_sds)
+        if self.kinds.setdefault(name, kind) != kind or len(self.rows.get(name, relative_sds)) != size:
             raise ValueError(f"The modifiers named {name!r} differ in type or in their number of bins.")
         if name in self.rows:
             return self.rows[name]
-        settings = self.settings.get(name, {})
-        rows = [f"{name}[{index}]" if vector else name for index in range(len(priors))]
-        rows = [ONE if prior is None else row for row, prior in zip(rows, priors, strict=True)]
-        used = {index: prior for index, prior in enumerate(priors) if prior is not None}
-        families = {type(prior) for prior in used.values()}
+        with _within(f"Parameter {name!r}"):
+            settings = Settings(self.settings.get(name, {}), kind, size)
+            priors = [settings.prior(index, float(sd)) for index, sd in enumerate(relative_sds)]
+        label = f"{name}_nuisance" if name in RESERVED else name
+        rows = self.rows[name] = tuple(f"{label}[{i}]" if kind in PER_BIN else label for i in range(size))
+        self.inits |= {row: settings.init(index) for index, row in enumerate(rows)}
+        self.fixed |= {row: self.inits[row] for row, prior in zip(rows, priors, strict=True) if prior is None}
+        free = {index: prior for index, prior in enumerate(priors) if prior is not None}
+        families = {type(prior) for prior in free.values()}
         # Simulation statistics belong to one analysis, whatever they are called.
         shared = kind not in ("staterror", "shapesys")
-        if settings.get("fixed"):
-            self.fixed |= {
-                rows[index]: float(_entry(settings, "inits", index, kind != "alpha")) for index in used
-            }
-        elif vector and families in ({Normal}, {Gamma}):
-            columns = np.array([[prior.mean, prior.sd] for prior in used.values()]).T[:, :, None]
-            self.parameters[name] = Parameter(name, families.pop()(*columns), tuple(map(str, used)), shared)
+        if kind in PER_BIN and families in ({Normal}, {Gamma}):
+            columns = np.array([[prior.mean, prior.sd] for prior in free.values()]).T[:, :, None]
+            self.parameters.append(Parameter(label, families.pop()(*columns), tuple(map(str, free)), shared))
         else:
-            self.parameters |= {
-                rows[index]: Parameter(rows[index], prior, shared=shared) for index, prior in used.items()
-            }
-        self.rows[name] = tuple(rows)
-        return self.rows[name]
+            self.parameters += [Parameter(rows[index], prior, shared=shared) for index, prior in free.items()]
+        return rows
 
-    def _alpha(self, name: str) -> str:
-        settings = self.settings.get(name, {})
-        prior = _normal(
-            _entry(settings, "auxdata", 0, 0.0), 1.0, _entry(settings, "bounds", 0, (-math.inf, math.inf))
-        )
-        return self._declare(name, "alpha", [STANDARD if prior == STANDARD else prior], False)[0]
-
-    def _factor(self, modifier: Mapping[str, Any], sample: Mapping[str, Any], channel: str) -> Scale:
-        name, kind, bins = modifier["name"], modifier["type"], len(sample["data"])
-        settings = self.settings.get(name, {})
-
-        def constrained(index: int, sd: float) -> Prior | None:
-            mean, sd = _entry(settings, "auxdata", index, 1.0), _entry(settings, "sigmas", index, sd)
-            default = (-math.inf if mean > FAR * sd else 0.0, math.inf)
-            return _normal(mean, sd, _entry(settings, "bounds", index, default)) if sd > 0 else None
-
-        if kind in ("normfactor", "shapefactor"):
-            count = bins if kind == "shapefactor" else 1
-            flat = [Uniform(*_entry(settings, "bounds", index, FREE_BOUNDS)) for index in range(count)]
-            return Scale(self._declare(name, kind, flat, kind == "shapefactor"))
-        if kind == "lumi":
-            if "sigmas" not in settings:
-                raise ValueError(f"The measurement gives no sigmas for the lumi parameter {name!r}.")
-            return Scale(self._declare(name, kind, [constrained(0, 0.0)], False))
+    def _factor(self, kind: str, name: str, data: Any, nominal: Array, channel: str) -> Scale:
+        bins = len(nominal)
         if kind == "staterror":
             parts = self.staterrors[name]
             totals, variances = np.hstack(list(parts.values()))
-            sds = np.divide(np.sqrt(variances), totals, out=np.zeros(len(totals)), where=totals > 0)
-            rows = self._declare(name, kind, [constrained(index, sd) for index, sd in enumerate(sds)], True)
             first = sum(sums.shape[1] for other, sums in parts.items() if other < channel)
-            return Scale(rows[first : first + bins])
-        if name in self.rows:
-            raise ValueError(
-                f"The shapesys {name!r} appears in two samples, which HistFactory does not allow."
-            )
-        gammas: list[Prior | None] = []
-        for index, (value, sd) in enumerate(
-            zip(sample["data"], self._per_bin(modifier["data"], sample), strict=True)
-        ):
-            events = (value / sd) ** 2 if value > 0 and sd > 0 else 0
-            shape, rate = (
-                _entry(settings, "auxdata", index, events) + 1,
-                _entry(settings, "factors", index, events),
-            )
-            gammas.append(Gamma(shape / rate, math.sqrt(shape) / rate) if events else None)
-        return Scale(self._declare(name, kind, gammas, True))
+            return Scale(self._declare(name, kind, _relative(variances**0.5, totals))[first : first + bins])
+        if kind == "shapesys":
+            if self.kinds.get(name) == kind:
+                raise ValueError(f"Shapesys {name!r} is in two samples, which HistFactory does not allow.")
+            sds = _per_bin(data, bins, f"Shapesys {name!r}")
+            return Scale(self._declare(name, kind, _relative(sds, nominal)))
+        return Scale(self._declare(name, kind, np.zeros(bins if kind in PER_BIN else 1)))
 
-    def component(self, sample: Mapping[str, Any], channel: str) -> Component:
-        nominal = as_column(sample["data"], f"The data of sample {sample['name']!r}")
-        by_type: dict[str, list[Any]] = {kind: [] for kind in TYPES}
-        for modifier in sample["modifiers"]:
-            by_type[one_of(modifier["type"], TYPES, "modifier type")].append(modifier)
+    def _component(self, sample: Mapping[str, Any], channel: str) -> Component:
+        nominal, by_type = as_column(sample["data"], "Its data"), _modifiers(sample)
         modifiers: list[Modifier] = []
         if shapes := by_type.pop("histosys"):
-            sides = (
-                np.array([self._per_bin(each["data"][side], sample) - nominal for each in shapes]).T
+            down, up = (
+                [_per_bin(data[side], len(nominal), f"Histosys {name!r}") for name, data in shapes.items()]
                 for side in ("lo_data", "hi_data")
             )
-            modifiers.append(Shift(tuple(self._alpha(each["name"]) for each in shapes), *sides))
-        if norms := by_type.pop("normsys"):
-            factors = np.array([[each["data"][side] for each in norms] for side in ("lo", "hi")], dtype=float)
-            if not (factors > 0).all():
+            rows = tuple(self._declare(name, "alpha")[0] for name in shapes)
+            modifiers.append(Shift(rows, (down - nominal).T, (up - nominal).T))
+        moving = {}
+        for name, data in by_type.pop("normsys").items():
+            row, sides = self._declare(name, "alpha")[0], np.array([data["lo"], data["hi"]], dtype=float)
+            if not (np.isfinite(sides) & (sides > 0)).all():
                 raise ValueError(
-                    f"Each normsys of sample {sample['name']!r} needs lo and hi above 0, not {factors.min():g}."
+                    f"Normsys {name!r} needs lo and hi above 0, not {data['lo']} and {data['hi']}."
                 )
-            rows, moving = np.array([self._alpha(each["name"]) for each in norms]), (factors != 1).any(axis=0)
-            if moving.any():
-                modifiers.append(NormSys(tuple(rows[moving].tolist()), *factors[:, moving]))
-        scales = [each for group in by_type.values() for each in group]
-        others = [each for each in scales if (each["name"], each["type"]) != (self.interest, "normfactor")]
-        modifiers += [self._factor(each, sample, channel) for each in others]
-        return Component(sample["name"], nominal, tuple(modifiers), signal=len(others) < len(scales))
+            if (sides != 1).any():
+                moving[row] = sides
+        if moving:
+            modifiers.append(NormSys(tuple(moving), *np.array(list(moving.values())).T))
+        signal = self.interest in by_type["normfactor"]
+        modifiers += [
+            self._factor(kind, name, data, nominal, channel)
+            for kind, group in by_type.items()
+            for name, data in group.items()
+            if (kind, name) != ("normfactor", self.interest)
+        ]
+        return Component(sample["name"], nominal, tuple(modifiers), signal)
+
+    def channel(self, channel: Mapping[str, Any]) -> Channel:
+        components = []
+        for place, sample in _samples(channel):
+            with _within(place):
+                components.append(self._component(sample, channel["name"]))
+        if not components:
+            raise ValueError(f"Channel {channel['name']!r} has no samples.")
+        return Channel(channel["name"], tuple(map(str, range(len(components[0].nominal)))), tuple(components))
 
 
 class WorkspaceModel(Model):
-    """A HistFactory model, from :func:`read_workspace`. Its parameter of interest is called mu."""
+    """A HistFactory model, from :func:`read_workspace`. Its parameter of interest, `poi`, is called mu."""
 
     default_parameter = "mu"
 
     def __init__(self, channels: Sequence[Any], config: Mapping[str, Any], poi: str | None = None) -> None:
         self.poi = poi or config["poi"]
-        samples = [sample for channel in channels for sample in channel["samples"]]
-        factors = sorted(
-            {
-                each["name"]
-                for sample in samples
-                for each in sample["modifiers"]
-                if each["type"] == "normfactor"
-            }
-        )
-        self._missing_poi = None
-        if self.poi not in factors:
-            if poi:
+        if not by_name(channels, "channels"):
+            raise ValueError("The workspace has no channels.")
+        settings = by_name(config.get("parameters", []), "parameters of the measurement")
+        builder = _Builder(channels, settings, self.poi)
+        built = tuple(builder.channel(channel) for channel in channels)
+        self._rows, self._inits = builder.rows, builder.inits
+        self._stated_fixed = [name for name in self._rows if settings.get(name, {}).get("fixed")]
+        self.core = RateModel(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
+        self._refusal, self._poi_init = None, 1.0
+        if not any(each.signal for channel in built for each in channel.components):
+            factors = sorted(name for name, kind in builder.kinds.items() if kind == "normfactor")
+            if poi and factors:
                 one_of(poi, factors, "normfactor")
-            self._missing_poi = (
-                f"The workspace names {self.poi!r} as its parameter of interest, but no sample has a normfactor of "
-                f"that name. Apply a signal patch, or choose one of {factors} with poi= (--poi)."
+            self._refusal = (
+                f"The parameter of interest is {self.poi!r}, but no sample has a normfactor of that name. "
+                "Apply a signal patch with patchset= (--patchset)"
+                + (f", or choose one of {factors} with poi= (--poi)." if factors else ".")
             )
-        settings = {each["name"]: each for each in config.get("parameters", [])}
-        builder, built = _Builder(channels, settings, self.poi), []
-        for channel in channels:
-            components = tuple(builder.component(sample, channel["name"]) for sample in channel["samples"])
-            if len({len(each.nominal) for each in components}) != 1:
-                raise ValueError(
-                    f"The samples of channel {channel['name']!r} differ in their number of bins."
-                )
-            built.append(
-                Channel(channel["name"], tuple(map(str, range(len(components[0].nominal)))), components)
+            self.notes = (self._refusal,)
+        elif self.poi in builder.kinds:
+            raise ValueError(f"The modifiers named {self.poi!r} differ in type.")
+        else:
+            with _within(f"Parameter {self.poi!r}"):
+                self._set_interest(Settings(settings.get(self.poi, {}), "normfactor", 1))
+
+    def _set_interest(self, settings: Settings) -> None:
+        """Only a negative lower bound is kept. Others would cut the likelihood short, and so move the limits."""
+        self.notes, self._poi_init = (f"mu is the workspace's {self.poi}.",), settings.init(0)
+        signal, background = self._parts(self._inits)
+        emptying = (-background[signal > 0] / signal[signal > 0]).max(initial=-math.inf)
+        stated = settings.entry("bounds", 0, (0.0, math.inf))[0]
+        if (lower := float(max(stated, emptying))) < 0:
+            reason = "as the workspace states" if lower == stated else "where a bin's nominal rate reaches 0"
+            self.core = replace(self.core, bounds=(lower, math.inf))
+            self.notes += (
+                f"The curve, and so the flat prior, starts at mu = {lower:.4g}, {reason}. "
+                "For a limit with mu ≥ 0, use the prior mi.Flat().",
             )
-        # The stated bounds of mu are left out: they would cut the likelihood short, and so move the limits.
-        self.core = RateModel(tuple(built), tuple(builder.parameters.values()), "mu", fixed=builder.fixed)
-        self.notes = (f"mu is the workspace's {self.poi}.",)
 
     def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
-        if self._missing_poi:
-            raise ValueError(self._missing_poi)
+        if self._refusal:
+            raise ValueError(self._refusal)
         if parameter != "mu":
-            raise ValueError("A workspace's curve is in its signal strength, mu.")
+            raise ValueError("A workspace's curve is in its signal strength, mu; curve.to('s') rescales it.")
         return self.core
 
+    def _parts(self, entries: Mapping[str, float]) -> tuple[Array, Array]:
+        signal, background = replace(self.core, parameters=(), fixed=entries).parts(np, np.empty((0, 1)))
+        return signal[:, 0], background[:, 0]
+
     def expected_counts(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """Each channel's expected counts, at parameter values named as in the workspace; the rest are nominal."""
-        given, core = {self.poi: 1.0} | dict(values or {}), self.core
-        signal, entries = (
-            np.ravel(given.pop(self.poi))[0],
-            dict(zip(core.rows, core.vector()[:, 0], strict=True)) | dict(core.fixed),
-        )
-        known = {row.partition("[")[0] for row in entries} | set(entries)
-        for name, value in given.items():
-            one_of(name, known, "parameter")
-            entries |= {name: np.ravel(value)[0]} | {
-                f"{name}[{index}]": each for index, each in enumerate(np.ravel(value))
-            }
-        rates = replace(core, parameters=(), fixed=entries).rates(np, signal, np.empty((0, 1)))[:, 0]
-        ends = np.cumsum([len(channel.bins) for channel in core.channels])
-        return {
-            channel.name: part
-            for channel, part in zip(core.channels, np.split(rates, ends[:-1]), strict=True)
-        }
+        """Each channel's expected counts, at values named as in the workspace; the rest are at their inits."""
+        rows = {self.poi: ("mu",)} | self._rows
+        entries = self._inits | {"mu": self._poi_init}
+        for name, value in (values or {}).items():
+            own = rows[one_of(name, rows, "parameter")]
+            if np.size(value) not in (1, len(own)):
+                raise ValueError(f"Parameter {name!r} takes {len(own)} values, not {np.size(value)}.")
+            entries |= dict(zip(own, np.broadcast_to(np.ravel(value), len(own)), strict=True))
+        signal, background = self._parts(entries)
+        ends = np.cumsum([len(channel.bins) for channel in self.core.channels])
+        parts = np.split(entries["mu"] * signal + background, ends[:-1])
+        return {channel.name: part for channel, part in zip(self.core.channels, parts, strict=True)}
 
     def counts(self, observed: Any) -> Array:
         if isinstance(observed, Mapping):
             for channel in self.core.channels:
-                if np.size(observed.get(channel.name, ())) != len(channel.bins):
-                    raise ValueError(f"Channel {channel.name!r} needs {len(channel.bins)} observed counts.")
+                if (size := np.size(observed.get(channel.name, ()))) != len(channel.bins):
+                    raise ValueError(
+                        f"Channel {channel.name!r} has {len(channel.bins)} bins, but {size} observed counts."
+                    )
             observed = np.concatenate([np.ravel(observed[channel.name]) for channel in self.core.channels])
         counts = as_counts(observed, "Each observed count", whole=False).ravel()
         if len(counts) != len(self.core.bins):
@@ -243,14 +254,15 @@ class WorkspaceModel(Model):
         return counts
 
     def totals(self) -> dict[str, float]:
-        signal, background = self.core.parts(np, self.core.vector())
+        signal, background = self._parts(self._inits)
         return {"signal": float(signal.sum()), "background": float(background.sum())}
 
     def scales(self, parameter: str, events: float | None) -> dict[str, float]:
-        return {"mu": 1.0, "s": self.totals()["signal"]}
+        signal = self.totals()["signal"]
+        return {"mu": 1.0} | ({"s": signal} if signal > 0 else {})
 
     def _fixed(self, parameter: str) -> dict[str, str]:
-        return {row: f"{value:g}" for row, value in self.core.fixed.items()}
+        return {row: f"{self._inits[row]:g}" for name in self._stated_fixed for row in self._rows[name]}
 
     def __repr__(self) -> str:
         return self._describe(self.core)
