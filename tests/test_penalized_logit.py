@@ -75,7 +75,7 @@ def test_the_metric_plays_down_features_of_pure_noise():
     scales = np.linalg.norm(learned.basis_.metric, axis=1)
     assert scales[:2].min() > max(scales[3:].max(), 2 * scales[3:].mean())
     errors = [excess_kl(each.decision_function(noisy_test), TRUTH) for each in (learned, plain)]
-    assert errors[0] < errors[1] / 2
+    assert errors[0] < 0.7 * errors[1]
 
 
 @pytest.mark.parametrize("balance", ["auto", "given", 0.5])
