@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mixinfer.analysis.priors import signal_prior_from
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS
 from mixinfer.integration.routes import METHODS
-from mixinfer.priors import Free, Prior, Relative
+from mixinfer.priors import Prior
 from mixinfer.priors.text import FORMS, parse_prior
-from mixinfer.saving import refuse_overwrite
+from mixinfer.saving import PathLike, refuse_overwrite
 
 Decorator = Callable[[Any], Any]
 PRIOR_HELP = f"A PRIOR is written as {FORMS}."
@@ -30,19 +31,22 @@ class _Parsed(click.ParamType):
         self.name, self._parse = name, parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if ctx and param and isinstance(value, str):
+            ctx.meta[f"typed {param.name}"] = value
         try:
             return self._parse(value) if isinstance(value, str) else value
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
 
-def _signal_prior(text: str) -> Prior:
-    prior = parse_prior(text)
-    if isinstance(prior, float | Relative | Free):
-        raise ValueError(
-            f"The prior on the signal must be a distribution, such as uniform:0:100, not {text!r}."
-        )
-    return prior
+def say(message: str) -> None:
+    """Tell the user something that is no part of the result."""
+    click.echo(message, err=True)
+
+
+def as_typed(name: str) -> str | None:
+    """The text of an option that was parsed into an object, for the record of a run."""
+    return click.get_current_context().meta.get(f"typed {name}")
 
 
 def _level(text: str) -> float:
@@ -55,12 +59,27 @@ def _level(text: str) -> float:
 PRIOR = _Parsed("prior", parse_prior)
 LEVEL = _Parsed("level", _level)
 NUMBERS = _Parsed("x,y,...", lambda text: [float(each) for each in text.replace(",", " ").split()])
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def together(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, listed in the order given."""
     return lambda function: functools.reduce(lambda inner, each: each(inner), reversed(decorators), function)
+
+
+def grouped(group: Any, name: str, options: Decorator) -> Decorator:
+    """Adds `options`, and passes them on under `name`, as one instance of the dataclass `group`."""
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(function)
+        def with_group(**given: Any) -> None:
+            values = {each.name: given.pop(each.name) for each in fields(group)}
+            function(**{name: group(**values)}, **given)
+
+        return options(with_group)
+
+    return decorate
 
 
 prior_options = together(
@@ -93,12 +112,18 @@ class Output:
     def __post_init__(self) -> None:
         for path in filter(None, (self.plot, self.save)):
             refuse_overwrite(path, self.overwrite)
-        if self.plot and self.plot == self.save:
+        if self.plot and self.save and self.plot.resolve() == self.save.resolve():
             raise ValueError(f"--plot and --save both name {self.plot}.")
         if self.plot:
             from mixinfer.plots.figures import figure_format
 
             figure_format(self.plot)
+
+    def spare(self, inputs: Iterable[PathLike]) -> None:
+        """Refuse to write over any of the `inputs`, even with --overwrite."""
+        targets = {path.resolve() for path in (self.plot, self.save) if path}
+        for path in (path for path in inputs if Path(path).resolve() in targets):
+            raise ValueError(f"{path} is an input, so it cannot also be an output. Choose another name.")
 
     def write(self, curve: Curve, beside: Mapping[str, Curve] | None = None) -> None:
         """Save `curve`, and plot it, or the labelled curves `beside` in its place."""
@@ -119,25 +144,21 @@ class Output:
         self.write(curve, beside)
 
 
-def output_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of :class:`Output`, and passes them on as `output`."""
-
-    @functools.wraps(function)
-    def with_output(**options: Any) -> None:
-        output = Output(**{each.name: options.pop(each.name) for each in fields(Output)})
-        function(output=output, **options)
-
-    return together(
+output_options = grouped(
+    Output,
+    "output",
+    together(
         click.option(
             "--level", type=LEVEL, default=0.9, show_default=True, help="Of the credible upper limit."
         ),
         click.option(
             "--prior",
-            type=_Parsed("prior", _signal_prior),
+            type=_Parsed("prior", signal_prior_from),
             help="On the signal, for the limit.  [default: flat]",
         ),
         click.option("--plot", type=NEW_FILE, help="Draw the curve to this PNG, PDF or SVG file."),
         click.option("--save", type=NEW_FILE, help="Save the curve to this JSON file."),
         click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
         click.option("--overwrite", is_flag=True, help="Replace files that exist."),
-    )(with_output)
+    ),
+)

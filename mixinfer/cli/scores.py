@@ -6,17 +6,16 @@ A command decorated with :func:`score_options` receives ``files`` (:class:`Event
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from mixinfer.analysis.models import LABELS, build_model, kinds_of
-from mixinfer.analysis.sources import Source, read_observed, read_sample
+from mixinfer.analysis.settings import Observed, Simulated, stated
+from mixinfer.analysis.sources import read_observed, read_sample
 from mixinfer.checks import Array
-from mixinfer.cli.options import NUMBERS, together
+from mixinfer.cli.options import NUMBERS, grouped, say, together
 from mixinfer.models.base import Model
 from mixinfer.samples import Sample
 
@@ -44,7 +43,9 @@ class EventFiles:
     background_selection: str | None
     decimal: str | None
 
-    def source(self, name: str, files: tuple[str, ...] | None = None) -> Source:
+    def table(self, name: str, files: tuple[str, ...] | None = None) -> dict[str, Any]:
+        """The section of an analysis file that would say the same of one sample."""
+
         def own(option: str) -> Any:
             return getattr(self, f"{name}_{option}", None)
 
@@ -52,29 +53,26 @@ class EventFiles:
         if not files:
             raise click.UsageError(f"Give the simulated {name}, as in --{name} {name}.csv.")
         weight = own("weight") or (self.weight if name in SIMULATED else None)
-        conditions = list(filter(None, (self.selection, own("selection"))))
-        return Source(
-            name,
-            files,
-            own("tree") or self.tree,
-            " and ".join(f"({each})" for each in conditions) or None,
-            self.decimal,
-            weight or (False if self.unweighted else None),
-            own("total"),
-        )
+        common, further = self.selection, own("selection")
+        table = {
+            "files": list(files),
+            "tree": own("tree") or self.tree,
+            "selection": f"({common}) and ({further})" if common and further else common or further,
+            "decimal": self.decimal,
+            "weight": weight or (False if self.unweighted else None),
+            "total": own("total"),
+        }
+        return stated(table)
 
     def samples(self) -> tuple[Sample, Sample]:
         """The simulated signal and background."""
-        samples = []
-        for source in [self.source(name) for name in SIMULATED]:
-            sample, weight = read_sample(source, self.score)
-            if weight and source.weight is None:
-                click.echo(f"The {source.name} is weighted by its column {weight!r}.", err=True)
-            samples.append(sample)
-        return samples[0], samples[1]
+        sources = {name: Simulated(**self.table(name)) for name in SIMULATED}
+        signal, background = (read_sample(name, source, self.score, say) for name, source in sources.items())
+        return signal, background
 
     def observed(self, files: tuple[str, ...]) -> Array:
-        return read_observed(self.source("observed", files), self.score)
+        """The observed scores."""
+        return read_observed(Observed(**self.table("observed", files)), None, self.score)
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,7 @@ class ModelChoice:
     @property
     def kinds(self) -> tuple[str, ...]:
         """The keys of `LABELS` that were asked for."""
-        implied = "bins" if self.cut is None else "cut" if self.thresholds is None else "all"
-        kinds = kinds_of(self.model or implied)
-        for option, kind in (("cut", "cut"), ("thresholds", "bins")):
-            if getattr(self, option) is not None and kind not in kinds:
-                raise click.UsageError(f"--{option} has no effect with --model {self.model}.")
-        return kinds
+        return kinds_of(self.model, self.cut, self.thresholds, "bins")
 
     def build(self, signal: Sample, background: Sample, kind: str | None = None, **priors: Any) -> Model:
         """The model of one `kind`, by default the only one asked for. `priors` are b and efficiency."""
@@ -115,13 +108,13 @@ def _for_each_sample(option: str, text: str, **settings: Any) -> list[Any]:
     return [click.option(f"--{name}-{option}", help=text.format(name), **settings) for name in SIMULATED]
 
 
-_OPTIONS = together(
+_FILE_OPTIONS = together(
     click.option(
         "--signal", metavar="FILE", multiple=True, help="Simulated signal; repeats and patterns too."
     ),
     click.option("--background", metavar="FILE", multiple=True, help="Simulated background."),
     click.option("--score", metavar="COLUMN", help="The scores.  [default: the only column, or 'score']"),
-    click.option("--weight", metavar="COLUMN", help="The simulation's weights, in expected events."),
+    click.option("--weight", metavar="COLUMN", help="In expected events.  [default: a column 'weight']"),
     *_for_each_sample("weight", "The weights of the {} alone.", metavar="COLUMN"),
     click.option("--unweighted", is_flag=True, help="Ignore columns that look like weights."),
     *_for_each_sample("total", "Rescale the {} to this many events.", type=float, metavar="N"),
@@ -130,24 +123,16 @@ _OPTIONS = together(
     click.option("--selection", metavar="CONDITION", help="Keep these events, as in 'energy > 10'."),
     *_for_each_sample("selection", "A further condition on the {}.", metavar="CONDITION"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
+)
+_MODEL_OPTIONS = together(
     click.option(
-        "--model", type=click.Choice([*LABELS, "all"]), help="How to use the scores.  [default: bins]"
+        "--model",
+        type=click.Choice([*LABELS, "all"]),
+        help="How to use the scores.  [default: bins; from features, all]",
     ),
     click.option("--cut", type=float, metavar="SCORE", help="The one cut.  [default: the best]"),
     click.option("--thresholds", type=NUMBERS, help="The inner edges of the bins.  [default: chosen]"),
     click.option("--exact-templates", is_flag=True, help="Ignore the finite size of the simulation."),
 )
-
-
-def score_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of :class:`EventFiles` and :class:`ModelChoice`, passed on as `files` and `choice`."""
-
-    @functools.wraps(function)
-    def with_groups(**options: Any) -> None:
-        files, choice = (
-            group(**{each.name: options.pop(each.name) for each in fields(group)})
-            for group in (EventFiles, ModelChoice)
-        )
-        function(files=files, choice=choice, **options)
-
-    return _OPTIONS(with_groups)
+file_options = grouped(EventFiles, "files", _FILE_OPTIONS)
+score_options = together(file_options, grouped(ModelChoice, "choice", _MODEL_OPTIONS))

@@ -1,0 +1,219 @@
+"""From simulated and observed events to curves and limits, in one call."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.analysis.events import Events, columns_of, names_of
+from mixinfer.analysis.models import best_cut, build_model, expected_background, kinds_of
+from mixinfer.analysis.result import Analysis
+from mixinfer.checks import as_column, one_of, positive, probability
+from mixinfer.curves.record import MEANINGS
+from mixinfer.integration.routes import METHODS
+from mixinfer.models.base import Model
+from mixinfer.models.mixture import SIGNAL, named_backgrounds
+from mixinfer.priors import PriorLike
+from mixinfer.samples import Sample
+
+if TYPE_CHECKING:
+    from mixinfer.studies.study import Study
+
+LIMIT_DEPTH = 10.0  # of log L below the peak; a limit takes nothing from further down
+
+
+def analyze(
+    signal: Any,
+    background: Any,
+    observed: Any = None,
+    *,
+    features: str | Sequence[str] | None = None,
+    observable: Collection[str] = (),
+    classifier: Any = None,
+    folds: int | None = None,
+    holdout: float | None = None,
+    model: str | None = None,
+    cut: float | None = None,
+    thresholds: ArrayLike | None = None,
+    b: Any = None,
+    efficiency: PriorLike = None,
+    exact_templates: bool = False,
+    parameter: str | None = None,
+    level: float = 0.9,
+    prior: PriorLike = None,
+    flux: float | None = None,
+    method: str = "auto",
+    tolerance: float | None = None,
+    experiments: int = 400,
+    seed: int = 0,
+    progress: bool = True,
+) -> Analysis:
+    """Train a classifier, choose the cut and the bins, and give the curves and the limits.
+
+    Parameters
+    ----------
+    signal, background
+        :class:`Events` or tables of features; or, to skip the training, :class:`Sample` objects or arrays of
+        scores. `background` may be a dictionary of `Events` or of samples, by name.
+    observed
+        A table with the same features, or scores. Without it the analysis is blind, and gives what to expect
+        from background alone.
+    features
+        Names or patterns, such as ``"DER_*"``. Weights, labels, event numbers and true values are refused.
+    observable
+        Features that are measured in real events, though their names or values suggest otherwise.
+    classifier
+        Any scikit-learn classifier, or a class name; a :class:`PenalizedLogit` by default. It is copied.
+    folds, holdout
+        Cross-fit in this many folds (3 by default), so that all the simulation describes the scores; or
+        train once, and hold out this share for that purpose.
+    model
+        ``"cut"``, ``"bins"``, ``"unbinned"`` or ``"all"``. Features give all by default; scores, bins.
+    cut, thresholds
+        The one cut and the bins' inner edges, if they are not to be chosen from the simulation.
+    b, efficiency, exact_templates
+        As in :class:`BinnedModel`. The uncertainty on b also enters the best cut and its limits.
+    parameter, method, tolerance
+        As in :meth:`BinnedModel.marginal_likelihood`.
+    level, prior
+        The level of all limits, and the prior on the signal for the credible ones; flat by default.
+    flux
+        The flux that the signal's weights stand for, which gives the Feldman-Cousins limit its units.
+    experiments
+        The number of pseudo-experiments for each model, when blind.
+    seed
+        Decides the split, the integration, and any random state that the classifier leaves open.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> signal, background = rng.normal(1.5, 1, (2000, 2)), rng.normal(0, 1, (8000, 2))
+    >>> result = analyze(Events(signal, total=20), Events(background, total=500), rng.normal(0, 1, (500, 2)))
+    >>> list(result.curves)
+    ['cut', 'bins', 'unbinned']
+    """
+    probability(level)
+    one_of(method, METHODS, "method")
+    one_of(parameter or "s", MEANINGS, "parameter")
+    given = {SIGNAL: signal} | named_backgrounds(
+        {"background": background} if _is_table(background) else background
+    )
+    trains = _all_tables(given, features is not None or classifier is not None or bool(folds or holdout))
+    kinds = kinds_of(model, cut, thresholds, "all" if trains else "bins")
+    if flux is not None and positive(flux, "flux") and cut is not None:
+        raise ValueError("The flux limit is that of the best cut. Leave out either the cut or the flux.")
+    scorer = None
+    if trains:
+        from mixinfer.analysis.leaks import choose_features
+        from mixinfer.analysis.scorer import Scorer, feature_matrix
+
+        events = {name: each if isinstance(each, Events) else Events(each) for name, each in given.items()}
+        names = choose_features(features, events, observable)
+        # What can be refused without scores is refused before the training.
+        stand_ins = {name: each.stand_in() for name, each in events.items()}
+        _check_request(stand_ins, b, efficiency, parameter, flux, observed is None)
+        if observed is not None:
+            feature_matrix(columns_of(observed), names, "observed events")
+        scorer = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
+        samples = {name: each.sample(scorer.held_out) for name, each in events.items()}
+        observed = None if observed is None else scorer(observed)
+    else:
+        samples = {name: each if isinstance(each, Sample) else Sample(each) for name, each in given.items()}
+        _check_totals(samples, b, flux, observed is None)
+        if observed is not None:
+            observed = as_column(observed, "The observed scores", allow_infinite=True)
+
+    first, backgrounds = samples[SIGNAL], {name: each for name, each in samples.items() if name != SIGNAL}
+    best = None
+    if cut is None and ("cut" in kinds or flux is not None):
+        best = best_cut(first, backgrounds, b, level, seed)
+    options = {"thresholds": thresholds, "b": b, "efficiency": efficiency, "exact_templates": exact_templates}
+    models = {}
+    for kind in kinds[::-1]:
+        try:
+            models[kind] = build_model(
+                kind, first, backgrounds, cut=best.threshold if best else cut, **options
+            )
+        except ValueError as error:
+            if not (kind == "cut" and best and models):
+                raise
+            warnings.warn(f"There is no curve for the best cut. {error}", stacklevel=2)
+    models = dict(reversed(models.items()))
+
+    expected: dict[str, Study] = {}
+    if observed is None:
+        for kind, each in models.items():
+            expected[kind] = _expected(each, backgrounds, b, parameter, experiments, seed, progress)
+        curves = {kind: study.asimov for kind, study in expected.items()}
+    else:
+        how = {"parameter": parameter, "method": method, "tolerance": tolerance, "progress": progress}
+        curves = {kind: each.marginal_likelihood(observed, seed=seed, **how) for kind, each in models.items()}  # type: ignore[arg-type]
+    return Analysis(curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed)
+
+
+def _is_table(given: Any) -> bool:
+    """Whether this is one sample's features. A dictionary of samples is not."""
+    if isinstance(given, Mapping):
+        return bool(given) and not any(isinstance(each, Sample) or _is_table(each) for each in given.values())
+    return isinstance(given, Events) or names_of(given) is not None or np.ndim(given) == 2
+
+
+def _all_tables(given: Mapping[str, Any], wants_training: bool) -> bool:
+    tables = [not isinstance(each, Sample) and _is_table(each) for each in given.values()]
+    if any(tables) != all(tables):
+        raise ValueError("Give features for all the samples, or scores for all; these are a mixture.")
+    if wants_training and not any(tables):
+        raise ValueError("These samples are scores already. Training needs tables of features, or mi.Events.")
+    return all(tables)
+
+
+def _check_request(
+    samples: Mapping[str, Sample], b: Any, efficiency: Any, parameter: str | None, flux: Any, blind: bool
+) -> None:
+    _check_totals(samples, b, flux, blind)
+    signal, *_ = samples.values()
+    backgrounds = {name: each for name, each in samples.items() if name != SIGNAL}
+    options = {"b": b, "efficiency": efficiency, "exact_templates": True}
+    build_model("bins", signal, backgrounds, cut=None, thresholds=[], **options).rate_model(parameter, 1.0)
+
+
+def _check_totals(samples: Mapping[str, Sample], b: Any, flux: float | None, blind: bool) -> None:
+    if flux is not None:
+        samples[SIGNAL].required_total(SIGNAL, "A flux limit")
+    backgrounds = {name: each for name, each in samples.items() if name != SIGNAL}
+    if (blind or flux is not None) and expected_background(backgrounds, b) is None:
+        purpose = "Without observed events, the analysis" if blind else "A flux limit"
+        raise ValueError(
+            f"{purpose} needs the expected number of background events. Give that sample weights or a total "
+            "(--background-total), or give b (--b)."
+        )
+
+
+def _expected(
+    model: Model,
+    backgrounds: Mapping[str, Sample],
+    b: Any,
+    parameter: str | None,
+    size: int,
+    seed: int,
+    progress: bool,
+) -> Study:
+    """Pseudo-experiments with no signal."""
+    from mixinfer.studies.experiments import pseudo_experiments
+
+    parameter = parameter or model.default_parameter
+    events = sum(mean for mean, _ in (expected_background(backgrounds, b) or {}).values())
+    n_events = max(round(events), 1) if parameter == "f" else None
+    return pseudo_experiments(
+        model,
+        **{parameter: 0.0},
+        n_events=n_events,
+        size=size,
+        depth=LIMIT_DEPTH,
+        seed=seed,
+        progress=progress,
+    )

@@ -1,0 +1,64 @@
+"""Which part of a split each event belongs to.
+
+An event's part follows from a hash of its features. So the split is the same for any order of the rows and
+for any format of the file, copies of an event stay together even across files, and observed events are dealt
+out by the very rule that dealt the simulation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixinfer.checks import Array
+
+MOST_COPIES = 8
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Gives each row a uniform number in [0, 1).
+
+    `common` holds the keys of rows that recur too often to be copies of one event, as with features that take
+    few values. Those are dealt one by one, or no classifier could learn about the values that it must score.
+    """
+
+    seed: int
+    common: tuple[int, ...] = ()
+
+    @classmethod
+    def for_samples(cls, matrices: Iterable[Array], seed: int) -> Dealer:
+        common: set[int] = set()
+        for matrix in matrices:
+            keys, copies = np.unique(_keys(matrix, seed), return_counts=True)
+            common.update(keys[copies > MOST_COPIES].tolist())
+        return cls(seed, tuple(sorted(common)))
+
+    def positions(self, matrix: Array, *, observed: bool = False) -> Array:
+        keys = _keys(matrix, self.seed)
+        rows = np.flatnonzero(np.isin(keys, np.array(self.common, dtype=np.uint64)))
+        rows = rows[np.argsort(keys[rows], kind="stable")]
+        occurrence = np.arange(len(rows)) - np.searchsorted(keys[rows], keys[rows])
+        # Observed events must not follow the simulation's own sequence of draws.
+        keys[rows] = _mix(keys[rows] + (2 * occurrence + observed).astype(np.uint64))
+        return (keys >> np.uint64(11)) * 2.0**-53
+
+
+def _keys(matrix: Array, seed: int) -> Array:
+    keys = _mix(np.full(len(matrix), seed, dtype=np.uint64))
+    for values in matrix.T:
+        with np.errstate(
+            over="ignore"
+        ):  # single precision is what formats agree on; adding 0 turns −0 into 0
+            keys = _mix(keys ^ (values.astype(np.float32) + 0).view(np.uint32))
+    return keys
+
+
+def _mix(keys: Array) -> Array:
+    """One step of the SplitMix64 generator."""
+    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+    return keys ^ (keys >> np.uint64(31))

@@ -1,0 +1,83 @@
+"""Features that real events do not have. Held-out simulation cannot reveal them, so they are refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from mixinfer.analysis.events import Events, column, names_of, weight_like
+from mixinfer.files.table import match_columns
+
+_NAMES = {
+    "a label": r"(class_?)?label|target|class|(is_?)?(signal|sig|background|bkg|data)|process|sample",
+    "an event's number": r"(event|evt|run|entry|row)_?(id|n(um(ber)?|[or]))?|id|index|unnamed: 0",
+    "the simulation's truth": r"(.*[_.])?(true|truth|mc|gen)([_.].*)?|(?-i:(MC|Gen|True)[A-Z].*)",
+}
+FEWEST_FOR_A_COUNTER = 1000
+
+
+def suspicion(name: str) -> str | None:
+    """What a column seems to be, by its name, if not an observable."""
+    if weight_like([name]):
+        return "a weight"
+    return next((what for what, form in _NAMES.items() if re.fullmatch(form, name, re.IGNORECASE)), None)
+
+
+def choose_features(
+    features: str | Sequence[str] | None, samples: Mapping[str, Events], observable: Collection[str]
+) -> tuple[str, ...]:
+    """The columns that `features` names, unless one leaks. Those in `observable` are spared from guesses."""
+    first = next(iter(samples.values()))
+    available = names_of(first.table) or []
+    if features is None and any(not re.fullmatch(r"column\d+", name) for name in available):
+        raise ValueError(
+            "Name the features to train on, as in features=['energy', 'reco_*']. Taking every column would "
+            "let in weights, labels and event numbers, which make a classifier look perfect."
+        )
+    wanted = available if features is None else [features] if isinstance(features, str) else features
+    if not len(wanted):
+        raise ValueError("Name at least one feature.")
+    names = tuple(dict.fromkeys(match_columns(wanted, available).values()))
+    spared = {name.casefold() for name in observable}
+    weights = {name.casefold() for events in samples.values() for name in events.weight_columns()}
+    for name in names:
+        if name.casefold() in weights:
+            raise _refusal(name, "is a weight")
+        guess = None if name.casefold() in spared else suspicion(name)
+        if not guess:
+            guess = _judge_values(name, samples, name.casefold() in spared)
+        if guess:
+            remedy = f" If it is measured in real events, list it as observable (--observable {name})."
+            raise _refusal(name, f"looks like {guess}", remedy)
+    return names
+
+
+def _judge_values(name: str, samples: Mapping[str, Events], spared: bool) -> str | None:
+    """Refuses what is certain, and returns what is only likely."""
+    ranges, counter = [], True
+    for role, events in samples.items():
+        try:
+            values = column(events.table, name)
+        except ValueError as error:
+            raise ValueError(f"In the {role}: {error}") from None
+        weights = events.weights()
+        ranges.append((values.min(), values.max()))
+        if np.ptp(weights) and np.ptp(values):
+            scale = (values @ weights) / (weights @ weights)
+            if np.allclose(values, scale * weights, rtol=1e-4, atol=0):
+                raise _refusal(name, f"is proportional to the {role}'s weights")
+        counter = counter and len(values) >= FEWEST_FOR_A_COUNTER and (values == np.round(values)).all()
+        counter = counter and len(np.unique(values)) == len(values)
+    constant = min(map(len, samples.values())) > 1 and all(low == high for low, high in ranges)
+    if constant and ranges[0] not in ranges[1:]:
+        raise _refusal(name, "is a label, with one value in the signal and another in the background")
+    return "an event's number, with a different whole number in each row" if counter and not spared else None
+
+
+def _refusal(name: str, cause: str, remedy: str = "") -> ValueError:
+    return ValueError(
+        f"The feature {name!r} {cause}. A classifier would learn from it what real events cannot tell, and "
+        f"look far better than it is, even on held-out events. Leave it out of the features.{remedy}"
+    )

@@ -1,0 +1,84 @@
+"""The output folder of an analysis."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mixinfer import binning
+from mixinfer.analysis import record
+from mixinfer.analysis.result import Analysis
+from mixinfer.analysis.settings import Settings
+from mixinfer.files.folders import whole_folder
+from mixinfer.files.hepdata import fill_submission
+from mixinfer.files.tables import curve_points, write_csv
+from mixinfer.plots.figures import drawn, save_figure
+from mixinfer.report.page import render
+from mixinfer.saving import PathLike
+
+FORMAT, VERSION = "mixinfer-result", 1
+
+
+def write_outputs(
+    analysis: Analysis,
+    path: PathLike,
+    *,
+    title: str | None,
+    overwrite: bool,
+    settings: Settings | None = None,
+    inputs: Mapping[Path, str] | None = None,
+) -> None:
+    """Write the whole folder, or nothing. `settings` and the checksums of `inputs` go into its record."""
+    folder = record.check_folder(path, overwrite)
+    figures = _figures(analysis)
+    named = {record.relative(each, folder): digest for each, digest in (inputs or {}).items()}
+    with whole_folder(path, overwrite=overwrite) as scratch:
+        for name in ("curves", "figures"):
+            (scratch / name).mkdir()
+        _write_numbers(analysis, scratch)
+        for name, figure in figures.items():
+            for suffix in ("pdf", "png"):
+                save_figure(figure, scratch / "figures" / f"{name}.{suffix}")
+        if analysis.scorer:
+            analysis.scorer.write(scratch / "classifier")
+        if not analysis.blind:
+            (scratch / "hepdata").mkdir()
+            fill_submission(
+                scratch / "hepdata", analysis.labelled_curves, analysis.level, analysis.prior, title
+            )
+        page = render(analysis, title, figures, record.versions(), named)
+        (scratch / "report.html").write_text(page, encoding="utf-8")
+        record.write_record(scratch, folder, analysis.seed, settings, named)
+        record.check_folder(path, overwrite)  # the user may have added to it meanwhile
+
+
+def _figures(analysis: Analysis) -> dict[str, Figure]:
+    drawings = {"curves": analysis.plot}
+    if cut := analysis.cut:
+        drawings |= {"scores": cut.plot_scores, "cut": cut.plot, "roc": cut.plot_roc}  # type: ignore[dict-item]
+    return {name: drawn(draw) for name, draw in drawings.items()}
+
+
+def _write_numbers(analysis: Analysis, folder: Path) -> None:
+    result = {"format": FORMAT, "version": VERSION} | analysis.to_dict()
+    (folder / "result.json").write_text(
+        json.dumps(result, indent=1, allow_nan=False) + "\n", encoding="utf-8"
+    )
+    analysis.curve.save(folder / "curve.json")
+    for kind, curve in analysis.curves.items():
+        curve.save(folder / "curves" / f"{kind}.json")
+        points = np.column_stack(curve_points(curve)).tolist()
+        write_csv(folder / "curves" / f"{kind}.csv", [curve.parameter, "log_likelihood_ratio"], points)
+    thresholds = analysis.models[analysis.kind].thresholds  # type: ignore[attr-defined]
+    columns = [("from", [-np.inf, *thresholds]), ("below", [*thresholds, np.inf])]
+    if analysis.observed is not None:
+        columns.append(("observed", binning.count(analysis.observed, thresholds).astype(int)))  # type: ignore[arg-type]
+    columns += [(name, binning.yields(sample, thresholds)) for name, sample in analysis.samples.items()]  # type: ignore[misc]
+    header, values = zip(*columns, strict=True)
+    write_csv(
+        folder / "yields.csv", header, zip(*(np.asarray(each).tolist() for each in values), strict=True)
+    )

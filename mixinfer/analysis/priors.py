@@ -1,0 +1,21 @@
+"""Priors as options and analysis files give them."""
+
+from typing import Any
+
+from mixinfer.priors import Free, Relative
+from mixinfer.priors.text import parse_prior
+
+
+def signal_prior_from(text: str) -> Any:
+    prior = parse_prior(text)
+    if isinstance(prior, float | Relative | Free):
+        raise ValueError(
+            f"The prior on the signal must be a distribution, such as uniform:0:100, not {text!r}."
+        )
+    return prior
+
+
+def nuisance_prior_from(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {name: nuisance_prior_from(each) for name, each in given.items()}
+    return parse_prior(given) if isinstance(given, str) else given

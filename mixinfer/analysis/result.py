@@ -1,0 +1,118 @@
+"""What an analysis gives: its curves, its cut and limits, and what they came from."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from mixinfer.analysis import summary
+from mixinfer.analysis.models import LABELS
+from mixinfer.checks import Array
+from mixinfer.curves.curve import Curve
+from mixinfer.models.base import Model
+from mixinfer.priors import PriorLike
+from mixinfer.samples import Sample
+from mixinfer.saving import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mixinfer.analysis.scorer import Scorer
+    from mixinfer.cuts.cut import Cut
+    from mixinfer.studies.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """The result of :func:`mixinfer.analyze`. Print it for a summary.
+
+    Attributes
+    ----------
+    curves, models
+        By kind: ``"cut"``, ``"bins"`` and ``"unbinned"``. Blind curves are those of the expected background.
+    samples, observed
+        The simulated scores by name, none from a classifier that saw the event; and the observed ones.
+    cut
+        The best :class:`Cut`, if one was chosen.
+    expected
+        When blind, a :class:`Study` of background-only experiments for each model.
+    scorer
+        The trained classifiers, if there was training.
+    """
+
+    curves: Mapping[str, Curve]
+    models: Mapping[str, Model]
+    samples: Mapping[str, Sample]
+    observed: Array | None
+    cut: Cut | None
+    expected: Mapping[str, Study]
+    scorer: Scorer | None
+    level: float
+    prior: PriorLike
+    flux: float | None
+    seed: int
+
+    @property
+    def blind(self) -> bool:
+        return self.observed is None
+
+    @property
+    def kind(self) -> str:
+        """The model to quote: bins, if there is a choice. It is fixed beforehand, never by the results."""
+        return "bins" if "bins" in self.curves else next(iter(self.curves))
+
+    @property
+    def curve(self) -> Curve:
+        """The curve of the model to quote."""
+        return self.curves[self.kind]
+
+    @property
+    def labelled_curves(self) -> dict[str, Curve]:
+        return {LABELS[kind] + ", expected" * self.blind: curve for kind, curve in self.curves.items()}
+
+    @property
+    def mrf(self) -> float | None:
+        """The best cut's model rejection factor, if both samples have totals."""
+        return self.cut.mrf if self.cut and self.cut.criterion.name == "mrf" else None
+
+    @property
+    def flux_limit(self) -> float | None:
+        """The Feldman-Cousins upper limit in the units of `flux`; when blind, its average."""
+        if self.cut is None or self.mrf is None:
+            return None
+        if self.observed is None:
+            return self.mrf * (self.flux or 1.0)
+        return float(self.cut.flux_limit(self.cut.count(self.observed), self.flux or 1.0))
+
+    @cached_property
+    def _figures(self) -> dict[str, Any]:
+        return summary.figures(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures, fit for JSON. Those of the model to quote are at the top level."""
+        return dict(self._figures)
+
+    def summary(self) -> str:
+        """The result and what it rests on, as text."""
+        return summary.as_text(self)
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary())}</pre>"
+
+    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw the curves together; see :func:`mixinfer.plot_curves` for the options."""
+        from mixinfer.plots.curves import plot_curves
+
+        labelled = self.blind or len(self.curves) > 1
+        return plot_curves(self.labelled_curves if labelled else [self.curve], ax, **options)
+
+    def save(self, folder: PathLike, *, title: str | None = None, overwrite: bool = False) -> None:
+        """Write the output folder: curves, figures, classifier, report, HEPData submission and record."""
+        from mixinfer.analysis.outputs import write_outputs
+
+        write_outputs(self, folder, title=title, overwrite=overwrite)

@@ -1,0 +1,48 @@
+"""Running the analysis that settings describe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mixinfer.analysis.chain import analyze
+from mixinfer.analysis.priors import nuisance_prior_from, signal_prior_from
+from mixinfer.analysis.result import Analysis
+from mixinfer.analysis.settings import Settings
+from mixinfer.analysis.sources import read_events, read_observed, read_sample
+from mixinfer.models.mixture import SIGNAL, named_backgrounds
+
+
+def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis:
+    """Read the events and analyse them. `say` is told what had to be assumed."""
+    model, priors = settings.model, settings.priors
+    options: dict[str, Any] = {
+        "model": model.kind,
+        "cut": model.cut,
+        "thresholds": model.thresholds,
+        "exact_templates": model.exact_templates,
+        "parameter": model.parameter,
+        "method": model.method,
+        "tolerance": model.tolerance,
+        "b": nuisance_prior_from(priors.b),
+        "efficiency": nuisance_prior_from(priors.efficiency),
+        "prior": priors.signal and signal_prior_from(priors.signal),
+        "level": settings.result.level,
+        "flux": settings.result.flux,
+        "experiments": settings.result.experiments,
+        "seed": settings.seed,
+    }
+    features = [settings.features] if isinstance(settings.features, str) else settings.features
+    if chosen := settings.classifier:
+        from mixinfer.analysis.training import named_classifier
+
+        options["classifier"] = named_classifier(chosen.name, chosen.settings)
+        options |= {"folds": chosen.folds, "holdout": chosen.holdout, "observable": chosen.observable}
+    samples = {
+        role: read_events(role, source, features, None, say)
+        if features
+        else read_sample(role, source, settings.score, say)
+        for role, source in ({SIGNAL: settings.signal} | named_backgrounds(settings.backgrounds)).items()
+    }
+    observed = settings.observed and read_observed(settings.observed, features, settings.score)
+    return analyze(samples.pop(SIGNAL), samples, observed, features=features, **options)

@@ -1,0 +1,157 @@
+"""Classifiers trained on parts of the simulation, so that no event is scored by one that saw it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixinfer.analysis.events import Events, column, columns_of
+from mixinfer.analysis.folds import Dealer
+from mixinfer.analysis.training import fitted, scores_of, seeded
+from mixinfer.checks import Array, probability
+from mixinfer.classifiers.base import WeightedClassifier, load_classifier
+from mixinfer.progress import progress_bar
+from mixinfer.saving import PathLike
+
+FORMAT, VERSION = "mixinfer-scorer", 1
+DEFAULT_FOLDS, MOST_FOLDS = 3, 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scorer:
+    """The trained classifiers of an analysis. Call it on a table of events for their scores.
+
+    Each event is scored by one classifier alone, that of its fold. An average over the folds would be a
+    different score from the one that the held-out simulation describes.
+
+    Attributes
+    ----------
+    classifiers
+        One for each fold, or a single one if a `holdout` share of the simulation was kept from it.
+    """
+
+    features: tuple[str, ...]
+    classifiers: tuple[Any, ...]
+    holdout: float | None
+    dealer: Dealer
+
+    @classmethod
+    def train(
+        cls,
+        samples: Mapping[str, Events],
+        features: Sequence[str],
+        classifier: Any,
+        folds: int | None,
+        holdout: float | None,
+        seed: int,
+        progress: bool,
+    ) -> Scorer:
+        """The first of `samples` is the signal."""
+        count = _fold_count(folds, holdout)
+        classifier = seeded(classifier, seed, progress)
+        matrices = [feature_matrix(events.table, features) for events in samples.values()]
+        dealer = Dealer.for_samples(matrices, seed)
+        parts = np.concatenate([_parts(dealer.positions(each), count, holdout) for each in matrices])
+        X, weights = np.concatenate(matrices), np.concatenate([_expected(each) for each in samples.values()])
+        is_signal, rng = np.arange(len(X)) < len(matrices[0]), np.random.default_rng(seed)
+        classifiers = [
+            fitted(classifier, X[parts != fold], is_signal[parts != fold], weights[parts != fold], rng)
+            for fold in progress_bar(range(count), description="Training", show=progress and count > 1)
+        ]
+        return cls(tuple(features), tuple(classifiers), holdout, dealer)
+
+    def __call__(self, table: Any) -> Array:
+        """The scores of events that took no part in the training, such as observed ones."""
+        X = feature_matrix(columns_of(table), self.features, "events to score")
+        return self._scores(X, _parts(self.dealer.positions(X, observed=True), len(self.classifiers), None))
+
+    def held_out(self, table: Any, nominal: Any = None) -> tuple[Array | slice, Array]:
+        """The simulated rows that some classifier never saw, and its scores for them."""
+        X = dealt = feature_matrix(table, self.features)
+        if nominal is not None and len(same := feature_matrix(nominal, self.features)) == len(X):
+            dealt = same  # a shifted event must go with its unshifted twin
+        parts = _parts(self.dealer.positions(dealt), len(self.classifiers), self.holdout)
+        rows = slice(None) if self.holdout is None else np.flatnonzero(parts == 0)
+        return rows, self._scores(X[rows], parts[rows])
+
+    def _scores(self, X: Array, parts: Array) -> Array:
+        scores = np.empty(len(X))
+        for fold in np.unique(parts):
+            scores[parts == fold] = scores_of(self.classifiers[fold], X[parts == fold])
+        return scores
+
+    def __repr__(self) -> str:
+        split = f"cross-fitted in {len(self.classifiers)} folds"
+        if self.holdout:
+            split = f"with {100 * self.holdout:g}% of the simulation held out"
+        size = f"{len(self.features)} feature{'s' * (len(self.features) > 1)}"
+        return f"{type(self.classifiers[0]).__name__} on {size}, {split}"
+
+    def to_dict(self) -> dict[str, Any]:
+        first = self.classifiers[0]
+        return {
+            "name": type(first).__name__,
+            "settings": {name: repr(value) for name, value in first.get_params(deep=False).items()},
+            "features": list(self.features),
+            "folds": len(self.classifiers),
+            "holdout": self.holdout,
+        }
+
+    def write(self, folder: Path) -> None:
+        """Fill a new folder. Classifiers that only pickle could save are described, but not stored."""
+        folder.mkdir()
+        stored = isinstance(self.classifiers[0], WeightedClassifier)
+        for fold, classifier in enumerate(self.classifiers if stored else ()):
+            classifier.save(folder / f"fold{fold}.npz")
+        header = {"format": FORMAT, "version": VERSION, "stored": stored}
+        document = header | self.to_dict() | {"seed": self.dealer.seed, "common": self.dealer.common}
+        (folder / "scorer.json").write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Scorer:
+        """Read the ``classifier`` folder of an analysis's output."""
+        path = Path(folder, "scorer.json")
+        try:
+            saved = json.loads(path.read_bytes())
+            if (saved["format"], saved["version"]) != (FORMAT, VERSION):
+                raise ValueError(f"it is not version {VERSION} of that format")
+            if not saved["stored"]:
+                raise ValueError(f"a {saved['name']} is not stored; run the analysis again to retrain it")
+            classifiers = tuple(load_classifier(Path(folder, f"fold{k}.npz")) for k in range(saved["folds"]))
+            dealer = Dealer(saved["seed"], tuple(saved["common"]))
+            return cls(tuple(saved["features"]), classifiers, saved["holdout"], dealer)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"Cannot read {path} as a saved scorer: {error}.") from None
+
+
+def _fold_count(folds: int | None, holdout: float | None) -> int:
+    if holdout is not None:
+        probability(holdout, "holdout, the share of the simulation kept from training,")
+        if folds is not None:
+            raise ValueError("Give folds, to cross-fit, or holdout, to split once; not both.")
+        return 1
+    if folds is not None and folds not in range(2, MOST_FOLDS + 1):
+        raise ValueError(f"folds must be from 2 to {MOST_FOLDS}, not {folds}. For one split, give holdout.")
+    return folds or DEFAULT_FOLDS
+
+
+def _parts(positions: Array, folds: int, holdout: float | None) -> Array:
+    """The classifier that scores each row and does not train on it; 1 for the training rows of a split."""
+    return (positions * folds if holdout is None else positions >= holdout).astype(int)
+
+
+def feature_matrix(table: Mapping[str, Any], features: Sequence[str], role: str = "simulation") -> Array:
+    try:
+        return np.column_stack([column(table, name) for name in features])
+    except ValueError as error:
+        raise ValueError(f"In the {role}: {error}") from None
+
+
+def _expected(events: Events) -> Array:
+    weights = events.weights()
+    return weights * (events.total / weights.sum()) if events.total and weights.sum() else weights

@@ -1,0 +1,52 @@
+"""mixinfer combine."""
+
+import operator
+from functools import reduce
+from pathlib import Path
+
+import click
+
+from mixinfer.cli.options import NEW_FOLDER, Output, output_options
+from mixinfer.cli.plot import load_curves, saved_curve_options
+from mixinfer.files.folders import refuse_folder, whole_folder
+
+
+@click.command()
+@saved_curve_options
+@click.option("--hepdata", type=NEW_FOLDER, help="Write a HEPData submission to this new folder.")
+@output_options
+def command(
+    paths: tuple[Path, ...],
+    labels: tuple[str, ...],
+    parameter: str | None,
+    hepdata: Path | None,
+    output: Output,
+) -> None:
+    """Multiply the saved curves of independent experiments, all in s or all in mu.
+
+    The experiments must share no events and no uncertainty. With one curve, this gives its summary, under
+    any --prior and --level.
+
+    Example: mixinfer combine 2025.json 2026.json --parameter mu --plot both.png
+    """
+    output.spare(paths)
+    if hepdata:
+        refuse_folder(hepdata, overwrite=False)
+    curves = load_curves(paths, labels, parameter)
+    seen: dict[bytes, str] = {}
+    for label, curve in curves.items():
+        if (first := seen.setdefault(curve.table.values.tobytes(), label)) != label:
+            raise ValueError(f"{first} and {label} are the same curve, whose events would count twice.")
+    folders = [path.resolve().parent for path in paths if (path.parent.parent / "record.json").exists()]
+    if len(set(folders)) < len(folders):
+        raise ValueError(
+            "The curves in one output folder come from the same events; combine only one of them."
+        )
+    product = reduce(operator.mul, curves.values())
+    shown = {"Combined": product} | curves if len(curves) > 1 else curves
+    output.emit(product, shown)
+    if hepdata:
+        from mixinfer.files.hepdata import fill_submission
+
+        with whole_folder(hepdata) as scratch:
+            fill_submission(scratch, shown, output.level, output.prior)

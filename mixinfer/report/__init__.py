@@ -1,0 +1,1 @@
+"""An analysis as one web page that needs no network."""

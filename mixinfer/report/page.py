@@ -1,0 +1,77 @@
+"""The report's text and figures, put into its template."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from mixinfer.analysis import summary
+from mixinfer.curves import summary as curve_summary
+from mixinfer.curves.record import MEANINGS
+from mixinfer.report.priors import slider
+
+if TYPE_CHECKING:
+    from mixinfer.analysis.result import Analysis
+
+
+def render(
+    analysis: Analysis,
+    title: str | None,
+    figures: Mapping[str, Figure],
+    versions: Mapping[str, str],
+    inputs: Mapping[str, str],
+) -> str:
+    """The whole page. Every name that a user chose is escaped."""
+    result = analysis.to_dict()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mixinfer.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html.jinja").render(
+        title=title or curve_summary.title(result),
+        analysis=analysis,
+        result=result,
+        meaning=MEANINGS[result["parameter"]],
+        level=f"{100 * analysis.level:g}%",
+        sentence=sentence(result),
+        blind=summary.BLIND,
+        flux_sentence=summary.flux_sentence(result),
+        comparison=summary.comparison(result),
+        figures={name: _embedded(figure) for name, figure in figures.items()},
+        slider=slider(analysis.curve, analysis.level),
+        versions=versions,
+        inputs=inputs,
+    )
+
+
+def sentence(result: Mapping[str, Any]) -> str:
+    """The result in one sentence, with its level and its prior."""
+    name, limit = result["parameter"], result["upper_limit"]
+    kind = f"{100 * result['level']:g}% credible upper limit"
+    prior = f"(prior on {name}: {result['signal_prior']})"
+    claim = f"there is no {kind} {prior}" if limit is None else f"the {kind} is {name} < {limit:.4g} {prior}"
+    if result["blind"]:
+        return f"In the median experiment with no signal, {claim}."
+    if result["peak"] == 0:
+        return f"The marginal likelihood is highest with no signal, and {claim}."
+    ratio = dict(curve_summary.rows(result)).get("L(peak) / L(0)", "infinitely many").split(" (")[0]
+    return (
+        f"The marginal likelihood peaks at {name} = {result['peak']:.4g}, at {ratio} times its value for no "
+        f"signal, and {claim}."
+    )
+
+
+def _embedded(figure: Figure) -> str:
+    drawing = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "mixinfer"}):  # the same figure gives the same text
+        figure.savefig(drawing, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
