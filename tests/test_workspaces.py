@@ -5,9 +5,11 @@ import math
 import numpy as np
 import pyhf
 import pytest
+from click.testing import CliRunner
 from scipy import integrate, stats
 
 import mixinfer as mi
+from mixinfer.cli import main
 from mixinfer.files.workspace_export import export_approximations, to_workspace, write_workspace
 from mixinfer.models.constraints import CutGamma
 
@@ -323,6 +325,28 @@ def test_files_saved_on_windows_are_read(tmp_path, encoding):
     path = tmp_path / "workspace.json"
     path.write_text(json.dumps(one_count(3, 4.0), indent=1), encoding=encoding, newline="\r\n")
     assert mi.read_workspace(path)[0].expected_counts()["region"] == 5
+
+
+def test_the_command_patches_profiles_and_checks(patchable, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, document in zip(("w.json", "p.json"), patchable, strict=True):
+        (tmp_path / name).write_text(json.dumps(document))
+    patched = "workspace w.json --patchset p.json --patch mass_200"
+    run = CliRunner().invoke(main, f"{patched} --profile --plot a.svg --check-plot b.svg --json")
+    figures = json.loads(run.stdout)
+    assert [each["peak"] for each in (figures, figures["profile"], figures["check"])] == pytest.approx(
+        [2.5] * 3, abs=0.01
+    )
+    assert "Profile" in (tmp_path / "a.svg").read_text()
+    assert "Replicates" in (tmp_path / "b.svg").read_text()
+    for arguments, message in [
+        ("workspace w.json", "--patchset"),
+        (f"{patched} --save w.json --overwrite", "is an input"),
+        (f"{patched} --check-plot b.svg", "exists"),
+    ]:
+        run = CliRunner().invoke(main, arguments)
+        assert run.exit_code == 1
+        assert message in run.stderr
 
 
 def exact_exports():

@@ -33,8 +33,8 @@ def _default_parameter(model: Model) -> str:
     for each in channels:
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
-                f"Only binned, histogram and counting models, and joint models of them, can be exported, not a "
-                f"{type(each).__name__}. For scores, export a BinnedModel of the same samples."
+                "Only binned, histogram and counting models, and joint models of them, can be exported, "
+                f"not a {type(each).__name__}. For scores, export a BinnedModel instead."
             )
     return "mu" if all(SIGNAL in each.totals() for each in channels if each.has_signal) else "s"  # type: ignore[attr-defined]
 
@@ -140,8 +140,8 @@ class _Export:
             if not moved.any():
                 continue
             self._note(
-                "Variations agree at 0 and ±1σ, one at a time. Elsewhere HistFactory interpolates them in its "
-                "own way, and adds changes of shape where this model multiplies them."
+                "Variations agree at 0 and ±1σ, one at a time. Elsewhere HistFactory interpolates "
+                "in its own way, and adds changes of shape where this model multiplies them."
             )
             # Taking the total out of a change to one bin would spread it over the others.
             if moved.sum() > 1 or len(nominal) == 1:

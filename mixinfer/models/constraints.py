@@ -29,7 +29,7 @@ OWN_SETTINGS = {
 
 @dataclass(frozen=True, repr=False)
 class FreeFactor(Uniform):
-    """A factor with no constraint. Searches start at `mu`, its init, and pseudo-experiments use that value."""
+    """A factor with no constraint. Searches start at `mu`, its init, and pseudo-experiments use it."""
 
     mu: float = 1.0
 

@@ -200,7 +200,7 @@ class WorkspaceModel(Model):
                 self._set_interest(Settings(settings.get(self.poi, {}), "normfactor", 1))
 
     def _set_interest(self, settings: Settings) -> None:
-        """Only a negative lower bound is kept. Others would cut the likelihood short, and so move the limits."""
+        """Only a negative lower bound is kept. Others would cut the curve short, and move the limits."""
         self.notes, self._poi_init = (f"mu is the workspace's {self.poi}.",), settings.init(0)
         signal, background = self._parts(self._inits)
         emptying = (-background[signal > 0] / signal[signal > 0]).max(initial=-math.inf)
@@ -225,7 +225,7 @@ class WorkspaceModel(Model):
         return signal[:, 0], background[:, 0]
 
     def expected_counts(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """Each channel's expected counts, at values named as in the workspace; the rest are at their inits."""
+        """Each channel's expected counts, at values named as in the workspace, or else at the inits."""
         rows = {self.poi: ("mu",)} | self._rows
         entries = self._inits | {"mu": self._poi_init}
         for name, value in (values or {}).items():

@@ -1,0 +1,154 @@
+"""All the checks in one call."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mixinfer.checks import Array, frozen, one_of, probability
+from mixinfer.curves.curve import Curve
+from mixinfer.curves.posterior import ImproperPosterior
+from mixinfer.diagnostics import predictive
+from mixinfer.diagnostics.draws import Draws, degenerate, importance_draws
+from mixinfer.diagnostics.fit import channel_models, fitted_mixture, grouping
+from mixinfer.diagnostics.impacts import impacts, scores_and_intervals
+from mixinfer.diagnostics.result import Check, Nuisance
+from mixinfer.integration.routes import METHODS
+from mixinfer.models.base import Model
+from mixinfer.models.known_ratio import KnownRatioModel
+from mixinfer.priors import Uniform
+from mixinfer.rates import RateModel
+
+LARGE_PULL = 3.0
+CUT_RATIO = 20.0  # below the peak, where an improper posterior is cut
+
+
+def check(
+    model: Model,
+    observed: Any,
+    parameter: str | None = None,
+    seed: int = 0,
+    *,
+    curve: Curve | None = None,
+    level: float = 0.9,
+    method: str = "auto",
+    progress: bool = True,
+) -> Check:
+    """Test whether a model describes the data, and find what its nuisance parameters do.
+
+    The signal has a flat prior throughout.
+
+    Parameters
+    ----------
+    curve
+        The marginal likelihood of this model for these data, if you have it already.
+    level
+        Of the credible upper limit whose impacts are given.
+    method
+        ``"direct"`` for importance sampling, ``"pymc"`` for NUTS, or ``"auto"``, which turns to NUTS if the
+        weights degenerate.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> model = mi.HistogramModel([1, 4, 8], [80, 30, 9], b=mi.Relative(0.05))
+    >>> mi.check(model, [85, 33, 15]).p_value > 0.5, mi.check(model, [45, 73, 15]).p_value < 0.001
+    (True, True)
+    """
+    probability(level)
+    one_of(method, METHODS, "method")
+    if curve is None:
+        curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
+    core, counts = model.prepare(observed, parameter or curve.parameter)
+    _require_own_curve(curve := curve.to(core.interest), model, core, counts)
+    notes, prior, limit = [], None, None
+    try:
+        limit = curve.posterior().upper_limit(level)
+    except ImproperPosterior:
+        prior = Uniform(core.bounds[0], min(curve.support_interval(CUT_RATIO)[1], curve.table.nodes[-1]))
+        notes.append(f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}.")
+    posterior = curve.posterior(prior)
+    draws = None if method == "pymc" else importance_draws(core, counts, posterior, seed)
+    if draws is None or (method == "auto" and degenerate(draws)):
+        from mixinfer.diagnostics.nuts import nuts_draws
+
+        draws = nuts_draws(core, counts, prior, seed, progress)
+    problems = (
+        ("the importance weights degenerate",) if draws.method == "direct" and degenerate(draws) else ()
+    )
+    if problems := problems + draws.problems:
+        notes.append(f"These checks may be inaccurate: {'; '.join(problems)}.")
+        warnings.warn(notes[-1], RuntimeWarning, stacklevel=2)
+    if any(isinstance(each, KnownRatioModel) for each in channel_models(model, core)):
+        notes.append(
+            "A supplied ratio predicts no distribution of the scores, so only their number is checked."
+        )
+
+    rng, starts = np.random.default_rng(seed), grouping(model, core)[0]
+    distance, replicated = predictive.distances(core, counts, starts, draws, curve.peak, rng)
+    changes, errors = np.empty((2, 0, 2)), np.zeros(2)
+    scores, intervals = scores_and_intervals(draws)
+    if core.rows:
+        changes, errors = impacts(curve, posterior, draws, scores, level)
+    nuisances = list(_nuisances(core, draws, intervals, changes, limit is not None))
+    order = np.argsort(-np.abs(changes[: 1 + (limit is not None)]).max(axis=(0, 2)), kind="stable")
+    return Check(
+        core.interest,
+        curve.peak,
+        level,
+        limit,
+        None if core.conditional and len(starts) == 1 else predictive.p_value(distance, replicated),
+        distance,
+        frozen(replicated),
+        fitted_mixture(model, core, counts, draws, rng),
+        {nuisances[index].name: nuisances[index] for index in order},
+        (float(errors[0]), float(errors[1])),
+        draws.method,
+        draws.effective,
+        (*notes, *_alarms(core, nuisances)),
+    )
+
+
+def _require_own_curve(curve: Curve, model: Model, core: RateModel, counts: Array) -> None:
+    own = model.record(core, float(counts.sum()))
+    if curve.method == "profile" or (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances):
+        raise ValueError(
+            "This curve is not the marginal likelihood of this model and data; leave curve= out."
+        )
+
+
+def _nuisances(
+    core: RateModel, draws: Draws, intervals: Array, changes: Array, limited: bool
+) -> Iterator[Nuisance]:
+    means = draws.x @ draws.weights
+    sds = np.sqrt((draws.x - means[:, None]) ** 2 @ draws.weights)
+    centres, widths = np.full((2, len(means), 1), math.nan)
+    for prior, rows in core.space.blocks:
+        if not predictive.is_free(prior):
+            centres[rows], widths[rows] = prior.mean, prior.sd
+    for row, name in enumerate(core.rows):
+        (low, median, high), width = intervals[row].tolist(), widths[row, 0]
+        on_peak, on_limit = (tuple(each) for each in changes[:, row].tolist())
+        yield Nuisance(
+            name,
+            median,
+            (low, high),
+            float((means[row] - centres[row, 0]) / width) if math.isfinite(width) else None,
+            float(sds[row] / width) if math.isfinite(width) else None,
+            on_peak,
+            on_limit if limited else None,
+        )
+
+
+def _alarms(core: RateModel, nuisances: list[Nuisance]) -> Iterator[str]:
+    if pulled := [each.name for each in nuisances if abs(each.pull or 0) > LARGE_PULL]:
+        yield f"The data pull these by more than {LARGE_PULL:g} prior sds: {', '.join(pulled)}."
+    priors = [each.prior for each in core.parameters for _ in each.rows]
+    for each, prior in zip(nuisances, priors, strict=True):
+        low, high = each.interval
+        if isinstance(prior, Uniform) and prior.upper - high < (high - low) / 2:
+            yield f"{each.name} reaches its upper bound, {prior.upper:g}, so the result depends on that bound."

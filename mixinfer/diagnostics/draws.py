@@ -1,0 +1,100 @@
+"""Weighted draws from the joint posterior of the signal and the nuisance parameters."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, softmax
+
+from mixinfer.checks import Array
+from mixinfer.curves.posterior import Posterior
+from mixinfer.integration.importance import normal_points
+from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.rates import RateModel
+from mixinfer.rates.modes import blocks, find_modes, locate, log_joint
+
+RUNS = 4  # equal runs of the draws, whose spread gives errors
+POINTS = (8192, 32_768)
+ENOUGH_DRAWS, LARGEST_WEIGHT = 1500, 0.005
+NODE_SCORES = np.linspace(-3.5, 3.5, 15)
+WIDENING = 1.15  # of the signal's proposal, so that its tails are well filled
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The signal `t` with shape (draws,), nuisance values `x` with (rows, draws), and weights that sum to 1."""
+
+    t: Array
+    x: Array
+    weights: Array
+    method: str
+    effective: float
+    problems: tuple[str, ...] = ()
+
+    @cached_property
+    def _running(self) -> Array:
+        return np.cumsum(self.weights)
+
+    def resampled(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws of equal weight, in random order."""
+        positions = (rng.permutation(size) + rng.random(size)) / size * self._running[-1]
+        chosen = np.searchsorted(self._running, positions)
+        return self.t[chosen], self.x[:, chosen]
+
+
+def signal_at_scores(posterior: Posterior, scores: Array) -> Array:
+    """The posterior's quantiles at these normal scores."""
+    return posterior.quantile(ndtr(scores))
+
+
+def importance_draws(core: RateModel, counts: Array, posterior: Posterior, seed: int) -> Draws:
+    """The signal from the curve's posterior, and the rest from a normal at its mode for that signal.
+
+    The weights use the model's own density, so the curve only guides the draws.
+    """
+    nodes = signal_at_scores(posterior, NODE_SCORES)
+    size, start = core.space.size, locate(core, counts[None]).modes
+    modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
+    # Wider than the fit, by as much as the dimension allows, since a proposal that is too narrow fails unseen.
+    roots = np.linalg.cholesky(local.precision()) / (1 + 0.35 / math.sqrt(max(size, 1)))
+    spreads, log_volumes = np.linalg.inv(roots).mT, -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
+    knots = np.linspace(-5, 5, 201)
+    at_knots = signal_at_scores(posterior, knots)
+    for count in POINTS:
+        z = normal_points(size + 1, count, seed)
+        # Mirror pairs share one signal, which cancels most of the noise in how the rest depend on it.
+        first = np.repeat(z[0, ::2] * np.resize([1, -1], count // 2), 2)
+        scores = np.clip(WIDENING * first, knots[0], knots[-1])
+        t = np.interp(scores, knots, at_knots)
+        steps = np.diff(at_knots)[np.clip(np.searchsorted(knots, scores) - 1, 0, len(knots) - 2)]
+        nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
+        v = _between_nodes(t, nodes, modes)
+        for node, spread in enumerate(spreads):
+            v[:, nearest == node] += spread @ z[1:, nearest == node]
+        with np.errstate(all="ignore"):
+            log_weights = np.log(steps) + log_volumes[nearest] + _log_joint(core, counts, t, v)
+            log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
+            weights = np.nan_to_num(softmax(np.where(scores == WIDENING * first, log_weights, -np.inf)))
+            x = core.space.evaluate(np.where(weights > 0, v, modes[:, nearest]))[0]
+        draws = Draws(t, x, weights, "direct", float(1 / max(weights @ weights, 1 / count) * weights.sum()))
+        if draws.effective > 2 * ENOUGH_DRAWS and weights.max() < LARGEST_WEIGHT:
+            break
+    return draws
+
+
+def degenerate(draws: Draws) -> bool:
+    """Whether too few draws carry the weight for them to be trusted."""
+    return draws.effective < ENOUGH_DRAWS or draws.weights.max() > 2 * LARGEST_WEIGHT
+
+
+def _between_nodes(t: Array, nodes: Array, modes: Array) -> Array:
+    return np.array([np.interp(t, nodes, row) for row in modes]).reshape(len(modes), len(t))
+
+
+def _log_joint(core: RateModel, counts: Array, t: Array, v: Array) -> Array:
+    each = np.broadcast_to(counts, (len(t), len(counts)))
+    parts = blocks(len(t), max(len(v), len(counts)))
+    return np.concatenate([log_joint(core, each[part], t[part], v[:, part, None])[:, 0] for part in parts])

@@ -1,0 +1,67 @@
+"""The joint posterior by NUTS, for models where importance weights degenerate."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import arviz as az
+import numpy as np
+import pytensor.tensor as pt
+
+from mixinfer.checks import Array
+from mixinfer.diagnostics.draws import Draws
+from mixinfer.integration.conditional import Conditional
+from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT
+from mixinfer.integration.pymc_model import to_pymc
+from mixinfer.priors import PriorLike
+from mixinfer.progress import progress_bar
+from mixinfer.rates import RateModel
+
+DRAWS = 2000  # in each chain
+MOST_DIVERGING = 0.005
+
+
+def _natural(model: Any, points: Array) -> Array:
+    """Values with shape (entries, draws), from unconstrained points. The signal is the model's first variable."""
+    values: list[Array] = []
+    for variable in model.free_RVs:
+        start = sum(map(len, values))
+        size = len(model.coords[dims[0]]) if (dims := model.named_vars_to_dims.get(variable.name)) else 1
+        part, transform = points[:, start : start + size], model.rvs_to_transforms[variable]
+        if transform is not None:
+            part = transform.backward(pt.constant(part), *variable.owner.inputs).eval(mode="FAST_COMPILE")
+        values.append(part.T)
+    return np.concatenate(values)
+
+
+def nuts_draws(core: RateModel, counts: Array, prior: PriorLike, seed: int, progress: bool) -> Draws:
+    """Short runs standardize the coordinates first, as strong correlations would make every step costly."""
+    rng = np.random.default_rng(seed)
+    with progress_bar(description="Sampling the nuisance parameters", show=progress) as bar:
+        model = to_pymc(core, counts, prior)
+        target = Conditional(model, core.interest)
+        frame = target.start
+        for _ in range(8):
+            draws = max(200, len(frame.mean))
+            run = target.run(frame, None, draws, int(rng.integers(2**31)), tune=250, maxdepth=7)
+            frame = run.gaussian()
+            bar.update()
+            if run.rhat < 1.05 and run.steps < 25:
+                break
+        for acceptance in (0.9, 0.99):
+            run = target.run(frame, None, DRAWS, int(rng.integers(2**31)), tune=300, target_accept=acceptance)
+            bar.update()
+            if run.diverging <= MOST_DIVERGING:
+                break
+    points = run.points
+    effective = min(float(az.ess(chains)) for chains in np.moveaxis(points, 2, 0))
+    faults = {
+        f"R-hat is {run.rhat:.3f}": not run.rhat <= LARGEST_RHAT,
+        f"there are only {effective:.0f} effective draws": not effective >= FEWEST_EFFECTIVE_DRAWS,
+        f"{run.diverging:.1%} of the transitions diverged": run.diverging > MOST_DIVERGING,
+    }
+    values = _natural(model, points.reshape(-1, points.shape[2]))
+    weights = np.full(values.shape[1], 1 / math.prod(points.shape[:2]))
+    problems = tuple(text for text, found in faults.items() if found)
+    return Draws(values[0], values[1:], weights, "pymc", effective, problems)
