@@ -14,6 +14,7 @@ from mixinfer.samples import Sample
 
 ENOUGH_EVENTS = 5.0  # effective background events in each bin
 NEIGHBOURS = 21
+MARGIN = 2.0  # how far the smoothed Σw²/Σw of a whole sample may exceed the observed one
 MOST_BINS = 1000
 UNSEEN_EVENTS = 0.25
 
@@ -121,13 +122,15 @@ class Sorted:
     @cached_property
     def _smoothed(self) -> tuple[Array, float, float]:
         """The running geometric mean g of the weights' sizes; mean(r)/κ and κ, for r = |w|/g."""
-        running = np.concatenate([[0], np.cumsum(np.log(np.abs(self.weights)))])
-        width = min(NEIGHBOURS, len(self.weights))
+        sizes = np.abs(self.weights)
+        width, running = min(NEIGHBOURS, len(sizes)), np.append(0, np.cumsum(np.log(sizes)))
         means = (running[width:] - running[:-width]) / width
         smooth = np.exp(np.pad(means, ((width - 1) // 2, width // 2), mode="edge"))
-        ratios = np.abs(self.weights) / smooth
+        ratios = sizes / smooth
         regularity = ratios.mean() ** 2 / (ratios**2).mean()
-        return smooth, ratios.mean() / regularity, regularity
+        # That takes r to vary alike at all scores. Where it does not, the whole sample's own Σw²/Σw shows it.
+        observed = (sizes @ sizes / sizes.sum()) / (smooth @ smooth / smooth.sum())
+        return smooth, min(ratios.mean() / regularity, MARGIN * observed), regularity
 
     def sums(self, thresholds: Array) -> Sums:
         edges = np.concatenate([[0], np.searchsorted(self.scores, thresholds), [len(self.scores)]])

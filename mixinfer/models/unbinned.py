@@ -117,6 +117,9 @@ class UnbinnedModel(Mixture):
         signal, background = signal + ends, background + ends
         offsets = np.log(scale / signal_scale)
         self._ratio = fit_ratio(signal, background, offsets - offsets.mean(), *self._terms)
+        # A normal error on the logit raises the mean of the rarer class, on top of the half event.
+        logits, variances = self._ratio.logits, (self._ratio.slopes**2).sum(axis=1)
+        self._ratio = replace(self._ratio, logits=logits + np.tanh(logits / 2) * np.minimum(variances, 1) / 2)
         self._pooled = signal + background
         self._nominal = {SIGNAL: self._pooled * expit(self._ratio.logits) * signal_scale}
         self._nominal |= {
