@@ -96,6 +96,15 @@ def test_batches_match_single_curves_even_far_outside_the_first_table(binned):
     assert binned.errors.max() <= 0.05
 
 
+@pytest.mark.parametrize(("events", "sd"), [(3000, 15), (150, 15), (3000, 150)])
+def test_whole_batches_are_within_the_tolerance_however_unlike_their_experiments(events, sd):
+    model = mi.BinnedModel(SIGNAL[:events], BACKGROUND[:events], EDGES, b=mi.Gamma(300, sd))
+    study, values = pseudo_experiments(model, s=10, size=40), np.array([5.0, 20, 40])
+    extremes = np.concatenate([study.counts.argmin(axis=0), study.counts.argmax(axis=0)])
+    expected = np.array([study.curve(index).log_ratio(values) for index in extremes])
+    assert study.log_ratio(values)[extremes] == pytest.approx(expected, abs=0.05)
+
+
 def test_answers_do_not_depend_on_earlier_questions(binned):
     first = binned.head(5)
     before = first.log_ratio(15)

@@ -105,6 +105,7 @@ def test_the_command_compares_models_from_files(tmp_path):
         np.save(tmp_path / f"{name}.npy", rng.normal(mean, 1, 400))
         files += [f"--{name}", tmp_path / f"{name}.npy"]
     outputs = ["--plot", tmp_path / "limits.png", "--save", tmp_path / "asimov.json"]
+    outputs += ["--checkpoint", tmp_path / "chunks"]
     result = command(*files, "--b", 100, "--s", 15, "--model", "all", "--cut", 1, "--size", 10, *outputs)
     assert result.exit_code == 0, result.output
     for words in (
@@ -115,6 +116,7 @@ def test_the_command_compares_models_from_files(tmp_path):
         "Gain in log ratio",
     ):
         assert words in result.stdout
+    assert len(list(tmp_path.glob("chunks/**/experiments-0-9.npz"))) == 4
     assert (tmp_path / "limits.png").read_bytes().startswith(b"\x89PNG")
     assert mi.load(tmp_path / "asimov.json").peak == pytest.approx(15, rel=0.2)
 

@@ -48,7 +48,9 @@ TITLES = {
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--jobs", "n_jobs", type=int, help="Worker processes; -1 for one per core.  [default: 1]")
 @click.option(
-    "--checkpoint", type=click.Path(file_okay=False), help="A folder to resume from if interrupted."
+    "--checkpoint",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder to resume from if interrupted.",
 )
 @click.option("--table", type=NEW_FILE, help="Write each experiment's results to this CSV file.")
 @output_options
@@ -77,7 +79,7 @@ def command(
     models = _models(files, choice, workspace, b, efficiency)
     nuisances = "fixed" if fixed else "prior"
     studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
-    _show(studies, output, nuisances)
+    _show(studies, output, nuisances, options["checkpoint"])
     if table:
         _write_table(studies, table, output)
     main = studies.get("bins") or next(iter(studies.values()))
@@ -120,8 +122,8 @@ def _models(
     return {"count": CountingModel(b, 1.0 if efficiency is None else efficiency, signal=files.signal_total)}
 
 
-def _figures(study: Study, output: Output) -> dict[str, Any]:
-    limits, exact = study.upper_limit(output.level, output.prior), study.with_exact_templates()
+def _figures(study: Study, output: Output, checkpoint: Path | None) -> dict[str, Any]:
+    limits, exact = study.upper_limit(output.level, output.prior), study.with_exact_templates(checkpoint)
     figures: dict[str, Any] = {"upper_limit": Band.of(limits)}
     if exact is not study:
         figures["upper_limit_exact_templates"] = exact.expected_limit(output.level, output.prior)
@@ -139,9 +141,12 @@ def _for_json(figure: Any) -> dict[str, float | None]:
     return {key: value if math.isfinite(value) else None for key, value in asdict(figure).items()}
 
 
-def _show(studies: Comparison, output: Output, nuisances: str) -> None:
+def _show(studies: Comparison, output: Output, nuisances: str, checkpoint: Path | None) -> None:
     first = next(iter(studies.values()))
-    figures = {kind: _figures(study, output) for kind, study in studies.items()}
+    figures = {
+        kind: _figures(study, output, checkpoint and checkpoint / f"exact-{kind}")
+        for kind, study in studies.items()
+    }
     if len(studies) > 1:
         for kind, ratio in studies.limit_ratio(output.level, output.prior).items():
             figures[kind]["limit_ratio"] = ratio

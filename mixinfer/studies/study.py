@@ -15,6 +15,7 @@ from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import Posteriors
 from mixinfer.curves.table import Table
 from mixinfer.priors import PriorLike
+from mixinfer.saving import PathLike
 from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
 from mixinfer.studies.fitting import Piece, Where, single_curve
 from mixinfer.studies.plan import Plan, Result
@@ -84,7 +85,7 @@ class Study:
     def score(self, value: ArrayLike | None = None) -> Array:
         """The score function, d log L / d signal; by default at the true signal."""
         values = np.asarray(self.truth if value is None else value, dtype=float)
-        step = 1e-6 * np.ptp(self._pieces[0].table.nodes[:3])
+        step = 1e-4 * np.ptp(self._pieces[0].table.nodes[:3])
         # The first point is the value itself, so that one out of range is refused.
         points = np.stack([values, *(np.clip(values + each, *self._core.bounds) for each in (-step, step))])
         log_l = self._log_likelihood(points.ravel()).reshape(len(self), *points.shape)
@@ -145,7 +146,7 @@ class Study:
         """The curve for counts equal to their expectations, with nuisance parameters at nominal values."""
         return self._curve(self._analysis.counts(self._plan.truth.expected())[0])
 
-    def with_exact_templates(self) -> Study:
+    def with_exact_templates(self, checkpoint: PathLike | None = None) -> Study:
         """The same study with unlimited simulation in the same bins: what more of it would buy."""
         plan = self._plan.with_exact_templates()
         if all(
@@ -156,7 +157,7 @@ class Study:
             )
         ):
             return self
-        return Study(plan, self._runner.run(plan, len(self))[0], self._runner)
+        return Study(plan, self._runner.run(plan, len(self), checkpoint)[0], self._runner)
 
     def __repr__(self) -> str:
         return (
