@@ -23,7 +23,8 @@ from mixinfer.samples import Sample
 if TYPE_CHECKING:
     from mixinfer.studies.study import Study
 
-LIMIT_DEPTH = 10.0  # of log L below the peak; a limit takes nothing from further down
+# A limit comes from near the peak, where log L is far more precise than the tolerance asks of the far tail.
+_ENOUGH_FOR_A_LIMIT = {"depth": 10.0, "tolerance": 0.3, "method": "direct"}
 
 
 def analyze(
@@ -213,7 +214,7 @@ def _expected(
         **{parameter: 0.0},
         n_events=n_events,
         size=size,
-        depth=LIMIT_DEPTH,
         seed=seed,
         progress=progress,
+        **_ENOUGH_FOR_A_LIMIT,
     )

@@ -27,6 +27,7 @@ def kinds_of(model: str | None, cut: float | None, thresholds: Any, default: str
     given = [kind for kind, value in (("cut", cut), ("bins", thresholds)) if value is not None]
     if model is None:
         model = default if default == "all" or not given else given[0] if len(given) == 1 else "all"
+    model = "bins" if model == "binned" else model  # or the nearest name on offer would be its opposite
     kinds = tuple(LABELS) if one_of(model, [*LABELS, "all"], "model") == "all" else (model,)
     for kind in set(given) - set(kinds):
         what = "A cut has" if kind == "cut" else "Thresholds have"

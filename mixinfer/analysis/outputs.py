@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixinfer import binning
@@ -17,7 +20,7 @@ from mixinfer.files.folders import whole_folder
 from mixinfer.files.hepdata import fill_submission
 from mixinfer.files.tables import curve_points, write_csv
 from mixinfer.plots.figures import drawn, save_figure
-from mixinfer.report.page import render
+from mixinfer.report.page import misfit, render
 from mixinfer.saving import PathLike
 
 FORMAT, VERSION = "mixinfer-result", 1
@@ -34,6 +37,8 @@ def write_outputs(
 ) -> None:
     """Write the whole folder, or nothing. `settings` and the checksums of `inputs` go into its record."""
     folder = record.check_folder(path, overwrite)
+    if warning := misfit(analysis):
+        warnings.warn(warning, stacklevel=3)
     figures = _figures(analysis)
     named = {record.relative(each, folder): digest for each, digest in (inputs or {}).items()}
     with whole_folder(path, overwrite=overwrite) as scratch:
@@ -57,14 +62,21 @@ def write_outputs(
 
 
 def _figures(analysis: Analysis) -> dict[str, Figure]:
-    drawings = {"curves": analysis.plot}
+    drawings: dict[str, Callable[[Axes], Any]] = {"curves": analysis.plot}
+    if check := analysis.check:
+        drawings["fit"] = check.plot_fit
+        drawings |= {"predictive": check.plot_predictive} if check.p_value is not None else {}
+        drawings |= (
+            {"nuisances": check.plot_nuisances, "impacts": check.plot_impacts} if check.nuisances else {}
+        )
     if cut := analysis.cut:
-        drawings |= {"scores": cut.plot_scores, "cut": cut.plot, "roc": cut.plot_roc}  # type: ignore[dict-item]
+        drawings |= {"scores": cut.plot_scores, "cut": cut.plot, "roc": cut.plot_roc}
     return {name: drawn(draw) for name, draw in drawings.items()}
 
 
 def _write_numbers(analysis: Analysis, folder: Path) -> None:
     result = {"format": FORMAT, "version": VERSION} | analysis.to_dict()
+    result["check"] = analysis.check and analysis.check.to_dict()
     (folder / "result.json").write_text(
         json.dumps(result, indent=1, allow_nan=False) + "\n", encoding="utf-8"
     )

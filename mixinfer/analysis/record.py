@@ -97,9 +97,13 @@ def _files_in(folder: Path) -> list[str]:
 def _read(folder: Path) -> Record | None:
     try:
         record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError):
         return None
     return record if record.format == FORMAT else None
+
+
+def is_output_folder(path: Path) -> bool:
+    return _read(path) is not None
 
 
 def check_folder(path: PathLike, overwrite: bool, elsewhere: Iterable[Any] = ()) -> Path:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from mixinfer.analysis.scorer import Scorer
     from mixinfer.cuts.cut import Cut
+    from mixinfer.diagnostics import Check
     from mixinfer.studies.study import Study
 
 
@@ -86,6 +87,17 @@ class Analysis:
         if self.observed is None:
             return self.mrf * (self.flux or 1.0)
         return float(self.cut.flux_limit(self.cut.count(self.observed), self.flux or 1.0))
+
+    @cached_property
+    def check(self) -> Check | None:
+        """Whether the quoted model describes the data, computed on first use; None when blind."""
+        if self.blind:
+            return None
+        from mixinfer.diagnostics import check
+
+        return check(
+            self.models[self.kind], self.observed, curve=self.curve, level=self.level, seed=self.seed
+        )
 
     @cached_property
     def _figures(self) -> dict[str, Any]:

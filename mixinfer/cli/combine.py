@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from mixinfer.analysis.record import is_output_folder
 from mixinfer.cli.options import NEW_FOLDER, Output, output_options
 from mixinfer.cli.plot import load_curves, saved_curve_options
 from mixinfer.files.folders import refuse_folder, whole_folder
@@ -37,7 +38,8 @@ def command(
     for label, curve in curves.items():
         if (first := seen.setdefault(curve.table.values.tobytes(), label)) != label:
             raise ValueError(f"{first} and {label} are the same curve, whose events would count twice.")
-    folders = [path.resolve().parent for path in paths if (path.parent.parent / "record.json").exists()]
+    around = [folder for path in paths for folder in (path.resolve(), *path.resolve().parents[:2])]
+    folders = [folder for folder in around if is_output_folder(folder)]
     if len(set(folders)) < len(folders):
         raise ValueError(
             "The curves in one output folder come from the same events; combine only one of them."

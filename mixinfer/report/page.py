@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from mixinfer.analysis import summary
 from mixinfer.curves import summary as curve_summary
 from mixinfer.curves.record import MEANINGS
+from mixinfer.diagnostics.result import SUSPECT_P_VALUE
 from mixinfer.report.priors import slider
 
 if TYPE_CHECKING:
@@ -44,12 +45,24 @@ def render(
         level=f"{100 * analysis.level:g}%",
         sentence=sentence(result),
         blind=summary.BLIND,
+        misfit=misfit(analysis),
         flux_sentence=summary.flux_sentence(result),
         comparison=summary.comparison(result),
         figures={name: _embedded(figure) for name, figure in figures.items()},
         slider=slider(analysis.curve, analysis.level),
         versions=versions,
         inputs=inputs,
+    )
+
+
+def misfit(analysis: Analysis) -> str | None:
+    """A warning, if the data are unlike anything that the model predicts."""
+    check = analysis.check
+    if check is None or check.p_value is None or check.p_value >= SUSPECT_P_VALUE:
+        return None
+    return (
+        f"The model does not describe the data: the predictive p-value is below {SUSPECT_P_VALUE:g}. Look at "
+        "the fit, and do not quote the result until the cause is found."
     )
 
 
