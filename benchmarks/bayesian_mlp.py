@@ -100,7 +100,7 @@ def miniboone_speed():
     train, test = miniboone("train"), miniboone("test")
     trees, peer = min((timed(fit_xgboost, *train) for _ in range(2)), key=lambda result: result[1])
     print(f"XGBoost: {quality(trees, *test)}, fit {peer:.1f} s")
-    for settings in ({}, {"chains": 2, "iterations": 50}):
+    for settings in ({}, {"chains": 2, "iterations": 30}):
         model, seconds = timed(network(**settings).fit, *train)
         print(
             f"{settings or 'defaults'}: {quality(model, *test)}, fit {seconds:.1f} s = {seconds / peer:.1f}x"
@@ -113,12 +113,12 @@ def miniboone_best():
     train, (X, y) = validation_split()
     losses = {
         hidden: log_loss(y, network(hidden, chains=1, draws=50).fit(*train).predict_proba(X))
-        for hidden in [(25, 10), (50, 20), (100, 30)]
+        for hidden in [(25, 10), (50, 20)]
     }
     print("validation log loss:", {hidden: round(loss, 4) for hidden, loss in losses.items()})
     best = min(losses, key=losses.get)
-    model, seconds = timed(network(best, n_jobs=1).fit, *miniboone("train"), clock=time.process_time)
-    print(f"{best}: {quality(model, *miniboone('test'))}, fit {seconds:.0f} s of CPU")
+    model, seconds = timed(network(best).fit, *miniboone("train"))
+    print(f"{best}: {quality(model, *miniboone('test'))}, fit {seconds:.0f} s")
 
 
 def miniboone_focus():
@@ -135,10 +135,10 @@ def miniboone_focus():
         print(f"{settings}: {seconds:.1f} s, log loss {loss:.4f} ± {sem([run[1] for run in runs]):.4f}")
         return seconds, loss
 
-    seconds, losses = np.transpose([mean_run(4, iterations=n) for n in (20, 35, 60, 100)])
-    # Uniform subsets get a choice of sizes, at about equal cost.
-    for size, iterations in [(2048, 100), (1024, 340), (2048, 200), (4096, 110)]:
-        uniform, loss = mean_run(4, focus=False, subset_size=size, iterations=iterations)
+    seconds, losses = np.transpose([mean_run(5, iterations=n) for n in (15, 25, 40, 60)])
+    # Uniform subsets get a choice of sizes at each of two costs; the focus keeps its default.
+    for size, iterations in [(4096, 70), (8192, 40), (4096, 140), (8192, 80), (16384, 45)]:
+        uniform, loss = mean_run(5, focus=False, subset_size=size, iterations=iterations)
         focused = np.exp(np.interp(-loss, -losses, np.log(seconds), left=np.nan, right=np.nan))
         print(f"  the focus reaches that in {focused:.1f} s: {uniform / focused:.1f}x sooner")
 

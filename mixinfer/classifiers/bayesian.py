@@ -42,7 +42,7 @@ class BayesianMLP(WeightedClassifier):
     draws
         The most networks to keep from each chain. Prediction takes time in proportion.
     subset_size
-        Events per step; by default a 25th of them, and at least 2,048. If that is all the events, the sampler
+        Events per step; by default a twelfth of them, and at least 2,048. If that is all the events, the sampler
         is exact. Otherwise it samples the posterior at a temperature of about 1.1.
     focus
         Visit hard events more often, with weights that leave the posterior the same.
@@ -85,7 +85,7 @@ class BayesianMLP(WeightedClassifier):
         hidden: int | Sequence[int] = (25, 10),
         *,
         chains: int = 4,
-        iterations: int = 200,
+        iterations: int = 120,
         draws: int = 25,
         subset_size: int | None = None,
         focus: bool = True,
@@ -159,7 +159,7 @@ class BayesianMLP(WeightedClassifier):
         hidden = [_whole(units, "Each size in hidden") for units in np.atleast_1d(self.hidden).tolist()]
         if not hidden:
             raise ValueError("hidden must give the size of at least one layer, such as (25, 10).")
-        subset_size = max(2048, n_events // 25) if self.subset_size is None else self.subset_size
+        subset_size = max(2048, n_events // 12) if self.subset_size is None else self.subset_size
         return Plan(
             hidden=hidden,
             iterations=_whole(self.iterations, "iterations"),

@@ -25,7 +25,7 @@ HEATING = 0.1
 MEAN_STEPS = 50
 _ACCEPTANCE = 0.8
 _LARGEST_STEP = 0.3  # in units of the posterior's width
-_ITERATIONS_PER_LEVERAGE = 5
+_ITERATIONS_PER_LEVERAGE = 8
 _ITERATIONS_PER_REPORT = 20
 
 
@@ -125,8 +125,10 @@ class Chain:
         """How often to visit each event. A hard one is heavy, often misjudged, or unlike the others."""
         if not self.plan.focus or self.plan.subset_size >= len(events.weights):
             return visit_rates(np.ones_like(events.weights), self.plan.subset_size)
-        errors = network.sigmoid(self.log_odds) - events.signal_share
-        self.squared_errors = (self.squared_errors + np.square(errors)) / 2
+        probability = network.sigmoid(self.log_odds)
+        # An event that is judged well now may not be by the trajectory's end, unless it is beyond doubt.
+        expected = np.square(probability - events.signal_share) + 0.1 * probability * (1 - probability)
+        self.squared_errors = (self.squared_errors + expected) / 2
         if self.iteration % _ITERATIONS_PER_LEVERAGE == 2:
             latest = leverages(self.layers, masses, events.inputs)
             self.leverages = latest if self.iteration == 2 else (self.leverages + latest) / 2
