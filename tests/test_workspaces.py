@@ -309,7 +309,7 @@ def with_settings(kind, data, **settings):
         (with_settings("normfactor", None, bounds=[[2, 1]]), "in that order"),
         (with_settings("shapesys", [1], inits=[1, 1]), "list of length 1"),
         (with_settings("normsys", {"lo": 0.9, "hi": 1.1}, sigmas=[2]), "Unknown setting 'sigmas'"),
-        (one_count(3, 4.0) | {"observations": []}, "1 bins, but 0 observed"),
+        (one_count(3, 4.0) | {"observations": []}, "No observation is named as channel 'region'"),
         (one_count(3, 4.0) | {"version": "2.0.0"}, "version"),
         (workspace({"a": [sample("b", [1])] * 2}, {"a": [1]}), "Two samples"),
         ({"channels": []}, "lacks the key 'measurements'"),

@@ -151,4 +151,4 @@ def _alarms(core: RateModel, nuisances: list[Nuisance]) -> Iterator[str]:
     for each, prior in zip(nuisances, priors, strict=True):
         low, high = each.interval
         if isinstance(prior, Uniform) and prior.upper - high < (high - low) / 2:
-            yield f"{each.name} reaches its upper bound, {prior.upper:g}, so the result depends on that bound."
+            yield f"{each.name} reaches its upper bound, {prior.upper:g}, which so affects the result."

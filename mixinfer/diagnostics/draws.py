@@ -25,7 +25,7 @@ WIDENING = 1.15  # of the signal's proposal, so that its tails are well filled
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """The signal `t` with shape (draws,), nuisance values `x` with (rows, draws), and weights that sum to 1."""
+    """The signal `t`, nuisance values `x` with shape (rows, draws), and weights that sum to 1."""
 
     t: Array
     x: Array
@@ -58,7 +58,7 @@ def importance_draws(core: RateModel, counts: Array, posterior: Posterior, seed:
     nodes = signal_at_scores(posterior, NODE_SCORES)
     size, start = core.space.size, locate(core, counts[None]).modes
     modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
-    # Wider than the fit, by as much as the dimension allows, since a proposal that is too narrow fails unseen.
+    # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
     roots = np.linalg.cholesky(local.precision()) / (1 + 0.35 / math.sqrt(max(size, 1)))
     spreads, log_volumes = np.linalg.inv(roots).mT, -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
     knots = np.linspace(-5, 5, 201)

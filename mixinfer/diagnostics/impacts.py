@@ -1,7 +1,7 @@
 """How the result moves when one nuisance parameter moves by its posterior standard deviation.
 
 Multiplying the posterior by exp(±z), where z is the parameter's normal score in it, moves z by ±1 and keeps
-its spread. The curve then becomes L(t) · E[exp(±z) | t], so the draws at hand give every impact without a refit.
+its spread. The curve then becomes L(t) · E[exp(±z) | t], so no impact needs a refit.
 """
 
 from __future__ import annotations
@@ -70,9 +70,9 @@ def _limits(t: Array, tilts: Array, level: float) -> Array:
 def impacts(
     curve: Curve, posterior: Posterior, draws: Draws, scores: Array, level: float
 ) -> tuple[Array, Array]:
-    """The changes of (peak, limit) with shape (2, rows, 2), for down and up; and their typical standard errors."""
+    """The changes of (peak, limit) with shape (2, rows, 2), for down and up; and their typical errors."""
     t = signal_at_scores(posterior, GRID)
-    # The curve's own axis is one on which log L is smooth. Beyond the bulk of the draws the fit is held level.
+    # The curve's own axis is one on which log L is smooth. Past the bulk of the draws the fit is level.
     u = curve.table.axis.forward(t)
     centre, width = u[len(u) // 2], np.ptp(np.interp([-1, 1], GRID, u)) / 2
     ends = np.interp([-3.7, 3.7], GRID, u)

@@ -23,7 +23,7 @@ MOST_DIVERGING = 0.005
 
 
 def _natural(model: Any, points: Array) -> Array:
-    """Values with shape (entries, draws), from unconstrained points. The signal is the model's first variable."""
+    """Values with shape (entries, draws), from unconstrained points. The signal comes first."""
     values: list[Array] = []
     for variable in model.free_RVs:
         start = sum(map(len, values))

@@ -31,7 +31,7 @@ class Nuisance:
     pull, width
         The posterior's mean less the prior's, and its sd, both in prior sds. None for a free parameter.
     peak_impact, limit_impact
-        The changes in the result when it moves down, and up, by one posterior sd. None if there is no limit.
+        The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
     """
 
     name: str
@@ -80,8 +80,8 @@ class Check:
     Attributes
     ----------
     p_value
-        The share of replicated experiments at least as far from the model as the data. It tests the model, and
-        says nothing about whether there is a signal. None if the model leaves nothing to test.
+        The share of replicated experiments at least as far from the model as the data. It tests the model,
+        and says nothing about whether there is a signal. None if the model leaves nothing to test.
     distance, replicated
         That distance for the data, and for each replicate.
     nuisances
@@ -181,7 +181,7 @@ class Check:
         return f"<table>{caption}{headline}</table>" + f"<table>{table}</table>" * bool(table)
 
     def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
-        """The data over the fitted components, with residuals below. The scale is logarithmic if it needs to be."""
+        """The data over the fitted components, with residuals below. By default `log` follows the range."""
         from mixinfer.plots.diagnostics import plot_fit
 
         return plot_fit(self.fit, ax, log)
@@ -199,7 +199,7 @@ class Check:
         return plot_nuisances(self, ax, most)
 
     def plot_impacts(self, ax: Axes | None = None, *, on: str | None = None, most: int = 15) -> Axes:
-        """The `most` largest impacts `on` the ``"limit"`` (the default, if there is one) or the ``"peak"``."""
+        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``."""
         from mixinfer.plots.diagnostics import plot_impacts
 
         return plot_impacts(self, ax, on, most)

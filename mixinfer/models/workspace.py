@@ -241,7 +241,11 @@ class WorkspaceModel(Model):
     def counts(self, observed: Any) -> Array:
         if isinstance(observed, Mapping):
             for channel in self.core.channels:
-                if (size := np.size(observed.get(channel.name, ()))) != len(channel.bins):
+                if channel.name not in observed:
+                    raise ValueError(
+                        f"No observation is named as channel {channel.name!r}; they are {list(observed)}."
+                    )
+                if (size := np.size(observed[channel.name])) != len(channel.bins):
                     raise ValueError(
                         f"Channel {channel.name!r} has {len(channel.bins)} bins, but {size} observed counts."
                     )

@@ -112,7 +112,7 @@ def plot_predictive(result: Check, ax: Axes | None) -> Axes:
         shown, color=COLOURS[1], linewidth=1.8, label=f"Data{beyond}: p {relation} {result.p_value:.2g}"
     )
     ax.set(xlabel="Squared distance from the model", ylabel="Replicated experiments")
-    ax.set(xlim=(0, 1.05 * max(bulk, shown)), ylim=(0, 1.2 * ax.get_ylim()[1]))
+    ax.set(xlim=(-0.02 * bulk, 1.05 * max(bulk, shown)), ylim=(0, 1.2 * ax.get_ylim()[1]))
     ax.legend(loc="upper right", edgecolor="none", framealpha=0.9)
     return ax
 
@@ -162,7 +162,7 @@ def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> A
     ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} {SYMBOLS[result.parameter]}")
     ax.locator_params(axis="x", nbins=5)
     _name_rows(ax, names, len(impacts), spare=0.12 * len(names))
-    ax.legend(frameon=False, ncols=2, fontsize="small", loc="lower center")
+    ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center")
     return ax
 
 
