@@ -48,6 +48,12 @@ def test_options_override_the_file(scores):
     assert figures(f"{command} --blind --experiments 20")["blind"]
 
 
+@pytest.mark.filterwarnings("always:The simulation's selection")
+def test_a_selection_that_skips_the_data_is_pointed_out(scores):
+    text = FILES.replace('files = "', 'selection = "score > -3"\nfiles = "', 2)
+    assert "that of the observed events is None" in run(analysis_file(text)).stderr
+
+
 def test_backgrounds_and_variations(scores):
     first, second = np.split(scores["background"], 2)
     write_csv(
@@ -133,7 +139,7 @@ def test_faults_in_the_file_are_named(scores, text, message):
 def test_nothing_in_an_input_runs_as_code(scores):
     code = "__import__('pathlib').Path('ran').touch()"
     for text in (
-        f'{FILES}selection = "{code}"',
+        FILES.replace("files =", f'selection = "{code}"\nfiles ='),
         f'{FILES}score = "{code}"',
         f'{FILES}[priors]\nb = "{code}"',
         f'features = "score"{FILES}[classifier]\nname = "pathlib.Path"',

@@ -153,6 +153,7 @@ def test_overwriting_leaves_nothing_of_the_earlier_run(project):
         project / "results", overwrite=True
     )
     assert json.loads((project / "results/result.json").read_text())["blind"]
+    assert "no observed events were used" in mi.load(project / "results/curve.json").notes[-1]
     assert not any(
         (project / "results" / name).exists() for name in ("classifier", "hepdata", "analysis.toml")
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from numpy.typing import ArrayLike
 from mixinfer.analysis.events import Events, columns_of, names_of
 from mixinfer.analysis.models import best_cut, build_model, expected_background, kinds_of
 from mixinfer.analysis.result import Analysis
+from mixinfer.analysis.summary import EXPECTED_CURVE
+from mixinfer.binning import as_thresholds
 from mixinfer.checks import as_column, one_of, positive, probability
 from mixinfer.curves.record import MEANINGS
 from mixinfer.integration.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL, named_backgrounds
-from mixinfer.priors import PriorLike
+from mixinfer.priors import Prior, PriorLike
 from mixinfer.samples import Sample
 
 if TYPE_CHECKING:
@@ -99,6 +102,7 @@ def analyze(
     """
     probability(level)
     one_of(method, METHODS, "method")
+    thresholds = None if thresholds is None else as_thresholds(thresholds)
     one_of(parameter or "s", MEANINGS, "parameter")
     given = {SIGNAL: signal} | named_backgrounds(
         {"background": background} if _is_table(background) else background
@@ -149,7 +153,10 @@ def analyze(
     if observed is None:
         for kind, each in models.items():
             expected[kind] = _expected(each, backgrounds, b, parameter, experiments, seed, progress)
-        curves = {kind: study.asimov for kind, study in expected.items()}
+        curves = {
+            kind: replace(study.asimov, record=study.asimov.record.noting((EXPECTED_CURVE,)))
+            for kind, study in expected.items()
+        }
     else:
         how = {"parameter": parameter, "method": method, "tolerance": tolerance, "progress": progress}
         curves = {kind: each.marginal_likelihood(observed, seed=seed, **how) for kind, each in models.items()}  # type: ignore[arg-type]
@@ -208,7 +215,8 @@ def _expected(
 
     parameter = parameter or model.default_parameter
     events = sum(mean for mean, _ in (expected_background(backgrounds, b) or {}).values())
-    n_events = max(round(events), 1) if parameter == "f" else None
+    unsized = parameter == "f" or (isinstance(b, Prior) and not b.proper)
+    n_events = max(round(events), 1) if unsized else None
     return pseudo_experiments(
         model,
         **{parameter: 0.0},

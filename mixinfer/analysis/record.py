@@ -62,7 +62,7 @@ def versions() -> dict[str, str]:
 
 def relative(path: PathLike, folder: PathLike) -> str:
     """`path` from `folder`, so that the two can move together. If they share only the root, in full."""
-    full, start = Path(os.path.abspath(path)), Path(folder).resolve()
+    full, start = Path(path).parent.resolve() / Path(path).name, Path(folder).resolve()
     return (Path(os.path.relpath(full, start)) if full.parts[:2] == start.parts[:2] else full).as_posix()
 
 

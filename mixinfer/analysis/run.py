@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -38,11 +39,19 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis:
 
         options["classifier"] = named_classifier(chosen.name, chosen.settings)
         options |= {"folds": chosen.folds, "holdout": chosen.holdout, "observable": chosen.observable}
+    sources = {SIGNAL: settings.signal} | named_backgrounds(settings.backgrounds)
+    common, *others = {source.selection for source in sources.values()}
+    if settings.observed and not others and settings.observed.selection != common:
+        warnings.warn(
+            f"The simulation's selection is {common!r}, but that of the observed events is "
+            f"{settings.observed.selection!r}. The result holds only if both keep the same kind of events.",
+            stacklevel=2,
+        )
     samples = {
         role: read_events(role, source, features, None, say)
         if features
         else read_sample(role, source, settings.score, say)
-        for role, source in ({SIGNAL: settings.signal} | named_backgrounds(settings.backgrounds)).items()
+        for role, source in sources.items()
     }
     observed = settings.observed and read_observed(settings.observed, features, settings.score)
     return analyze(samples.pop(SIGNAL), samples, observed, features=features, **options)

@@ -93,7 +93,7 @@ def read_observed(source: Observed, features: Sequence[str] | None, score: str |
                 f"{source.paths[0]} has weights other than 1 in {name!r}, but observed events count once. If "
                 "they are real events, have the column ignored (--unweighted, or weight = false)."
             )
-    return table if features else column(table, wanted[0], allow_infinite=True)
+    return table if features else table[wanted[0]]
 
 
 def _read(source: Observed, columns: Sequence[str]) -> dict[str, Array]:

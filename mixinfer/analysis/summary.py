@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
 
 BAND_KEYS = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
+EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
 BLIND = (
     "Blind: no observed events were used. The limits are medians over pseudo-experiments with no signal, and "
     "the curves are those for exactly the expected background."
@@ -40,6 +41,7 @@ def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
     if kind != "unbinned":
         result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[attr-defined]
     if analysis.blind:
+        result["notes"].remove(EXPECTED_CURVE)  # a summary says it once; a saved curve must say it itself
         result["totals"] = analysis.models[kind].totals()
         try:
             band = analysis.expected[kind].expected_limit(analysis.level, analysis.prior).quantiles.tolist()
@@ -103,6 +105,7 @@ def flux_sentence(result: Mapping[str, Any]) -> str | None:
     if result["flux_limit"] is None:
         return None
     cut, level = result["cut"], f"Feldman-Cousins, {100 * result['level']:g}% confidence"
+    level += "; the efficiency is taken as known" * ("efficiency" in result["integrated_out"])
     unit = " times the simulated signal's" if result["flux"] is None else ""
     if result["blind"]:
         return f"The average upper limit on the flux is {result['flux_limit']:.3g}{unit} ({level})."
@@ -119,7 +122,14 @@ def as_text(analysis: Analysis) -> str:
     if analysis.scorer:
         parts.append(f"Classifier: {analysis.scorer}")
     if analysis.cut:
-        parts.append("\n".join(filter(None, [analysis.cut.summary(), flux_sentence(result)])))
+        parts.append(
+            "\n".join(
+                [
+                    analysis.cut.summary(),
+                    *textwrap.wrap(flux_sentence(result) or "", 100, break_on_hyphens=False),
+                ]
+            )
+        )
     if len(analysis.curves) == 1 and not analysis.blind:
         parts.append(curve_summary.as_text(result))
     else:

@@ -55,7 +55,7 @@ def _step(
     curve: Curve, label: str, prior: Prior, level: float, grid: Array, low: float, high: float
 ) -> dict[str, Any]:
     log_prior = prior.logpdf(grid)
-    step = {"label": label, "prior": _heights(log_prior), "bayes_factor": "none, as this prior is improper"}
+    step = {"label": label, "prior": _heights(log_prior), "bayes_factor": "given for the exponential family"}
     try:
         limit = curve.posterior(prior).upper_limit(level)
         if prior.proper:
