@@ -77,10 +77,8 @@ def check(
         from mixinfer.diagnostics.nuts import nuts_draws
 
         draws = nuts_draws(core, counts, prior, seed, progress)
-    problems = (
-        ("the importance weights degenerate",) if draws.method == "direct" and degenerate(draws) else ()
-    )
-    if problems := problems + draws.problems:
+    forced = draws.method == "direct" and degenerate(draws)
+    if problems := ("the importance weights degenerate",) if forced else draws.problems:
         notes.append(f"These checks may be inaccurate: {'; '.join(problems)}.")
         warnings.warn(notes[-1], RuntimeWarning, stacklevel=2)
     if any(isinstance(each, KnownRatioModel) for each in channel_models(model, core)):
