@@ -174,7 +174,7 @@ def candidate_thresholds(signal: Sorted | None, backgrounds: Sequence[Sorted]) -
     """The signal's deciles, and the background's upper quantiles below the lowest of them."""
     deciles = (signal or backgrounds[0]).quantiles(np.arange(1, 10) / 10)
     largest = max(backgrounds, key=lambda sample: sample.weights.sum())
-    low = largest.quantiles(np.array([0.5, 0.9]))
+    low = largest.quantiles(np.array([0.3, 0.6, 0.9]))
     return usable_thresholds(
         np.append(deciles, low[low < deciles[0]]), [*backgrounds, *filter(None, [signal])]
     )
@@ -182,14 +182,13 @@ def candidate_thresholds(signal: Sorted | None, backgrounds: Sequence[Sorted]) -
 
 def merge_from_the_top(signals: Sequence[Sums], backgrounds: Sequence[Sums], enough: float) -> Array:
     """The first index of each merged bin, so that all yields are positive and backgrounds hold `enough`."""
-    columns = np.array([sums.columns for sums in (*signals, *backgrounds)]).transpose(1, 0, 2)
+    columns = np.array([sums.columns[:2] for sums in (*signals, *backgrounds)]).transpose(1, 0, 2)
 
     def complete(start: int, stop: int) -> bool:
         summed = columns[:, :, start:stop].sum(axis=2)
         if ((summed[0] <= 1e-9 * np.sqrt(summed[1])) & (summed[1] > 0)).any():
             return False
-        background = summed[:, len(signals) :]
-        total, variance = background[0].sum(), background[0] @ _scales(background)
+        total, variance = summed[:, len(signals) :].sum(axis=1)
         return not enough or (total > 0 and total**2 >= enough * variance * (1 - 1e-9))
 
     stops = [columns.shape[2]]

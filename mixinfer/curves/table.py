@@ -83,15 +83,25 @@ class Table:
         slopes = self._differences[1][:, [0, -1]]
         return np.where(np.abs(slopes) < PLATEAU_SLOPE, 0.0, slopes)
 
-    def __call__(self, t: Array) -> Array:
-        """log L at `t`, with the experiments on a new leading axis."""
-        u = self.axis.forward(t)
-        inside = np.minimum(np.maximum(u, self.u[0]), self.u[-1])
+    def _interpolate(self, inside: Array) -> Array:
+        if len(self.values) > 2 * len(self.nodes):  # it is linear, so one matrix product serves a large batch
+            basis = replace(self, values=np.eye(len(self.nodes)))._interpolate(inside)
+            tops = self.values.max(axis=1, keepdims=True)
+            result = (self.values - tops) @ basis.reshape(len(basis), -1)
+            result += tops
+            return result.reshape(len(result), *np.shape(inside))
         first = self._first_node(np.searchsorted(self.u, inside) - 1)
         result = self._differences[STENCIL - 1].take(first, axis=1)
         for order in range(STENCIL - 2, -1, -1):
             result *= inside - self.u[order:].take(first)
             result += self._differences[order].take(first, axis=1)
+        return result
+
+    def __call__(self, t: Array) -> Array:
+        """log L at `t`, with the experiments on a new leading axis."""
+        u = self.axis.forward(t)
+        inside = np.minimum(np.maximum(u, self.u[0]), self.u[-1])
+        result = self._interpolate(inside)
         beyond = u != inside
         if beyond.any():
             past = np.atleast_1d(u - inside)[np.atleast_1d(beyond)]

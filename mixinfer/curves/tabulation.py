@@ -13,7 +13,7 @@ from mixinfer.curves.table import PLATEAU_SLOPE, STENCIL, ZERO_DEPTH, Axis, Tabl
 
 DEPTH = 42.0  # how far below its peak a curve is tabulated in full
 MOST_NODES = 400
-FARTHEST = 35.0  # in u: fifteen decades
+FARTHEST = 28.0  # in u: twelve decades
 LARGEST_JUMP = 30.0  # of log L between nodes; larger ones could hide a peak
 
 # From values of the signal to log L and its error, each of shape (experiments, values).
@@ -79,9 +79,13 @@ def tabulate(
         for wall in walls[(walls < table.u[0]) | (walls > table.u[-1])]:
             edge = table.u[0] if wall < table.u[0] else table.u[-1]
             wanted = np.where((wanted - wall) * (wall - edge) >= 0, (edge + wall) / 2, wanted)
+        # Close to a bound, distinct values of u can round to one node.
         wanted = np.unique(wanted)
-        unseen = np.abs(wanted[:, None] - tried).min(axis=1) > 1e-11
-        new = wanted[unseen] if len(nodes) < MOST_NODES else wanted[:0]
+        rounded = axis.forward(np.clip(axis.backward(wanted), *bounds))
+        unseen = np.isfinite(rounded) & (
+            np.abs(rounded[:, None] - tried[np.isfinite(tried)]).min(axis=1) > 1e-11
+        )
+        new = wanted[unseen & (len(nodes) < MOST_NODES)]
     # An interval that is all far below the peak must not spoil the error of the node at 0.
     between = np.where(_interval_depths(table) <= request.depth, between, 0)
     beside = np.maximum(np.pad(between, ((0, 0), (1, 0))), np.pad(between, ((0, 0), (0, 1))))
@@ -123,7 +127,11 @@ def _splits(table: Table, between: Array, request: Request) -> Array:
     """The middles of the intervals that are too coarse."""
     depths = _interval_depths(table)
     coarse = between > request.tolerance * slack(depths - request.depth)
-    coarse |= (depths < 10) & (np.abs(np.diff(table.values, axis=1)) > LARGEST_JUMP)
+    jumps = np.abs(np.diff(table.values, axis=1))
+    # Where log L hardly moves beyond its own error, more nodes would only trace the noise.
+    around = np.pad(jumps, ((0, 0), (1, 1)), mode="edge")
+    coarse &= around[:, 2:] + around[:, :-2] > 30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1])
+    coarse |= (depths < 10) & (jumps > LARGEST_JUMP)
     split = coarse.any(axis=0)
     # Polynomials swing where a long interval meets a short one.
     lengths = np.diff(table.u)
@@ -153,9 +161,9 @@ def _extensions(table: Table, limits: Array, request: Request) -> Array:
         short = ((reach - edge) * outward)[np.isfinite(reach)].max(initial=0)
         if open_rows.any() or short > 0:
             needed = max((missing / np.maximum(fall, 1e-9))[open_rows].max(initial=0), short)
-            offsets = step * np.array([1.0, 2.5, 4.75])
+            offsets = min(step, 2.5) * np.array([1.0, 2.5, 4.75])
             count = min(np.searchsorted(offsets, needed) + 1, 3)
-            further = edge + outward * np.minimum(offsets[:count], 12)
+            further = edge + outward * offsets[:count]
             near_limit = (limits[end] - further) * outward < step / 3
             extra.append(np.where(near_limit, limits[end], further))
     return np.concatenate([np.empty(0), *extra])

@@ -16,7 +16,7 @@ from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.rates import RateModel
 from mixinfer.rates.modes import Expansion, blocks, log_joint
 
-CORRECTIONS = 2
+LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a direction than the priors do
 
 
 class BentProposal:
@@ -31,9 +31,13 @@ class BentProposal:
         scaled = self._slopes * widths[:, None]
         information, directions = np.linalg.eigh(scaled @ scaled.T)
         axes = widths[:, None] * directions / np.sqrt(1 + information.clip(0))
-        self._split = int((information <= 1).sum())
-        self._loose, self._tight = axes[:, : self._split], axes[:, self._split :]
-        self._response = self._tight @ (self._tight.T @ self._slopes)
+        splits = np.unique(np.searchsorted(information, np.square(LAYERS)))
+        splits = splits[splits < len(mode)]
+        self._axes, self._splits = (
+            axes,
+            np.unique(np.append(splits, len(mode) - 1)) if len(splits) else splits,
+        )
+        self._responses = [axes[:, split:] @ (axes[:, split:].T @ self._slopes) for split in self._splits]
         self._log_volume = np.linalg.slogdet(axes)[1]
         self._mean, self._spread = np.zeros((len(mode), 1)), np.eye(len(mode))
 
@@ -44,41 +48,68 @@ class BentProposal:
             ratios = self.model.rates(np, self.t, x, self.counts.sum()) / self._rates
         return np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
 
+    def _sheared(self, z: Array) -> tuple[Array, Array]:
+        """The steps from the mode, and their log Jacobian. Each layer depends on looser ones alone."""
+        step, cancelled, done = np.zeros_like(z), np.zeros((len(self._rates), 1)), 0
+        for split, response in zip(self._splits, self._responses, strict=True):
+            step += self._axes[:, done:split] @ z[done:split]
+            done = split
+            if split == len(z) - 1:
+                break
+            curvature = self._curvature(step)
+            step -= response @ (curvature - cancelled)
+            cancelled = curvature
+        if not len(self._splits):
+            return self._axes @ z, np.zeros(1)
+        # The tightest direction's width varies enough to matter, so it is measured at each point.
+        axis = self._axes[:, -1:]
+        pull = axis.T @ self._slopes
+        here = self._curvature(step)
+        slopes = pull.T + self._curvature(step + axis) - here
+        stiffness = np.clip(1 - (pull**2).sum() + (slopes**2).sum(axis=0), 1 / 16, 16)
+        offset = (slopes * (here - cancelled)).sum(axis=0) / stiffness
+        return step + axis * (z[-1] * stiffness**-0.5 - offset), -0.5 * np.log(stiffness)
+
     def weigh(self, normals: Array) -> tuple[Array, Array]:
         """The variables that standard `normals` map to, and their log importance weights."""
-        # Slightly heavy tails cost a quarter of the points, and guard against a target that has them.
-        flare = 0.08 / math.sqrt(len(normals))
+        # Slightly heavy tails cost a tenth of the points, and guard against a target that has them.
+        flare = 0.06 / math.sqrt(len(normals))
         z, log_weights = np.empty_like(normals), np.empty(normals.shape[1])
         for block in blocks(normals.shape[1], len(normals) // 2):
             each = normals[:, block]
             squares = each * each
             z[:, block] = self._mean + self._spread @ (each * (1 + flare * (squares - 2)))
-            step = loose = self._loose @ z[: self._split, block]
-            for _ in range(CORRECTIONS if self._tight.size else 0):
-                step = loose - self._response @ self._curvature(step)
-            v = self.mode + step + self._tight @ z[self._split :, block]
-            log_weights[block] = log_joint(self.model, self.counts[None], self.t, v[:, None])[0]
+            step, log_jacobian = self._sheared(z[:, block])
+            v = self.mode + step
+            log_weights[block] = (
+                log_joint(self.model, self.counts[None], self.t, v[:, None])[0] + log_jacobian
+            )
             log_weights[block] += (
                 np.log1p(flare * (3 * squares - 2)) - standard_normal_log_density(each)
             ).sum(axis=0)
         return z, log_weights + self._log_volume + np.linalg.slogdet(self._spread)[1]
 
-    def adapt(self, z: Array, log_weights: Array) -> None:
-        """Move towards the weighted moments, as far as they stand out from their own noise."""
+    def adapt(self, z: Array, log_weights: Array) -> bool:
+        """Move towards the weighted moments if they clearly differ from the proposal's, and say whether so."""
         if not np.isfinite(log_weights).any():
-            return
+            return False
         weights = np.exp(log_weights - log_weights.max())
         weights = np.minimum(weights, weights.mean() * math.sqrt(len(weights)) / 2)
         weights /= weights.sum()
-        noise = len(z) * (weights @ weights)
         standard = np.linalg.solve(self._spread, z - self._mean)
         shift = standard @ weights
-        standard -= shift[:, None]
-        variances, directions = np.linalg.eigh(standard * weights @ standard.T)
-        # Marchenko and Pastur's edges: sampling alone spreads the variances this far.
-        real = (variances > (1 + math.sqrt(noise)) ** 2) | (variances < max(1 - math.sqrt(noise), 0) ** 2)
-        stretch = np.where(real, np.clip(variances, 0.4, 4) ** 0.5, 1)
-        self._mean = self._mean + self._spread @ shift[:, None] * max(
-            0, 1 - noise / 2 / (shift @ shift + 1e-300)
-        )
+        # Directions come from one half of the points and their variances from the other, or noise would pass
+        # for structure.
+        half, excess = len(weights) // 2, weights - 1 / len(weights)
+        first, second = standard[:, :half], standard[:, half:]
+        directions = np.linalg.eigh(first * excess[:half] @ first.T)[1]
+        squares = (directions.T @ second) ** 2 - 1
+        variances = 1 + 2 * squares @ excess[half:] - (shift @ directions) ** 2
+        doubt = 8 * np.sqrt(squares**2 @ excess[half:] ** 2) + 0.1
+        stretch = np.where(np.abs(variances - 1) > doubt, np.clip(variances, 0.6, 4) ** 0.5, 1)
+        offset = max(shift @ shift - 1.5 * len(z) * (weights @ weights), 0)
+        if offset + 2 * (np.log(stretch) ** 2).sum() < 0.1:
+            return False
+        self._mean = self._mean + self._spread @ shift[:, None] * offset / (shift @ shift + 1e-300)
         self._spread = self._spread @ (directions * stretch @ directions.T)
+        return True

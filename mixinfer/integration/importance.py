@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,16 @@ from mixinfer.integration.points import log_mean, normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
-from mixinfer.rates.modes import blocks, find_modes, log_joint
+from mixinfer.rates.modes import Expansion, blocks, find_modes, log_joint
 
 GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
+SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
+SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072
-USUAL_WORK = 2e5  # points times parameters
+USUAL_WORK, MOST_WORK = 2e5, 1.5e7  # points times parameters
+THREADED_SIZE = 60
+
+Weigh = Callable[[Array, Array], Array]  # from cases and standard normal points to log weights
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,47 @@ class Effort:
     acceptable: float = 0.05
     first_points: int | None = None
     progress: bool = False
+
+
+def _spreads(local: Expansion) -> tuple[Array, Array]:
+    """Each Gaussian as a map of standard normals, with shape (rows, cases, rows), and its log volume."""
+    roots = np.linalg.cholesky(local.precision())
+    return np.linalg.inv(roots).transpose(2, 0, 1), -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
+
+
+def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) -> Weigh:
+    """Proposals for every experiment at every signal, with no matrix for any single experiment.
+
+    Fisher's information hardly depends on the counts. So at each signal, all experiments take the Gaussian of
+    their mean counts, moved to their own modes by scoring steps with that one matrix.
+    """
+    size, mean, events = model.space.size, counts.mean(axis=0), counts.sum(axis=1)
+    centres, local = find_modes(model, np.tile(mean, (len(t), 1)), t, start.mean(axis=1, keepdims=True))
+    spreads, log_volumes = _spreads(local)
+    modes = np.empty((size, len(counts), len(t)))
+    for node, rates in enumerate(local.rates):
+        covariance, log_slopes = spreads[:, node] @ spreads[:, node].T, local.slopes[node] / np.sqrt(rates)
+        centre, shift = centres[:, node, None], np.zeros((size, len(counts)))
+        prior_pull = (local.gradient[node] - log_slopes @ (mean - rates))[:, None]
+        with np.errstate(all="ignore"):
+            for _ in range(2):
+                excess = counts.T - model.rates(np, t[node], model.space.evaluate(centre + shift)[0], events)
+                shift += covariance @ (
+                    log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift
+                )
+        modes[:, :, node] = centre + shift
+
+    def weigh(cases: Array, z: Array) -> Array:
+        found, (experiments, nodes) = np.empty((len(cases), z.shape[1])), np.divmod(cases, len(t))
+        for node, offsets in enumerate(spreads.transpose(1, 0, 2) @ z):
+            here = np.flatnonzero(nodes == node)
+            for block in blocks(len(here), z.size):
+                some = experiments[here[block]]
+                v = modes[:, some, node, None] + offsets[:, None]
+                found[here[block]] = log_joint(model, counts[some], np.full(len(some), t[node]), v)
+        return found + log_volumes[nodes, None] - standard_normal_log_density(z).sum(axis=0)
+
+    return weigh
 
 
 class ImportanceSampler:
@@ -41,14 +88,50 @@ class ImportanceSampler:
         self._highest = np.full((len(counts), 1), -np.inf)
 
     def __call__(self, t: Array) -> tuple[Array, Array]:
-        shape, size = (len(self.counts), len(t)), self.model.space.size
-        counts, each_t = np.repeat(self.counts, len(t), axis=0), np.tile(t, len(self.counts))
-        modes, local = find_modes(self.model, counts, each_t, np.repeat(self.start, len(t), axis=1))
-        roots = np.linalg.cholesky(local.precision())
-        spreads = np.linalg.inv(roots).transpose(2, 0, 1)
-        log_volumes = -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
+        values = np.full((len(self.counts), len(t)), -np.inf)
+        errors, wanted = np.full_like(values, np.inf), np.ones(values.shape, dtype=bool)
+        if len(self.counts) >= SHARED_BATCH:
+            weigh = shared_gaussians(self.model, self.counts, t, self.start)
+            counts = (self.first_points // 2, 2 * self.first_points)
+            errors[wanted], effective, slack = self._sample(weigh, t, values, wanted, *counts, SHARED_FIT)
+            trusted = (errors[wanted] <= self.request.tolerance * slack) & (effective > SHARED_FIT)
+            wanted = ~(trusted.reshape(values.shape) & np.isfinite(values))
+        if wanted.any():
+            values[wanted], errors[wanted] = self._around_own_modes(t, values, wanted)
+        return values, errors
 
-        def gaussian_weights(cases: Array, z: Array) -> Array:
+    def _sample(
+        self, weigh: Weigh, t: Array, table: Array, wanted: Array, count: int, most: int, good_fit: float
+    ) -> tuple[Array, Array, Array]:
+        """Fill the `wanted` entries of `table`; give their errors, effective shares and slack.
+
+        The points are doubled where the error is too large but the proposal fits.
+        """
+        size, seed, active = self.model.space.size, self.effort.seed, np.arange(np.count_nonzero(wanted))
+        log_weights = weigh(active, normal_points(size, count, seed))
+        values, errors, effective = log_mean(log_weights)
+        table[wanted] = values
+        self._highest = np.maximum(self._highest, table.max(axis=1, keepdims=True))
+        with np.errstate(invalid="ignore"):
+            slack = np.nan_to_num(slack_at(t, self._highest - table, self.request.depth), posinf=1)[wanted]
+        while count < most:
+            going_on = ((errors > self.request.tolerance * slack) & (effective > good_fit))[active]
+            if not going_on.any():
+                break
+            active, more = active[going_on], normal_points(size, 2 * count, seed)[:, count:]
+            log_weights, count = np.hstack([log_weights[going_on], weigh(active, more)]), 2 * count
+            values[active], errors[active], effective[active] = log_mean(log_weights)
+        table[wanted] = values
+        return errors, effective, slack
+
+    def _around_own_modes(self, t: Array, table: Array, wanted: Array) -> tuple[Array, Array]:
+        """log L and its error for the `wanted` pairs of an experiment and a signal."""
+        size, (experiments, nodes) = self.model.space.size, np.nonzero(wanted)
+        counts, each_t = self.counts[experiments], t[nodes]
+        modes, local = find_modes(self.model, counts, each_t, self.start[:, experiments])
+        spreads, log_volumes = _spreads(local)
+
+        def weigh(cases: Array, z: Array) -> Array:
             found = np.empty((len(cases), z.shape[1]))
             for part in blocks(z.shape[1], size):
                 for block in blocks(len(cases), z[:, part].size):
@@ -58,42 +141,43 @@ class ImportanceSampler:
                     found[block, part] = log_joint(self.model, counts[some], each_t[some], v)
             return found + log_volumes[cases, None] - standard_normal_log_density(z).sum(axis=0)
 
-        active, count = np.arange(len(each_t)), self.first_points
-        log_weights = gaussian_weights(active, normal_points(size, count, self.effort.seed))
-        values, errors, effective = log_mean(log_weights)
-        self._highest = np.maximum(self._highest, values.reshape(shape).max(axis=1, keepdims=True))
-        with np.errstate(invalid="ignore"):
-            slack = np.nan_to_num(
-                slack_at(t, self._highest - values.reshape(shape), self.request.depth), posinf=1
-            ).ravel()
-        while count < USUAL_POINTS:
-            going_on = (errors[active] > self.request.tolerance * slack[active]) & (
-                effective[active] > GOOD_FIT
-            )
-            if not going_on.any():
-                break
-            active, more = active[going_on], normal_points(size, 2 * count, self.effort.seed)[:, count:]
-            log_weights, count = np.hstack([log_weights[going_on], gaussian_weights(active, more)]), 2 * count
-            values[active], errors[active], effective[active] = log_mean(log_weights)
-        hard = np.flatnonzero(errors > self.request.tolerance * slack)
-        for case in (
-            progress_bar(hard, description="Integrating", show=self.effort.progress) if len(hard) else ()
-        ):
-            proposal = BentProposal(self.model, counts[case], each_t[case], modes[:, case], local, case)
-            values[case], errors[case] = self._adapted(proposal, slack[case])
-        return values.reshape(shape), errors.reshape(shape)
+        errors, _, slack = self._sample(weigh, t, table, wanted, self.first_points, USUAL_POINTS, GOOD_FIT)
+        values = table[wanted]
+        if len(hard := np.flatnonzero(errors > self.request.tolerance * slack)):
+
+            def by_bent_proposal(case: int) -> tuple[float, float]:
+                proposal = BentProposal(self.model, counts[case], each_t[case], modes[:, case], local, case)
+                return self._adapted(proposal, slack[case])
+
+            values[hard], errors[hard] = np.array(self._each(by_bent_proposal, hard)).T
+        return values, errors
+
+    def _each(
+        self, function: Callable[[int], tuple[float, float]], cases: Array
+    ) -> list[tuple[float, float]]:
+        """Large models spend their time inside NumPy, where threads run side by side."""
+        options = {"description": "Integrating", "total": len(cases), "show": self.effort.progress}
+        if self.model.space.size < THREADED_SIZE:
+            return list(progress_bar(map(function, cases), **options))  # type: ignore[arg-type]
+        from joblib import Parallel, delayed
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1), Parallel(-1, backend="threading", return_as="generator") as parallel:
+            return list(progress_bar(parallel(map(delayed(function), cases)), **options))  # type: ignore[arg-type]
 
     def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:
-        """Ever more points, each round under a proposal learned from the one before."""
-        size = self.model.space.size
-        count, attempt = max(256, 2 ** (8 * size).bit_length()), 0
+        """Ever more points, starting afresh whenever they have taught the proposal something."""
+        size, seed = self.model.space.size, self.effort.seed
+        count, kept = max(256, 2 ** (4 * size).bit_length()), np.empty(0)
         while True:
-            attempt += 1
-            z, log_weights = proposal.weigh(normal_points(size, count, self.effort.seed + attempt % 2))
-            value, error, _ = (float(each[0]) for each in log_mean(log_weights[None]))
-            enough = count * size > USUAL_WORK
-            allowed = slack * max(self.request.tolerance, 0.7 * self.effort.acceptable * enough)
-            if error <= allowed or count >= MOST_POINTS or count * size > 2e7:
+            z, log_weights = proposal.weigh(normal_points(size, count, seed)[:, len(kept) :])
+            kept = np.append(kept, log_weights)
+            value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
+            allowed = slack * max(
+                self.request.tolerance, 0.75 * self.effort.acceptable * (count * size > USUAL_WORK)
+            )
+            if error <= allowed or count >= MOST_POINTS or count * size > MOST_WORK:
                 return value, error
-            proposal.adapt(z, log_weights)
-            count = min(count * (2 if error < 1.5 * allowed else 4), MOST_POINTS)
+            if count <= USUAL_POINTS and effective < GOOD_FIT and proposal.adapt(z, log_weights):
+                kept, seed = np.empty(0), self.effort.seed + (seed == self.effort.seed)
+            count *= 2

@@ -29,6 +29,7 @@ from mixinfer.samples import Sample
 # Steps of the signal's normal score. The ratio changes so little within one that finer steps gain nothing.
 STEP, EXACT_STEP = 0.2, 0.02
 TOP_EVENTS = 2.0  # effective background events among the highest scores, which share one free ratio
+END_EVENTS = 0.5
 POOLED_EVENTS = 5.0  # of both classes together, in each other cell
 
 
@@ -77,12 +78,17 @@ class UnbinnedModel(Mixture):
         sums = {name: each.sums(edges) for name, each in self._sorted.items()}
         backgrounds = [sums[name] for name in self._backgrounds]
         coarse = binning.merge_from_the_top([sums[SIGNAL]], backgrounds, binning.ENOUGH_EVENTS)
-        top = binning.merge_from_the_top([sums[SIGNAL]], backgrounds, TOP_EVENTS)[-1]
-        # How heavy events are is judged over stretches that hold enough of them.
-        self._scales = {
-            name: np.repeat(_cautious_scales(each.merged(coarse)), np.diff(coarse, append=len(edges) + 1))
-            for name, each in sums.items()
-        }
+        # How heavy events are, seen or not, is judged over stretches that hold enough of them.
+        lengths, self._scales, boosts = np.diff(coarse, append=len(edges) + 1), {}, {}
+        for name, each in sums.items():
+            boosts[name], self._scales[name] = np.repeat(
+                _cautious(each.merged(coarse), self._exact), lengths, axis=1
+            )
+        above = np.cumsum(sum(sums[name].yields for name in self._backgrounds)[::-1])[::-1]
+        heaviest = np.max([self._scales[name] / boosts[name] for name in self._backgrounds], axis=0)
+        top = max(coarse[-1], np.flatnonzero(above >= TOP_EVENTS * heaviest * (1 - 1e-9)).max(initial=0))
+        if any(each.yields[top:].sum() < 0 for each in sums.values()):
+            top = coarse[-1]
         events = sum(np.maximum(each.yields, 0) / self._scales[name] for name, each in sums.items())
         starts, held = [top], 0.0
         for cell in range(top - 1, 0, -1):
@@ -97,24 +103,26 @@ class UnbinnedModel(Mixture):
         self.thresholds = frozen(edges[firsts[1:] - 1])
         self._sums = {name: each.merged(firsts) for name, each in sums.items()}
         self._scales = {name: np.maximum.reduceat(scales, firsts) for name, scales in self._scales.items()}
+        self._yields = {
+            name: np.add.reduceat(each.yields * boosts[name], firsts).clip(0) for name, each in sums.items()
+        }
         shares = self._sums[SIGNAL].yields / self._scales[SIGNAL].mean() + 0.01
         self._positions = ndtri((np.cumsum(shares) - shares / 2) / shares.sum())
 
     def _fit(self) -> None:
         cells = np.arange(len(self._positions))
         self._terms = spline_terms(self._positions, [cells == end for end in {0, cells[-1]}])
-        signal_scale, yields = (
-            self._scales[SIGNAL],
-            {name: self._sums[name].yields for name in self._backgrounds},
-        )
+        signal_scale = self._scales[SIGNAL]
         # The backgrounds act as one sample, whose events weigh as each one's do where it has events.
         amounts = {name: self._smooth_share(name) for name in self._backgrounds}
         shares = {name: amount / sum(amounts.values()) for name, amount in amounts.items()}
         scale = sum(shares[name] * self._scales[name] for name in shares)
-        signal, background = self._sums[SIGNAL].yields / signal_scale, sum(yields.values()) / scale
+        signal = self._yields[SIGNAL] / signal_scale
+        background = sum(self._yields[name] for name in shares) / scale
         # Jeffreys' half event, in the two cells whose ratio has nothing else to hold it.
-        ends = 0.5 * np.isin(cells, [0, cells[-1]])
-        signal, background = signal + ends, background + ends
+        ends = END_EVENTS * np.isin(cells, [0, cells[-1]])
+        regularity = min(self._sums[name].regularity for name in shares)
+        signal, background = signal + ends, background + ends * (2 - regularity)
         offsets = np.log(scale / signal_scale)
         self._ratio = fit_ratio(signal, background, offsets - offsets.mean(), *self._terms)
         # A normal error on the logit raises the mean of the rarer class, on top of the half event.
@@ -207,9 +215,11 @@ class UnbinnedModel(Mixture):
         return KnownRatioModel(partial(known_ratio.of_densities, *densities), densities=densities, **priors)
 
 
-def _cautious_scales(sums: Sums) -> Array:
-    mean, sd = sums.gamma_moments()
-    return sd**2 / mean
+def _cautious(sums: Sums, exact: bool) -> Array:
+    """The factor on each stretch's yield, and the weight of one of its events, allowing for unseen heavy ones."""
+    events = np.maximum(sums.yields, sums.scales)
+    mean, variance = sums.with_unseen_events(events, events * sums.scales)
+    return np.array([np.ones_like(mean) if exact else mean / events, variance / mean])
 
 
 def _no_bins(relative: Array) -> Array:
