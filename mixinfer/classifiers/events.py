@@ -10,8 +10,8 @@ from scipy.special import entr
 
 from mixinfer.checks import Array
 
-_FEWEST_CONDENSED = 10_000
-_MOST_NOISE = 1.1
+_FEWEST_CONDENSED = 15_000
+_MOST_NOISE = 1.25
 
 
 @dataclass(frozen=True, eq=False)
