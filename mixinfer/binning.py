@@ -29,8 +29,14 @@ def as_thresholds(given: ArrayLike) -> Array:
 def count(scores: Array, thresholds: Array) -> Array:
     """Events in each bin. A score equal to a threshold falls in the upper bin."""
     below = np.zeros(len(thresholds))
-    for start in range(0, len(scores), 65_536):  # small sorts stay in the cache, and beat a search per event
-        below += np.searchsorted(np.sort(scores[start : start + 65_536]), thresholds)
+    for start in range(
+        0, len(scores), 65_536
+    ):  # either way beats a search per event, in runs that fit the cache
+        run = scores[start : start + 65_536]
+        if len(thresholds) <= 32:
+            below += [np.count_nonzero(run < threshold) for threshold in thresholds]
+        else:
+            below += np.searchsorted(np.sort(run), thresholds)
     return np.diff(below, prepend=0, append=len(scores))
 
 
@@ -117,17 +123,18 @@ class Sorted:
             if (ordered[1:] == ordered[:-1]).any():
                 # Among tied scores, neighbours must not depend on how the file was ordered.
                 order = np.lexsort((weights.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), sample.scores))
-            self.scores, self.weights = sample.scores[order], weights[order]
+            self.scores, self.weights = ordered, weights[order]
 
     @cached_property
     def _smoothed(self) -> tuple[Array, float, float]:
         """The running geometric mean g of the weights' sizes; mean(r)/κ and κ, for r = |w|/g."""
         sizes = np.abs(self.weights)
-        width, running = min(NEIGHBOURS, len(sizes)), np.append(0, np.cumsum(np.log(sizes)))
-        means = (running[width:] - running[:-width]) / width
-        smooth = np.exp(np.pad(means, ((width - 1) // 2, width // 2), mode="edge"))
-        ratios = sizes / smooth
-        regularity = ratios.mean() ** 2 / (ratios**2).mean()
+        width, running = min(NEIGHBOURS, len(sizes)), np.zeros(len(sizes) + 1)
+        np.cumsum(np.log(sizes, out=running[1:]), out=running[1:])  # in place, for ten million events
+        smooth = np.pad(running[width:] - running[:-width], ((width - 1) // 2, width // 2), mode="edge")
+        np.exp(np.divide(smooth, width, out=smooth), out=smooth)
+        ratios = np.divide(sizes, smooth, out=running[1:])
+        regularity = ratios.sum() ** 2 / (ratios @ ratios) / len(ratios)
         # That takes r to vary alike at all scores. Where it does not, the whole sample's own Σw²/Σw shows it.
         observed = (sizes @ sizes / sizes.sum()) / (smooth @ smooth / smooth.sum())
         return smooth, min(ratios.mean() / regularity, MARGIN * observed), regularity
@@ -139,8 +146,9 @@ class Sorted:
             return histogram_sums(events * weights[0], events * weights[0] ** 2)
         smooth, inflation, regularity = self._smoothed
         columns = np.zeros((4, len(events)))
-        for row, terms in enumerate((weights, weights**2, smooth, inflation * smooth**2)):
-            columns[row, events > 0] = np.add.reduceat(terms, edges[:-1][events > 0])
+        for index in np.flatnonzero(events):
+            w, g = (each[edges[index] : edges[index + 1]] for each in (weights, smooth))
+            columns[:, index] = w.sum(), w @ w, g.sum(), inflation * (g @ g)
         return Sums(columns, float(regularity), float(columns[1].sum() / columns[0].sum()))
 
     @cached_property

@@ -36,7 +36,7 @@ def slack(excess_depth: Array) -> Array:
 
 def slack_at(t: Array, depths: Array, depth: float) -> Array:
     """The same for nodes: those just past the depth still shape the interpolation, and L(0) is always quoted."""
-    return slack(depths - np.where(t == 0, max(ZERO_DEPTH, depth), depth + 10))
+    return slack(depths - np.where(t == 0, max(ZERO_DEPTH, depth), depth + 4))
 
 
 def axis_for(bounds: tuple[float, float], gaps: tuple[float, float], span: tuple[float, float]) -> Axis:

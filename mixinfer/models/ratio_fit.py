@@ -22,9 +22,11 @@ class RatioFit:
     slopes: Array
 
 
-def spline_terms(positions: Array, own: list[Array]) -> tuple[Array, Array]:
-    """A design matrix and the penalty on its roughness. Each mask in `own` marks bins with a free ratio."""
-    smooth = ~np.any(own, axis=0) if own else np.ones(len(positions), dtype=bool)
+def spline_terms(positions: Array) -> tuple[Array, Array]:
+    """A design matrix and the penalty on its roughness. The two end cells have the last columns to themselves."""
+    cells = np.arange(len(positions))
+    own = [cells == end for end in np.unique(cells[[0, -1]])]
+    smooth = ~np.any(own, axis=0)
     if smooth.sum() < 5:
         spline, differences = np.eye(len(positions))[:, smooth], np.zeros((0, smooth.sum()))
     else:

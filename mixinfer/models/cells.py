@@ -1,0 +1,76 @@
+"""Narrow cells in the score's rank, and the effective events that each sample has in them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from mixinfer import binning
+from mixinfer.binning import Sorted, Sums
+from mixinfer.checks import Array, frozen
+from mixinfer.models.mixture import SIGNAL
+
+# Steps of the signal's normal score. The ratio changes so little within one that finer steps gain nothing.
+STEP, EXACT_STEP = 0.2, 0.02
+POOLED_EVENTS = 5.0  # of all classes together, in each cell
+# The top cell holds one default bin's background, or less if enough lies above the signal's median to fix a trend.
+AMPLE_EVENTS, FEWEST_TOP_EVENTS = 100.0, 2.0
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`positions` are the cells' normal scores in the signal. `scales` are each sample's event weights there."""
+
+    thresholds: Array
+    positions: Array
+    sums: Mapping[str, Sums]
+    scales: Mapping[str, Array]
+
+
+def _cautious_scales(sums: Sums, stretches: Array) -> Array:
+    """How heavy events are, seen or not, judged over stretches that hold enough of them."""
+    mean, sd = sums.merged(stretches).gamma_moments()
+    return np.repeat(sd**2 / mean, np.diff(stretches, append=len(sums.yields)))
+
+
+def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
+    levels = ndtr(np.arange(-2.2, 3.3, EXACT_STEP if exact else STEP))
+    edges = binning.usable_thresholds(samples[SIGNAL].quantiles(levels), list(samples.values()))
+    sums = {name: each.sums(edges) for name, each in samples.items()}
+    backgrounds = [name for name in sums if name != SIGNAL]
+    stretches = binning.merge_from_the_top(
+        [sums[SIGNAL]], [sums[name] for name in backgrounds], binning.ENOUGH_EVENTS
+    )
+    scales = {name: _cautious_scales(each, stretches) for name, each in sums.items()}
+    events = {name: each.yields / scales[name] for name, each in sums.items()}
+
+    def is_signed(cells: slice) -> bool:
+        return any(each.yields[cells].sum() < 0 for each in sums.values())
+
+    yields = sum(sums[name].yields for name in backgrounds)
+    above = np.cumsum((yields / np.max([scales[name] for name in backgrounds], axis=0))[::-1])[::-1]
+    median = np.searchsorted(edges, samples[SIGNAL].quantiles(np.array(0.5)), "right")
+    top = np.flatnonzero(above >= FEWEST_TOP_EVENTS - 1e-9).max(initial=stretches[-1])
+    starts, held = (
+        [stretches[-1] if above[median] < AMPLE_EVENTS or is_signed(slice(top, None)) else top],
+        0.0,
+    )
+    for cell in range(starts[0] - 1, 0, -1):
+        held += sum(each[cell] for each in events.values())
+        if held >= (1e-9 if exact else POOLED_EVENTS) and not is_signed(slice(cell, starts[-1])):
+            starts.append(cell)
+            held = 0.0
+    while starts and is_signed(slice(starts[-1])):
+        starts.pop()
+    firsts = np.unique([0, *starts])
+    merged = {name: each.merged(firsts) for name, each in sums.items()}
+    shares = merged[SIGNAL].yields / scales[SIGNAL].mean() + 0.01
+    return Cells(
+        frozen(edges[firsts[1:] - 1]),
+        ndtri((np.cumsum(shares) - shares / 2) / shares.sum()),
+        merged,
+        {name: np.maximum.reduceat(each, firsts) for name, each in scales.items()},
+    )
