@@ -1,9 +1,22 @@
+from .analysis.chain import analyze as analyze
+from .classifiers.base import load_classifier as load_classifier
+from .classifiers.bayesian import BayesianMLP as BayesianMLP
+from .classifiers.penalized_logit import PenalizedLogit as PenalizedLogit
 from .curves.curve import Curve as Curve
 from .curves.curve import load as load
 from .curves.posterior import Posterior as Posterior
+from .cuts import Cut as Cut
+from .cuts import optimize_cut as optimize_cut
 from .cuts.intervals import average_upper_limit as average_upper_limit
 from .cuts.intervals import feldman_cousins as feldman_cousins
+from .diagnostics import Check as Check
+from .diagnostics import check as check
+from .files import column_names as column_names
+from .files import read_columns as read_columns
 from .files.workspace import read_workspace as read_workspace
+from .files.workspace_export import export_approximations as export_approximations
+from .files.workspace_export import to_workspace as to_workspace
+from .files.workspace_export import write_workspace as write_workspace
 from .integration.marginalize import marginalize as marginalize
 from .models.binned import BinnedModel as BinnedModel
 from .models.counting import CountingModel as CountingModel
@@ -25,3 +38,4 @@ from .priors import TruncatedNormal as TruncatedNormal
 from .priors import Uniform as Uniform
 from .samples import PerBin as PerBin
 from .samples import Sample as Sample
+from .studies.experiments import pseudo_experiments as pseudo_experiments

@@ -217,7 +217,7 @@ def test_a_negative_lower_bound_extends_the_curve(n, stated, start):
     curve, values = model.marginal_likelihood(observed), np.array([start + 0.5, -2.0, 12.0])
     np.testing.assert_allclose(curve.log_ratio(values), n * np.log1p(values / 20) - values, atol=0.002)
     assert curve.peak == pytest.approx(max(n - 20, start), abs=0.01)
-    for prior, lowest in [(None, start), (mi.Flat(), 0)]:
+    for prior, lowest in [(lambda mu: 1, start), (None, 0)]:
         exact = stats.gamma.isf(0.1 * stats.gamma.sf(20 + lowest, n + 1), n + 1) - 20
         assert curve.posterior(prior).upper_limit(0.9) == pytest.approx(exact, abs=0.01)
     assert f"starts at mu = {start}" in " ".join(curve.notes)

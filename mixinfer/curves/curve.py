@@ -127,8 +127,9 @@ class Curve:
 
     def posterior(self, prior: PriorLike = None) -> Posterior:
         """The posterior under a flat prior, or any prior, SciPy distribution or density function."""
-        table = self._table_for(signal_prior(prior, self.table.bounds))
-        return Posterior(Posteriors(table, prior, self.record.tail_power), self.parameter)
+        # Only a variable of a user's own PyMC model, which has no scales, is meant to be negative.
+        prior = signal_prior(prior, self.table.bounds, signed=not self.record.scales)
+        return Posterior(Posteriors(self._table_for(prior), prior, self.record.tail_power), self.parameter)
 
     def log_bayes_factor(self, prior: PriorLike) -> float:
         """The logarithm of :meth:`bayes_factor`, which cannot overflow."""

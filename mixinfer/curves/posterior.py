@@ -24,9 +24,11 @@ class ImproperPosterior(ValueError):
     """The likelihood falls too slowly for this prior to give a limit."""
 
 
-def signal_prior(given: PriorLike, bounds: tuple[float, float]) -> Prior:
-    """The prior that `given` stands for: None is flat, and a function is a density."""
-    if given is None or (callable(given) and not hasattr(given, "logpdf")):
+def signal_prior(given: PriorLike, bounds: tuple[float, float], *, signed: bool = False) -> Prior:
+    """The prior that `given` stands for: a function is a density, and None is flat, from 0 unless `signed`."""
+    if given is None:
+        return Density(None, bounds[0] if signed else max(bounds[0], 0.0), bounds[1])
+    if callable(given) and not hasattr(given, "logpdf"):
         return Density(given, *bounds)
     prior = as_prior(given, "The prior on the signal", lowest=-math.inf)
     if not isinstance(prior, Prior):
@@ -85,7 +87,9 @@ class Posteriors:
                 "prior on the signal. The curve itself is right."
             )
         outermost = (self._densities[:, [0, -1]] @ WEIGHTS)[:, :: -1 if self._falling else 1]
-        if (outermost[:, np.isinf(self.table.bounds)] > 1e-4).any():
+        if (
+            outermost[:, np.isinf(self.table.bounds) & np.isinf([self.prior.lower, self.prior.upper])] > 1e-4
+        ).any():
             raise ImproperPosterior(
                 f"There is no limit with the prior {self.prior}: L falls too slowly for the posterior to be "
                 "normalized. Use a proper prior on the signal. The curve itself is right."

@@ -80,7 +80,7 @@ class Record:
                 f"Both curves integrate out {', '.join(map(repr, common))}, so they are not independent. "
                 "Fit them together with mi.JointModel."
             )
-        scales = {self.parameter: 1.0}
+        scales = {self.parameter: 1.0} if self.scales or other.scales else {}
         for name in {"s", "mu"} & set(self.scales) & set(other.scales):
             if math.isclose(self.factor_to(name), other.factor_to(name)):
                 scales[name] = self.factor_to(name)

@@ -86,12 +86,19 @@ def tabulate(
             np.abs(rounded[:, None] - tried[np.isfinite(tried)]).min(axis=1) > 1e-11
         )
         new = wanted[unseen & (len(nodes) < MOST_NODES)]
+    return replace(table, errors=_total_errors(table, between, noise, request))
+
+
+def _total_errors(table: Table, between: Array, noise: Array, request: Request) -> Array:
+    """Each node's own error plus that of the interpolation beside it."""
     # An interval that is all far below the peak must not spoil the error of the node at 0.
-    between = np.where(_interval_depths(table) <= request.depth, between, 0)
-    beside = np.maximum(np.pad(between, ((0, 0), (1, 0))), np.pad(between, ((0, 0), (0, 1))))
+    intervals = np.array([between, between - noise / 3]).clip(0) * (_interval_depths(table) <= request.depth)
+    padded = np.zeros((*intervals.shape[:2], intervals.shape[2] + 2))
+    padded[..., 1:-1] = intervals
+    with_noise, without = np.maximum(padded[..., 1:], padded[..., :-1])
     deep = (table.depths() > request.depth) & (table.nodes != 0)
     allowed = np.where(deep, request.tolerance * slack(table.depths() - request.depth), 0)
-    return replace(table, errors=table.errors + np.maximum(beside, allowed))
+    return np.maximum(table.errors + np.maximum(without, allowed), with_noise)
 
 
 def _first_nodes(axis: Axis, limits: Array, span: Array, count: int) -> Array:

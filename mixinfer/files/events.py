@@ -77,7 +77,7 @@ def read_columns(
     if decimal is not None:
         one_of(decimal, ".,", "decimal mark")
     condition = None if selection is None else Selection(selection)
-    files = _find_files(paths)
+    files = find_files(paths)
     gathered: dict[str, _GrowingColumn] = {}
     with progress_bar(description="Reading events", show=progress) as bar:
         for path in files:
@@ -98,11 +98,11 @@ def column_names(path: PathLike, tree: str | None = None) -> list[str]:
 
     `tree` is as in :func:`read_columns`. Columns with no name are ``column0``, ``column1`` and so on.
     """
-    with _open_table(_find_files(path)[0], tree, None) as table:
+    with _open_table(find_files(path)[0], tree, None) as table:
         return list(table.names)
 
 
-def _find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+def find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     files: dict[Path, Path] = {}
     for entry in [paths] if isinstance(paths, str | os.PathLike) else paths:
         pattern = os.path.expanduser(entry)

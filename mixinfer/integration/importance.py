@@ -20,7 +20,7 @@ GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is g
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072
-USUAL_WORK, MOST_WORK = 2e5, 1.5e7  # points times parameters
+USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
 THREADED_SIZE = 60
 
 Weigh = Callable[[Array, Array], Array]  # from cases and standard normal points to log weights
@@ -174,9 +174,9 @@ class ImportanceSampler:
             kept = np.append(kept, log_weights)
             value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
             allowed = slack * max(
-                self.request.tolerance, 0.75 * self.effort.acceptable * (count * size > USUAL_WORK)
+                self.request.tolerance, 0.75 * self.effort.acceptable * (count * size**2 > USUAL_WORK)
             )
-            if error <= allowed or count >= MOST_POINTS or count * size > MOST_WORK:
+            if error <= allowed or count >= MOST_POINTS or count * size**2 > MOST_WORK:
                 return value, error
             if count <= USUAL_POINTS and effective < GOOD_FIT and proposal.adapt(z, log_weights):
                 kept, seed = np.empty(0), self.effort.seed + (seed == self.effort.seed)

@@ -13,7 +13,6 @@ import pytensor.tensor as pt
 from mixinfer.checks import Array
 from mixinfer.curves.posterior import ImproperPosterior
 from mixinfer.priors import Flat, Normal, PowerLaw, Prior, PriorLike, Uniform, as_prior
-from mixinfer.priors.improper import Density
 from mixinfer.rates import RateModel
 
 
@@ -27,8 +26,6 @@ def _variable(
         if prior.exponent:
             pm.Potential(f"{name}_prior", prior.exponent * pt.log(variable))
         return variable
-    if isinstance(prior, Density):  # flat from a negative bound
-        return pm.Flat(name, default_transform=pm.distributions.transforms.Interval(lower, None))
     prior = getattr(prior, "uncut", prior)
     family, arguments = prior.pymc_arguments()
     arguments = {key: np.squeeze(value).astype(float) for key, value in arguments.items()}
@@ -42,8 +39,6 @@ def _variable(
 
 def _signal_prior(core: RateModel, given: PriorLike) -> Prior:
     flat = Flat() if math.isinf(core.bounds[1]) else Uniform(*core.bounds)
-    if given is None and core.bounds[0] < 0:
-        return Density(None, *core.bounds)
     prior = flat if given is None else as_prior(given, "The prior on the signal", lowest=-math.inf)
     if not isinstance(prior, Prior):
         raise TypeError("The prior on the signal must be a distribution, not one value.")

@@ -208,10 +208,7 @@ class WorkspaceModel(Model):
         if (lower := float(max(stated, emptying))) < 0:
             reason = "as the workspace states" if lower == stated else "where a bin's nominal rate reaches 0"
             self.core = replace(self.core, bounds=(lower, math.inf))
-            self.notes += (
-                f"The curve, and so the flat prior, starts at mu = {lower:.4g}, {reason}. "
-                "For a limit with mu ≥ 0, use the prior mi.Flat().",
-            )
+            self.notes += (f"The curve starts at mu = {lower:.4g}, {reason}. The flat prior starts at 0.",)
 
     def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
         if self._refusal:
