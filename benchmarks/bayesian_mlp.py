@@ -10,6 +10,7 @@ import sys
 import time
 from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -121,26 +122,39 @@ def miniboone_best():
     print(f"{best}: {quality(model, *miniboone('test'))}, fit {seconds:.0f} s")
 
 
-def miniboone_focus():
-    """Validation log loss by the CPU time of whole one-chain fits, as means over seeds."""
+def mean_of_five_fits(**settings):
+    """The CPU time and the validation log loss of one chain, as means over seeds."""
     train, (X, y) = validation_split()
+    runs = []
+    for seed in range(5):
+        model = network(chains=1, draws=70, random_state=seed, **settings)
+        _, seconds = timed(model.fit, *train, clock=time.process_time)
+        runs.append((seconds, log_loss(y, model.predict_proba(X))))
+    seconds, loss = np.mean(runs, axis=0)
+    print(f"{settings}: {seconds:.1f} s, log loss {loss:.4f} ± {sem([run[1] for run in runs]):.4f}")
+    return seconds, loss
 
-    def mean_run(seeds, **settings):
-        runs = []
-        for seed in range(seeds):
-            model = network(chains=1, draws=70, random_state=seed, **settings)
-            _, seconds = timed(model.fit, *train, clock=time.process_time)
-            runs.append((seconds, log_loss(y, model.predict_proba(X))))
-        seconds, loss = np.mean(runs, axis=0)
-        print(f"{settings}: {seconds:.1f} s, log loss {loss:.4f} ± {sem([run[1] for run in runs]):.4f}")
-        return seconds, loss
 
-    seconds, losses = np.transpose([mean_run(5, iterations=n) for n in (15, 25, 40, 60)])
-    # Uniform subsets get a choice of sizes at each of two costs; the focus keeps its default.
-    for size, iterations in [(4096, 70), (8192, 40), (4096, 140), (8192, 80), (16384, 45)]:
-        uniform, loss = mean_run(5, focus=False, subset_size=size, iterations=iterations)
+def independent_subsets(rates, steps, rng):
+    """Ordinary minibatches, in place of evenly spaced visits."""
+    return rng.integers(len(rates), size=(steps, round(rates.sum())))
+
+
+def miniboone_focus():
+    """How much sooner the focus on hard events reaches the validation log loss of uniform subsets."""
+    seconds, losses = np.transpose([mean_of_five_fits(iterations=n) for n in (15, 25, 40, 60, 90)])
+
+    def compare(size, iterations):
+        uniform, loss = mean_of_five_fits(focus=False, subset_size=size, iterations=iterations)
         focused = np.exp(np.interp(-loss, -losses, np.log(seconds), left=np.nan, right=np.nan))
         print(f"  the focus reaches that in {focused:.1f} s: {uniform / focused:.1f}x sooner")
+
+    # Uniform subsets get a choice of sizes at each of two costs; the focus keeps its default.
+    for size, iterations in [(4096, 70), (8192, 40), (4096, 140), (8192, 80), (16384, 45)]:
+        compare(size, iterations)
+    print("Uniform subsets, drawn independently at each step:")
+    with mock.patch("mixinfer.classifiers.hamiltonian.subsets", independent_subsets):
+        compare(8192, 80)
 
 
 def miniboone_relevance():
@@ -200,13 +214,20 @@ def energy_scale(experiments=200, true_scale=1.2, mu=1.0):
     )
     simulations = {}
     for scale in (0.7, 0.85, 1.0, 1.15, 1.3):
-        events = telescope.simulate(200_000, energy_scale=scale, seed=2)
+        events = telescope.simulate(100_000, energy_scale=scale, seed=2)
         simulations[scale] = events.features, events.w_signal, events.w_background
     rows = []
     for seed in range(experiments):
         observed = telescope.observe(mu, energy_scale=true_scale, seed=[3, seed])
         scan = scan_setting(
-            classifier, "energy_scale", simulations, observed, nominal=1.0, b=Relative(0.05), parameter="mu"
+            classifier,
+            "energy_scale",
+            simulations,
+            observed,
+            nominal=1.0,
+            b=Relative(0.05),
+            parameter="mu",
+            progress=False,
         )
         low, high = scan.interval(0.9)
         rows.append({"best scale": scan.best, "scale covered": low <= true_scale <= high})

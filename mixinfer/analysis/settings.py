@@ -81,7 +81,7 @@ class Settings(Struct, kw_only=True):
 
     version: int = VERSION
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    features: Names | None = None
+    features: str | list[str] | None = None
     score: str | None = None
     signal: Simulated
     backgrounds: Annotated[dict[str, Simulated], Meta(min_length=1, max_length=MOST_BACKGROUNDS)]
@@ -130,6 +130,8 @@ def parse_settings(document: Mapping[str, Any]) -> Settings:
     for name, table in tables["backgrounds"].items() if isinstance(tables["backgrounds"], dict) else ():
         section(table, Simulated, f"[backgrounds.{name}]")
     settings = section(tables, Settings, "the file")
+    if settings.features in ("", []):
+        raise ValueError("The list of features is empty. Name the columns to train on.")
     if settings.features is not None and settings.score is not None:
         raise ValueError(
             "Give features, to train a classifier, or the score of one already trained; not both."

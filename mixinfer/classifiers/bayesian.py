@@ -47,7 +47,7 @@ class BayesianMLP(WeightedClassifier):
     focus
         Visit hard events more often, with weights that leave the posterior the same.
     scaling
-        ``"rank"``, ``"uniform"`` or ``"log"``: how the features are put on a common scale.
+        ``"rank"``, ``"uniform"``, ``"log"`` or ``"auto"``: how the features are put on a common scale.
     balance
         The classes' shares of the fitted weight: by their ``"effective"`` numbers of events, as ``"given"``,
         or the signal's share as a number. Probabilities always refer to the weights as given.
