@@ -6,6 +6,7 @@ python benchmarks/calibration.py power unbinned
 
 import argparse
 import math
+import re
 
 import numpy as np
 from populations import Gaussian, populations
@@ -14,9 +15,10 @@ from scipy import stats
 import mixinfer as mi
 
 EVENTS = 10_000
+HEADER = "| Case | Simulated | False peaks | Coverage | Median limit |\n| --- | --- | --- | --- | --- |"
 MODELS = {"binned": mi.BinnedModel, "unbinned": mi.UnbinnedModel}
 # The model's settings are the defaults. Only the integration is coarser, which these rates cannot notice.
-QUICK = {"tolerance": 0.1, "depth": 10, "method": "direct", "progress": False}
+QUICK = {"tolerance": 0.3, "depth": 10, "method": "direct", "progress": False}
 
 
 def observe(rng, signal, background, fraction):
@@ -39,14 +41,107 @@ def trial_rates(make_model, signal, background, size, trials, rng):
     return np.mean([is_false_peak(curve) for curve in empty]), covered, median * EVENTS
 
 
-def coverage(model, trials, seed, only):
-    print("| Case | Simulated | False peaks | Coverage | Median limit |\n| --- | --- | --- | --- | --- |")
+def cases(seed, only):
     for name, (signal, background) in populations().items():
         for size in (200, 2_000, 20_000):
-            if only in f"{name} {size};":
-                rng = np.random.default_rng([seed, size])
-                false, covered, median = trial_rates(MODELS[model], signal, background, size, trials, rng)
-                print(f"| {name} | {size:,} | {false:.1%} | {covered:.1%} | {median:.1f} |", flush=True)
+            if re.search(only, f"{name} {size};"):
+                yield name, signal, background, size, np.random.default_rng([seed, size])
+
+
+def print_rates(name, size, false_peaks, covered, median):
+    print(f"| {name} | {size:,} | {false_peaks:.1%} | {covered:.1%} | {median:.1f} |", flush=True)
+
+
+def coverage(model, trials, seed, only):
+    print(HEADER)
+    for name, signal, background, size, rng in cases(seed, only):
+        print_rates(name, size, *trial_rates(MODELS[model], signal, background, size, trials, rng))
+
+
+class Shifting:
+    """A population whose scores all move by one amount, drawn anew for each data set, with samples at ∓1σ.
+
+    Pooled scores are moved on a log scale, so that they keep their range.
+    """
+
+    def __init__(self, population):
+        self.population, self.pooled = population, not isinstance(population, Gaussian)
+
+    def moved(self, scores, by):
+        if not self.pooled:
+            return scores + 0.05 * by
+        factor = np.exp(0.05 * by)
+        return (
+            scores * factor
+            if self.population.scores.max() > 1
+            else scores * factor / (1 + scores * (factor - 1))
+        )
+
+    def simulate(self, rng, size):
+        sample = self.population.simulate(rng, size)
+        sides = [mi.Sample(self.moved(sample.scores, by), sample.weights) for by in (-1, 1)]
+        return mi.Sample(sample.scores, sample.weights, variations={"scale": sides})
+
+
+def systematics(model, trials, seed, only):
+    """As `coverage` but in s, with b, the efficiency and a shift of the scores drawn from their priors."""
+    priors = {"b": mi.Gamma(EVENTS, 300), "efficiency": mi.LogNormal(1, 0.1)}
+
+    def curves(models, signal, background, s, rng):
+        for each in models:
+            b, efficiency = (prior.draw(rng, ()) for prior in priors.values())
+            shift = rng.normal()
+            parts = ((signal, s * efficiency), (background, b))
+            scores = [
+                part.moved(part.population.observe(rng, rng.poisson(mean)), shift) for part, mean in parts
+            ]
+            yield each.marginal_likelihood(np.concatenate(scores), **QUICK)
+
+    print(HEADER)
+    for name, signal, background, size, rng in cases(seed, only):
+        signal, background = Shifting(signal), Shifting(background)
+        models = [
+            MODELS[model](signal.simulate(rng, size), background.simulate(rng, size), **priors)
+            for _ in range(trials)
+        ]
+        empty = list(curves(models, signal, background, 0, rng))
+        median = np.median([curve.posterior().upper_limit(0.9) for curve in empty])
+        limits = np.array(
+            [
+                curve.posterior().upper_limit(0.9)
+                for curve in curves(models, signal, background, 3 * median, rng)
+            ]
+        )
+        print_rates(
+            name,
+            size,
+            np.mean([is_false_peak(curve) for curve in empty]),
+            (limits >= 3 * median).mean(),
+            median,
+        )
+
+
+class HiddenHeavy(Gaussian):
+    """N(0, 1), simulated a hundred times too rarely for a third of the events above 2."""
+
+    def simulate(self, rng, size):
+        scores = self.observe(rng, size)
+        rare = (scores > 2) & (rng.random(size) < 1 / 3)
+        kept = ~rare | (rng.random(size) < 0.01)
+        return mi.Sample(scores[kept], np.where(rare, 100.0, 1.0)[kept])
+
+
+def limits_of_the_method(model, trials, seed, only):
+    print(HEADER)
+    for name, signal, background, size in (
+        ("Unseen weights of ×100", Gaussian(2), HiddenHeavy(0), 20_000),
+        ("Classes 0.5σ apart", Gaussian(0.5), Gaussian(0), 200),
+    ):
+        print_rates(
+            name,
+            size,
+            *trial_rates(MODELS[model], signal, background, size, trials, np.random.default_rng(seed)),
+        )
 
 
 def power(model, trials, seed, only):
@@ -77,35 +172,33 @@ def power(model, trials, seed, only):
 def information(model, trials, seed, only):
     """The unbinned model's mean log ratio at a true signal, over the default bins' on the same trials."""
     print("| Case | Simulated | Bins | Unbinned | Ratio |\n| --- | --- | --- | --- | --- |")
-    for name, (signal, background) in populations().items():
-        for size in (200, 2_000, 20_000):
-            if only not in f"{name} {size};":
-                continue
-            rng = np.random.default_rng([seed, size])
-            true = min(3 * trial_rates(mi.BinnedModel, signal, background, size, 25, rng)[2] / EVENTS, 0.9)
-            rows = []
-            for _ in range(trials):
-                samples = signal.simulate(rng, size), background.simulate(rng, size)
-                observed = observe(rng, signal, background, true)
-                rows.append(
-                    [
-                        each(*samples).marginal_likelihood(observed, **QUICK).log_ratio(true)
-                        for each in MODELS.values()
-                    ]
-                )
-            binned, unbinned = np.mean(rows, axis=0)
-            print(
-                f"| {name} | {size:,} | {binned:.2f} | {unbinned:.2f} | {unbinned / binned:.0%} |", flush=True
+    for name, signal, background, size, rng in cases(seed, only):
+        true, rows = (
+            min(3 * trial_rates(mi.BinnedModel, signal, background, size, 25, rng)[2] / EVENTS, 0.9),
+            [],
+        )
+        for _ in range(trials):
+            samples = signal.simulate(rng, size), background.simulate(rng, size)
+            observed = observe(rng, signal, background, true)
+            rows.append(
+                [
+                    each(*samples).marginal_likelihood(observed, **QUICK).log_ratio(true)
+                    for each in MODELS.values()
+                ]
             )
+        binned, unbinned = np.mean(rows, axis=0)
+        print(f"| {name} | {size:,} | {binned:.2f} | {unbinned:.2f} | {unbinned / binned:.0%} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (coverage, power, information)}
+    parts = {
+        each.__name__: each for each in (coverage, systematics, limits_of_the_method, power, information)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("model", choices=MODELS, nargs="?", default="binned")
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default="", help="run the cases whose name and size contain this")
+    parser.add_argument("--only", default="", help="run the cases whose name and size match this pattern")
     arguments = vars(parser.parse_args())
     parts[arguments.pop("part")](**arguments)
