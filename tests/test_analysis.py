@@ -198,6 +198,12 @@ def test_blind_results_match_experiments_drawn_by_hand():
     assert result.curve.peak == pytest.approx(0, abs=0.5)
 
 
+def test_a_background_total_that_the_data_contradict_is_pointed_out():
+    signal, background, observed = toy_scores().values()
+    with pytest.warns(UserWarning, match="observed events fail the cut, where 49.. are expected"):
+        analyze(mi.Sample(signal, total=10), mi.Sample(background, total=5000), observed, model="cut")
+
+
 def test_the_cut_follows_the_prior_on_b():
     scores = toy_scores()
     signal, halves = mi.Sample(scores["signal"], total=10), np.split(scores["background"], 2)

@@ -102,6 +102,7 @@ def test_weights_are_never_ignored_in_silence(scores):
         ("--score scroe", "Did you mean 'score'?"),
         ("--b 5%", "needs the expected number of background events"),
         ("--b lots", "Cannot read the prior 'lots'"),
+        ("--thresholds ''", "Give numbers with commas"),
         ("--level 90", "as 0.9 or 90%"),
         ("--model unbinned --thresholds 1", "no effect on the model 'unbinned'"),
         ("--folds 4", "needs features"),

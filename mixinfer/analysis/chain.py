@@ -15,7 +15,7 @@ from mixinfer.analysis.models import best_cut, build_model, expected_background,
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.summary import EXPECTED_CURVE
 from mixinfer.binning import as_thresholds
-from mixinfer.checks import as_column, one_of, positive, probability
+from mixinfer.checks import Array, as_column, one_of, positive, probability
 from mixinfer.curves.record import MEANINGS
 from mixinfer.integration.routes import METHODS
 from mixinfer.models.base import Model
@@ -24,6 +24,7 @@ from mixinfer.priors import Prior, PriorLike
 from mixinfer.samples import Sample
 
 if TYPE_CHECKING:
+    from mixinfer.cuts.cut import Cut
     from mixinfer.studies.study import Study
 
 # A limit comes from near the peak, where log L is far more precise than the tolerance asks of the far tail.
@@ -160,6 +161,8 @@ def analyze(
     else:
         how = {"parameter": parameter, "method": method, "tolerance": tolerance, "progress": progress}
         curves = {kind: each.marginal_likelihood(observed, seed=seed, **how) for kind, each in models.items()}  # type: ignore[arg-type]
+    if best and best.criterion.name == "mrf" and observed is not None:
+        _warn_of_a_wrong_total(best, observed)
     return Analysis(curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed)
 
 
@@ -198,6 +201,20 @@ def _check_totals(samples: Mapping[str, Sample], b: Any, flux: float | None, bli
         raise ValueError(
             f"{purpose} needs the expected number of background events. Give that sample weights or a total "
             "(--background-total), or give b (--b)."
+        )
+
+
+def _warn_of_a_wrong_total(cut: Cut, observed: Array) -> None:
+    """A curve can fit the background's size to the data, but the Feldman-Cousins limit takes it on trust."""
+    expected, failing = (cut.background.total or 0) - cut.n_background, len(observed) - cut.count(observed)
+    sd = np.hypot(np.sqrt(abs(expected) + 1), expected * (cut.criterion.b_uncertainty or 0))
+    signal = (cut.signal.total or 0) * cut.interval(len(observed) - failing)[1] / cut.n_signal
+    if not expected - 5 * sd <= failing <= expected + 5 * sd + signal:
+        warnings.warn(
+            f"{failing} observed events fail the cut, where {expected:.4g} are expected from the background. "
+            "The model rejection factor and the flux limit rest on that expectation: check the background's "
+            "weights, its total and b.",
+            stacklevel=3,
         )
 
 

@@ -16,6 +16,7 @@ from mixinfer.analysis.settings import VERSION, with_files
 from mixinfer.files import column_names, read_columns
 
 SCORE_NAMES = ("score", "bdt", "mva", "probability", "logit", "discriminant")
+MOST_FEATURES = 100  # a file with more was not made for one analysis, and would take long to look through
 
 
 def commented_file(
@@ -43,7 +44,10 @@ def commented_file(
     scores = usable if len(usable) == 1 else [name for name in usable if name.lower() in SCORE_NAMES]
     if score is None and len(scores) == 1:
         score = scores[0]
-    if score is None:
+    if score is None and len(usable) > MOST_FEATURES:
+        left_out |= dict.fromkeys(usable, "not chosen")
+        questions.append(f"Choose the features, or the score, among the {len(usable)} columns.")
+    elif score is None:
         left_out |= dict.fromkeys(
             set(usable) - set(_numeric(tables["signal"], usable)), "not one number per event"
         )

@@ -49,6 +49,13 @@ def as_typed(name: str) -> str | None:
     return click.get_current_context().meta.get(f"typed {name}")
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.replace(",", " ").split() or [text]]
+    except ValueError:
+        raise ValueError(f"Give numbers with commas between them, as in 0.5,0.9, not {text!r}.") from None
+
+
 def _level(text: str) -> float:
     level = float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
     if not 0 < level < 1:
@@ -58,7 +65,7 @@ def _level(text: str) -> float:
 
 PRIOR = _Parsed("prior", parse_prior)
 LEVEL = _Parsed("level", _level)
-NUMBERS = _Parsed("x,y,...", lambda text: [float(each) for each in text.replace(",", " ").split()])
+NUMBERS = _Parsed("x,y,...", _numbers)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
