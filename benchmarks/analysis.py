@@ -85,6 +85,27 @@ def speed(folder):
             memory = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]).split()[-1])
             times = f"{theirs:.3f} | {ours:.3f} | {ours / theirs:.1f}"
             print(f"| {case} | {large.suffix[1:]} | {times} | {memory / 1024:.0f} |", flush=True)
+    commands(folder)
+
+
+def commands(folder):
+    """Whole processes, from start to exit."""
+    files = f"--signal {folder}/signal.npy --background {folder}/background.npy --observed {folder}/few.npy"
+    programs = {
+        "python -c 'import scipy.stats'": ["-c", "import scipy.stats"],
+        "mixinfer analyze, three files of 100,000 scores": f"-m mixinfer analyze {files}".split(),
+        "mixinfer demo": f"-m mixinfer demo --plot {folder}/demo.png --overwrite".split(),
+    }
+    times = {
+        name: min(
+            seconds(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
+            for _ in range(2)
+        )
+        for name, words in programs.items()
+    }
+    print("\n| Command | Time (s) | Ratio |\n| --- | --- | --- |")
+    for name, taken in times.items():
+        print(f"| {name} | {taken:.2f} | {taken / next(iter(times.values())):.1f} |")
 
 
 def calibration(trials):

@@ -54,7 +54,7 @@ def test_the_page_works_offline_and_keeps_names_as_text(browser, tmp_path):
     assert page.locator("h2").all_inner_texts() == ["Checks", "Priors", "Method"]
 
     flat = f"{analysis.curve.posterior().upper_limit():.4g}"
-    assert f"s < {flat}" in page.inner_text("#result")
+    assert f"limit on s is {flat}" in page.inner_text("#result")
     assert page.inner_text("#limit") == flat
     drawn = page.get_attribute("#limit-line", "x1")
     page.press("#slider", "Home")

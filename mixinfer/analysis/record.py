@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from mixinfer.analysis.settings import Settings, stated, with_files
-from mixinfer.files.events import find_files as find_files
+from mixinfer.files.events import find_files
 from mixinfer.files.folders import refuse_folder
 from mixinfer.progress import progress_bar
 from mixinfer.saving import PathLike

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 BAND_KEYS = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
 EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
 BLIND = (
-    "Blind: no observed events were used. The limits are medians over pseudo-experiments with no signal, and "
-    "the curves are those for exactly the expected background."
+    "Blind: no observed events were used. The limits are medians over {experiments} pseudo-experiments with no "
+    "signal, and the curves are those for exactly the expected background."
 )
 
 
@@ -26,6 +26,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
     return curves[analysis.kind] | {
         "model": analysis.kind,
         "blind": analysis.blind,
+        "experiments": len(analysis.expected[analysis.kind]) if analysis.blind else None,
         "mrf": analysis.mrf,
         "flux": analysis.flux,
         "flux_limit": analysis.flux_limit,
@@ -118,7 +119,7 @@ def flux_sentence(result: Mapping[str, Any]) -> str | None:
 def as_text(analysis: Analysis) -> str:
     result, parts = analysis.to_dict(), []
     if analysis.blind:
-        parts.append(textwrap.fill(BLIND, 100))
+        parts.append(textwrap.fill(BLIND.format(**result), 100))
     if analysis.scorer:
         parts.append(f"Classifier: {analysis.scorer}")
     if analysis.cut:

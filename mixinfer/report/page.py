@@ -44,7 +44,7 @@ def render(
         meaning=MEANINGS[result["parameter"]],
         level=f"{100 * analysis.level:g}%",
         sentence=sentence(result),
-        blind=summary.BLIND,
+        blind=summary.BLIND.format(**result),
         misfit=misfit(analysis),
         flux_sentence=summary.flux_sentence(result),
         comparison=summary.comparison(result),
@@ -70,8 +70,8 @@ def sentence(result: Mapping[str, Any]) -> str:
     """The result in one sentence, with its level and its prior."""
     name, limit = result["parameter"], result["upper_limit"]
     kind = f"{100 * result['level']:g}% credible upper limit"
-    prior = f"(prior on {name}: {result['signal_prior']})"
-    claim = f"there is no {kind} {prior}" if limit is None else f"the {kind} is {name} < {limit:.4g} {prior}"
+    prior = f"(prior: {result['signal_prior']})"
+    claim = f"there is no {kind} {prior}" if limit is None else f"the {kind} on {name} is {limit:.4g} {prior}"
     if result["blind"]:
         return f"In the median experiment with no signal, {claim}."
     if result["peak"] == 0:
