@@ -116,7 +116,6 @@ def nuisances():
     # A smooth tilt in the logit, which moves the background above the cut by about a fifth.
     tilt = 1.2 ** np.clip(logit(background.clip(1e-9, 1 - 1e-9)) / logit(0.99), 0, None)
     tilted = mi.Sample(background, total=B, variations={"tilt": (1 / tilt, tilt)})
-    loose = mi.Sample(background, total=B, variations={"each_bin": mi.PerBin(0.2)})
     wide = {"b": mi.Gamma(B, B / 10), "efficiency": mi.LogNormal(1, 0.2)}
     cases = {
         "Nothing": (background, {"b": B}, True),
@@ -124,7 +123,6 @@ def nuisances():
         "b ± 10%, ε ± 20%": (background, wide, True),
         "b ± 3%, ε ± 10%, finite simulation": (background, PRIORS, False),
         "The same, and a tilt of ± 20%": (tilted, PRIORS, False),
-        "The same, but each bin ± 20%": (loose, PRIORS, False),
     }
     row(
         "Uncertain",
