@@ -29,6 +29,14 @@ def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
     return {name: each if isinstance(each, Sample) else Sample(each) for name, each in given.items()}
 
 
+def gamma_factors(name: str, sds: Array, labels: tuple[str, ...]) -> Parameter:
+    """Each bin's true yield over its estimate."""
+    where = f"each of {len(labels)} bins" if len(labels) > 1 else "one bin"
+    return Parameter(
+        name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}"
+    )
+
+
 class Templates(Mixture):
     """Yields in bins, merged where the simulation is too thin to say what the background is."""
 
@@ -98,9 +106,7 @@ class Templates(Mixture):
             if name in self._uncertain:
                 thin = min(1.0, BINS_WITH_A_FULL_PRIOR / len(labels))
                 nominal, sd = sums.gamma_moments(np.where(sums.yields < sums.scales * 2, thin, 1.0))
-                prior = Gamma(np.ones((len(labels), 1)), (sd / nominal)[:, None])
-                described = f"a gamma in each of {len(labels)} bins"
-                parameter = Parameter(f"{prefix}{name}_simulation", prior, labels, description=described)
+                parameter = gamma_factors(f"{prefix}{name}_simulation", sd / nominal, labels)
                 statistics, parameters = (Scale(parameter.rows),), (*parameters, parameter)  # type: ignore[assignment]
             sources[name] = Source(nominal, statistics, variations, parameters, self.normalized)
         return labels, sources

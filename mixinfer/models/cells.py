@@ -15,6 +15,7 @@ from mixinfer.models.mixture import SIGNAL
 
 # Steps of the signal's normal score. The ratio changes so little within one that finer steps gain nothing.
 STEP, EXACT_STEP = 0.2, 0.02
+THIN_EVENTS = 4.0  # a background known no better than from this many events
 POOLED_EVENTS = 5.0  # of all classes together, in each cell
 # The top cell holds one default bin's background, or less if enough lies above the signal's median to fix a trend.
 AMPLE_EVENTS, FEWEST_TOP_EVENTS = 100.0, 2.0
@@ -22,9 +23,13 @@ AMPLE_EVENTS, FEWEST_TOP_EVENTS = 100.0, 2.0
 
 @dataclass(frozen=True)
 class Cells:
-    """`positions` are the cells' normal scores in the signal. `scales` are each sample's event weights there."""
+    """`positions` are the cells' normal scores in the signal. `scales` are each sample's event weights there.
+
+    The last `ordinary` cells are bins like the binned model's, where simulation is too thin for a smooth fit.
+    """
 
     thresholds: Array
+    ordinary: int
     positions: Array
     sums: Mapping[str, Sums]
     scales: Mapping[str, Array]
@@ -36,9 +41,23 @@ def _cautious_scales(sums: Sums, stretches: Array) -> Array:
     return np.repeat(sd**2 / mean, np.diff(stretches, append=len(sums.yields)))
 
 
+def _thin_bins(samples: Mapping[str, Sorted]) -> Array:
+    """The default thresholds from the lowest bin whose background is too uncertain for a smooth fit."""
+    backgrounds = [each for name, each in samples.items() if name != SIGNAL]
+    edges = binning.candidate_thresholds(samples[SIGNAL], backgrounds)
+    sums = [each.sums(edges) for each in backgrounds]
+    starts = binning.merge_from_the_top([samples[SIGNAL].sums(edges)], sums, binning.ENOUGH_EVENTS)
+    means, sds = np.array([each.merged(starts).gamma_moments() for each in sums]).transpose(1, 0, 2)
+    needed = THIN_EVENTS / min(each.regularity for each in sums) ** 0.5  # erratic weights need more
+    thin = means.sum(axis=0) ** 2 < needed * (sds**2).sum(axis=0)
+    return edges[starts[1:] - 1][np.logical_or.accumulate(thin[1:])]
+
+
 def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
     levels = ndtr(np.arange(-2.2, 3.3, EXACT_STEP if exact else STEP))
     edges = binning.usable_thresholds(samples[SIGNAL].quantiles(levels), list(samples.values()))
+    thin = np.empty(0) if exact else _thin_bins(samples)
+    edges = np.append(edges[edges < thin.min(initial=np.inf)], thin)
     sums = {name: each.sums(edges) for name, each in samples.items()}
     backgrounds = [name for name in sums if name != SIGNAL]
     stretches = binning.merge_from_the_top(
@@ -54,11 +73,10 @@ def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
     above = np.cumsum((yields / np.max([scales[name] for name in backgrounds], axis=0))[::-1])[::-1]
     median = np.searchsorted(edges, samples[SIGNAL].quantiles(np.array(0.5)), "right")
     top = np.flatnonzero(above >= FEWEST_TOP_EVENTS - 1e-9).max(initial=stretches[-1])
-    starts, held = (
-        [stretches[-1] if above[median] < AMPLE_EVENTS or is_signed(slice(top, None)) else top],
-        0.0,
-    )
-    for cell in range(starts[0] - 1, 0, -1):
+    if above[median] < AMPLE_EVENTS or is_signed(slice(top, None)):
+        top = stretches[-1]
+    starts, held = [len(edges) - index for index in range(len(thin))] or [top], 0.0
+    for cell in range(starts[-1] - 1, 0, -1):
         held += sum(each[cell] for each in events.values())
         if held >= (1e-9 if exact else POOLED_EVENTS) and not is_signed(slice(cell, starts[-1])):
             starts.append(cell)
@@ -70,6 +88,7 @@ def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
     shares = merged[SIGNAL].yields / scales[SIGNAL].mean() + 0.01
     return Cells(
         frozen(edges[firsts[1:] - 1]),
+        min(max(len(thin), 1), len(firsts)),
         ndtri((np.cumsum(shares) - shares / 2) / shares.sum()),
         merged,
         {name: np.maximum.reduceat(each, firsts) for name, each in scales.items()},

@@ -22,10 +22,10 @@ class RatioFit:
     slopes: Array
 
 
-def spline_terms(positions: Array) -> tuple[Array, Array]:
-    """A design matrix and the penalty on its roughness. The two end cells have the last columns to themselves."""
+def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
+    """A design matrix and the penalty on its roughness. The first and the `ordinary` top cells have the last columns."""
     cells = np.arange(len(positions))
-    own = [cells == end for end in np.unique(cells[[0, -1]])]
+    own = [cells == end for end in np.union1d(0, cells[-ordinary:])]
     smooth = ~np.any(own, axis=0)
     if smooth.sum() < 5:
         spline, differences = np.eye(len(positions))[:, smooth], np.zeros((0, smooth.sum()))

@@ -14,14 +14,14 @@ from mixinfer import binning
 from mixinfer.binning import Sorted
 from mixinfer.checks import Array, positive
 from mixinfer.models import known_ratio
-from mixinfer.models.binned import named_samples
+from mixinfer.models.binned import gamma_factors, named_samples
 from mixinfer.models.cells import choose_cells
 from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.models.mixture import SIGNAL, Mixture, Source
 from mixinfer.models.observed import observed_scores
 from mixinfer.models.ratio_fit import fit_ratio, spline_terms
 from mixinfer.models.variations import STANDARD, variation_terms
-from mixinfer.priors import Gamma, PriorLike
+from mixinfer.priors import PriorLike
 from mixinfer.rates import Parameter
 from mixinfer.rates.modifiers import Modifier, Scale, Share
 from mixinfer.samples import Sample
@@ -54,15 +54,17 @@ class UnbinnedModel(Mixture):
         self._sorted = {name: Sorted(sample) for name, sample in self.samples.items()}
         self._cells = choose_cells(self._sorted, exact_templates)
         self.thresholds, size = self._cells.thresholds, len(self._cells.positions)
-        self._terms = spline_terms(self._cells.positions)
+        self._terms = spline_terms(self._cells.positions, self._cells.ordinary)
+        self._own = np.union1d(0, np.arange(size)[-self._cells.ordinary :])  # the cells with a free ratio
         self._fit()
         self._variations = {
             name: variation_terms(sample, size, partial(self._log_ratios, name), _no_bins)
             for name, sample in self.samples.items()
         }
         if len(self.thresholds):
-            top = f"{self.thresholds[-1]:.4g}"
-            self.notes = (f"Scores from {top} up share one ratio, as simulated background runs out there.",)
+            bins = "one bin" if self._cells.ordinary == 1 else f"{self._cells.ordinary} bins"
+            start = self.thresholds[-min(self._cells.ordinary, size - 1)]
+            self.notes = (f"Scores from {start:.4g} up form {bins}, as simulated background is thin there.",)
 
     def _fit(self) -> None:
         sums, scales = self._cells.sums, self._cells.scales
@@ -75,7 +77,7 @@ class UnbinnedModel(Mixture):
             sum(sums[name].yields for name in shares) / scale,
         )
         for events in (signal, background):
-            events[[0, -1]] += 0.5  # Jeffreys' half event, where the ratio has nothing else to hold it
+            events[self._own] += 0.5  # Jeffreys' half event, where the ratio has nothing else to hold it
         offsets = np.log(scale / scales[SIGNAL])
         ratio = fit_ratio(signal, background, offsets - offsets.mean(), *self._terms)
         # A normal error on the logit would raise the mean of the rarer class.
@@ -84,12 +86,15 @@ class UnbinnedModel(Mixture):
         self._pooled, share = signal + background, expit(self._logits[:, 0])
         self._nominal = {SIGNAL: self._pooled * share * scales[SIGNAL]}
         self._nominal |= {name: self._pooled * (1 - share) * scale * shares[name] for name in shares}
-        # The top cell is an ordinary bin: a normal logit would make its few events too sure of some background.
-        self._slopes = np.vstack([ratio.slopes[:-1, :-1], np.zeros(ratio.slopes.shape[1] - 1)])
-        self._top_sds = {}
+        # The top cells take gamma errors: a normal logit would make their few events too sure of some background.
+        top = self._cells.ordinary
+        self._slopes, self._top_sds = np.pad(ratio.slopes[:-top, :-top], ((0, top), (0, 0))), {}
         for name, each in sums.items():
-            mean, sd = (moment[-1] for moment in each.gamma_moments())
-            self._nominal[name][-1], self._top_sds[name] = each.yields[-1] if self._exact else mean, sd / mean
+            mean, sd = (moment[-top:] for moment in each.gamma_moments())
+            self._nominal[name][-top:], self._top_sds[name] = (
+                each.yields[-top:] if self._exact else mean,
+                sd / mean,
+            )
 
     def _smooth_share(self, name: str) -> Array:
         sums, scales = self._cells.sums, self._cells.scales
@@ -104,7 +109,7 @@ class UnbinnedModel(Mixture):
     def _smooth_log_ratio(self, first: Array, first_scale: Array, second: Any, second_scale: Array) -> Array:
         offsets = np.log(second_scale / first_scale)
         floor = np.zeros(len(first))
-        floor[[0, -1]] = 0.5 * (np.minimum(first, second)[[0, -1]] <= 0)
+        floor[self._own] = 0.5 * (np.minimum(first, second)[self._own] <= 0)
         counts = np.maximum(first, 0) / first_scale + floor, second / second_scale + floor
         return fit_ratio(*counts, offsets - offsets.mean(), *self._terms).logits - offsets
 
@@ -119,30 +124,19 @@ class UnbinnedModel(Mixture):
     def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
         labels, sources = binning.bin_labels(self.thresholds), {}
         common: tuple[Parameter, ...] = ()
-        if len(labels) > 1:
-            gammas, terms = (
-                Gamma(np.ones((len(labels) - 1, 1)), self._pooled[:-1, None] ** -0.5),
-                self._slopes.shape[1],
-            )
+        if smooth := len(labels) - self._cells.ordinary:
+            terms = tuple(map(str, range(self._slopes.shape[1])))
             common = (
+                gamma_factors(f"{prefix}density", self._pooled[:smooth] ** -0.5, labels[:smooth]),
                 Parameter(
-                    f"{prefix}density",
-                    gammas,
-                    labels[:-1],
-                    description=f"a gamma in each of {len(labels) - 1} cells",
-                ),
-                Parameter(
-                    f"{prefix}log_ratio",
-                    STANDARD,
-                    tuple(map(str, range(terms))),
-                    description=f"a spline of {terms} terms",
+                    f"{prefix}log_ratio", STANDARD, terms, description=f"a spline of {len(terms)} terms"
                 ),
             )
         for name, nominal in self._nominal.items():
             variations, parameters = self._variations[name]
             statistics: list[Modifier] = []
             if not self._exact:
-                top = Parameter(f"{prefix}{name}_top_cell", Gamma(1.0, self._top_sds[name]))
+                top = gamma_factors(f"{prefix}{name}_simulation", self._top_sds[name], labels[smooth:])
                 parameters, sign = (*parameters, *common, top), 1 if name == SIGNAL else -1
                 statistics.append(Scale(common[0].rows + top.rows if common else top.rows))
                 statistics += [
