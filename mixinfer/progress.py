@@ -10,6 +10,5 @@ def progress_bar(
     """A tqdm bar on standard error that appears only once the work has taken two seconds."""
     from tqdm import tqdm
 
-    return tqdm(
-        iterable, desc=description, total=total, disable=not show, delay=2, mininterval=0.5, leave=False
-    )
+    hidden = {} if show else {"disable": True}  # left out otherwise, so that TQDM_DISABLE=1 works
+    return tqdm(iterable, desc=description, total=total, delay=2, mininterval=0.5, leave=False, **hidden)

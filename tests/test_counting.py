@@ -69,7 +69,7 @@ def test_an_efficiency_with_density_at_zero_gives_a_curve_but_no_flat_limit(effi
         )[0]
 
     assert curve.log_ratio(1e4, 2) == pytest.approx(math.log(likelihood(1e4) / likelihood(2)), abs=0.003)
-    with pytest.raises(ValueError, match="density at 0.*LogNormal"):
+    with pytest.raises(ValueError, match=r"density at 0.*LogNormal"):
         curve.posterior().upper_limit(0.9)
     assert curve.to_dict()["upper_limit"] is None
     assert 0 < curve.posterior(mi.Uniform(0, 50)).upper_limit(0.9) < 50

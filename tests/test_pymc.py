@@ -80,7 +80,7 @@ def test_short_chains_are_reported():
 
 
 def test_priors_that_pymc_cannot_take_are_refused():
-    with pytest.raises(ValueError, match="scipy.stats.rice"):
+    with pytest.raises(ValueError, match=r"scipy.stats.rice"):
         mi.CountingModel(stats.rice(2)).to_pymc(3)
     with pytest.raises(ValueError, match="density at 0"):
         mi.CountingModel(3, mi.TruncatedNormal(1, 0.5)).to_pymc(3)

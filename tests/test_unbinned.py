@@ -70,7 +70,7 @@ def test_edges_of_a_known_ratio():
     assert mi.UnbinnedModel.from_log_ratios(b=3).marginal_likelihood([]).log_ratio(2) == pytest.approx(
         -2, abs=1e-4
     )
-    with pytest.raises(ValueError, match="Neither density.*row 1"):
+    with pytest.raises(ValueError, match=r"Neither density.*row 1"):
         mi.UnbinnedModel.from_densities(stats.uniform(), stats.beta(1, 2)).marginal_likelihood([0.5, 7])
     assert "as supplied" in repr(probabilities)
 

@@ -23,7 +23,10 @@ def multiply(factors: Sequence[Factor], depth: float, reach: tuple[float, ...]) 
     if not bounds[0] < bounds[1]:
         raise ValueError("The curves have no range of the signal in common.")
     grid = np.unique(np.clip(grid, *bounds))
-    tension = sum(table.values.max() for table in tables) - sum(table(grid)[0] for table in tables).max()
+    tension = (
+        sum(table.values.max() for table in tables)
+        - np.sum([table(grid)[0] for table in tables], axis=0).max()
+    )
     if tension > 5 or depth > DEPTH or reach:
         deeper = depth + tension + 5
         tables = [recompute(deeper, reach) if recompute else table for table, recompute in factors]

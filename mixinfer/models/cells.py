@@ -75,7 +75,7 @@ def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
     top = np.flatnonzero(above >= FEWEST_TOP_EVENTS - 1e-9).max(initial=stretches[-1])
     if above[median] < AMPLE_EVENTS or is_signed(slice(top, None)):
         top = stretches[-1]
-    starts, held = [len(edges) - index for index in range(len(thin))] or [top], 0.0
+    starts, held = [len(edges) - index for index in range(len(thin))] or [int(top)], 0.0
     for cell in range(starts[-1] - 1, 0, -1):
         held += sum(each[cell] for each in events.values())
         if held >= (1e-9 if exact else POOLED_EVENTS) and not is_signed(slice(cell, starts[-1])):

@@ -72,10 +72,8 @@ class UnbinnedModel(Mixture):
         amounts = {name: self._smooth_share(name) for name in self._backgrounds}
         shares = {name: amount / sum(amounts.values()) for name, amount in amounts.items()}
         scale = sum(shares[name] * scales[name] for name in shares)
-        signal, background = (
-            sums[SIGNAL].yields / scales[SIGNAL],
-            sum(sums[name].yields for name in shares) / scale,
-        )
+        signal = sums[SIGNAL].yields / scales[SIGNAL]
+        background = np.sum([sums[name].yields for name in shares], axis=0) / scale
         for events in (signal, background):
             events[self._own] += 0.5  # Jeffreys' half event, where the ratio has nothing else to hold it
         offsets = np.log(scale / scales[SIGNAL])

@@ -54,7 +54,7 @@ def plot_curves(
         grid = np.unique(np.concatenate([np.linspace(ends[0], ends[1], 500), far]))
         grid = grid[curve.table.covers(grid)]
         heights = curve.log_ratio(grid, reference=curve.peak)
-        style = line_style(index) | {
+        style: dict[str, Any] = line_style(index) | {
             "label": label and plain(str(label)),
             "gid": f"{_CURVE}:{parameter}:{index}",
         }

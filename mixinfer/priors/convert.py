@@ -17,7 +17,13 @@ from mixinfer.priors.families import Beta, Gamma, LogNormal, Normal, TruncatedNo
 
 PriorLike = Any  # a Prior, a frozen SciPy distribution or a number
 
-_BY_MEAN_AND_SD = {"gamma": Gamma, "expon": Gamma, "chi2": Gamma, "lognorm": LogNormal, "beta": Beta}
+_BY_MEAN_AND_SD: dict[str, Any] = {
+    "gamma": Gamma,
+    "expon": Gamma,
+    "chi2": Gamma,
+    "lognorm": LogNormal,
+    "beta": Beta,
+}
 # SciPy's name: PyMC's name, then PyMC's names for SciPy's shapes and scale.
 _IN_PYMC = {
     "weibull_min": ("Weibull", "alpha", "beta"),

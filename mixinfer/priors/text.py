@@ -15,7 +15,7 @@ _SPREAD = re.compile(
     rf"(?:(?P<family>[a-z]+):)?(?P<mean>{_NUMBER})(?:\+/?-|±)(?P<sd>{_NUMBER})(?P<percent>%?)"
 )
 _PAIR = re.compile(rf"(?P<family>uniform|off):(?P<first>{_NUMBER})[:,](?P<second>{_NUMBER})")
-_FAMILIES = {"gamma": Gamma, "lognormal": LogNormal, "beta": Beta, "normal": Normal}
+_FAMILIES: dict[str, Any] = {"gamma": Gamma, "lognormal": LogNormal, "beta": Beta, "normal": Normal}
 _WORDS = {"free": Free, "flat": Flat, "jeffreys": Jeffreys}
 FORMS = (
     "3 (known), 3+-0.5 (gamma), 1+-10% (log-normal), 5% (relative to the summed weights), beta:0.8+-0.05 "
