@@ -4,8 +4,6 @@ from .analysis.result import Analysis as Analysis
 from .analysis.scorer import Scorer as Scorer
 from .classifiers.base import load_classifier as load_classifier
 from .classifiers.bayesian import BayesianMLP as BayesianMLP
-from .classifiers.bayesian_network import Events as Events
-from .classifiers.events import Events as Events
 from .classifiers.penalized_logit import PenalizedLogit as PenalizedLogit
 from .classifiers.settings import SettingsAware as SettingsAware
 from .curves.curve import Curve as Curve
@@ -50,7 +48,6 @@ from .studies.experiments import compare_models as compare_models
 from .studies.experiments import pseudo_experiments as pseudo_experiments
 from .studies.information import information_kept as information_kept
 from .studies.neal import neal_experiment as neal_experiment
-from .studies.plan import Analysis as Analysis
 from .studies.pools import Pool as Pool
 from .studies.power import error_rates as error_rates
 from .studies.power import signal_needed as signal_needed

@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 
 import mixinfer as mi
 from mixinfer.binning import Sorted
+from mixinfer.datasets import telescope
 
 NEAL = [0.3, 0.5, 0.6, 0.7, 0.8, 0.86, 0.92, 0.96, 0.98]
 MODELS = [mi.BinnedModel, mi.UnbinnedModel]
@@ -269,3 +270,14 @@ def test_the_order_of_simulated_events_does_not_matter():
 def test_the_same_seed_gives_the_same_curve(toy):
     model = mi.BinnedModel(*toy[:2])
     assert limit(model, toy[2], seed=5) == limit(model, toy[2], seed=5) != limit(model, toy[2], seed=6)
+
+
+@pytest.mark.parametrize("make", MODELS)
+def test_very_light_events_do_not_inflate_the_uncertainty(make):
+    events = telescope.simulate(10_000)
+    scores = telescope.true_logit(events.features)
+    samples = [mi.Sample(scores, weights) for weights in (events.w_signal, events.w_background)]
+    observed = telescope.true_logit(telescope.observe(0))
+    assert limit(make(*samples), observed) < 1.5 * limit(
+        mi.BinnedModel(*samples, exact_templates=True), observed
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,7 +57,9 @@ def _label_bins(fit: Fit, ax: Axes, lower: Axes) -> None:
         for first in firsts[1:]:
             ax.axvline(first - 0.5, **GUIDE)
             lower.axvline(first - 0.5, **GUIDE)
-    slanted = {"rotation": 35, "ha": "right"} if max(map(len, labels)) * len(labels) > 55 else {}
+    slanted: dict[str, Any] = (
+        {"rotation": 35, "ha": "right"} if max(map(len, labels)) * len(labels) > 55 else {}
+    )
     lower.set_xticks(ticks, [plain(label) for label in labels], fontsize="small", **slanted)
     lower.set_xlabel("Bin" if len(firsts) == 1 else "Channel")
     ax.tick_params(labelbottom=False)
@@ -67,7 +69,13 @@ def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
     ax, expected = axes(ax), fit.expected
     centres, edges = np.arange(len(expected)), np.arange(len(expected) + 1) - 0.5
     _stack(fit, ax, edges)
-    band = {"fill": True, "facecolor": "none", "edgecolor": "0.25", "hatch": "/////", "linewidth": 0}
+    band: dict[str, Any] = {
+        "fill": True,
+        "facecolor": "none",
+        "edgecolor": "0.25",
+        "hatch": "/////",
+        "linewidth": 0,
+    }
     ax.stairs(fit.band[1], edges, baseline=fit.band[0], label="68% of the fit", **band)
     ax.errorbar(
         centres, fit.observed, np.sqrt(fit.observed), fmt="o", color="black", markersize=3.5, label="Data"
