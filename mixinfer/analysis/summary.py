@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 BAND_KEYS = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
 EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
 BLIND = (
-    "Blind: no observed events were used. The limits are medians over {experiments} pseudo-experiments with no "
-    "signal, and the curves are those for exactly the expected background."
+    "Blind: no observed events were used. The limits are medians over {experiments} pseudo-experiments "
+    "with no signal, and the curves are those for exactly the expected background."
 )
 
 
