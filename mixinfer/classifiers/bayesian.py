@@ -42,8 +42,8 @@ class BayesianMLP(WeightedClassifier):
     draws
         The most networks to keep from each chain. Prediction takes time in proportion.
     subset_size
-        Events per step; by default a twelfth of them, and at least 2,048. If that is all the events, the sampler
-        is exact. Otherwise it samples the posterior at a temperature of about 1.1.
+        Events per step; by default a twelfth of them, and at least 2,048. If that is all the events, the
+        sampler is exact. Otherwise it samples the posterior at a temperature of about 1.1.
     focus
         Visit hard events more often, with weights that leave the posterior the same.
     scaling

@@ -41,6 +41,8 @@ class SettingsAware(BaseEstimator):
         The lowest and highest value of each setting in training.
     """
 
+    classifier_: Any
+
     def __init__(self, classifier: Any, *, given: bool = True) -> None:
         self.classifier = classifier
         self.given = given
@@ -113,7 +115,8 @@ class SettingsAware(BaseEstimator):
         return inputs
 
     def _training_inputs(self, X: ArrayLike, settings: Settings) -> tuple[Any, dict[str, Array]]:
-        vars(self).pop("classifier_", None)  # a fit that fails must not leave half of an earlier one in use
+        if hasattr(self, "classifier_"):
+            del self.classifier_  # a fit that fails must not leave half of an earlier one in use
         features = self._features(X, reset=True)
         columns = _columns(settings, len(features))
         for name, values in columns.items():

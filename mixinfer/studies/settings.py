@@ -166,7 +166,8 @@ def scan_setting(
     )
     curve = curve_of(signal, background, observed_scores)
     if summary is not None:
-        fixed, observed_scores = {value: samples(value, summary) for value in values}, summary(observed)
+        fixed = {value: samples(value, summary) for value in values}
+        observed_scores = np.asarray(summary(observed))
     scan = SettingScan(name, nominal, curve, assumed, *_fit_setting(fixed, nominal, observed_scores))
     _warn_of_misfit(scan)
     return scan
