@@ -76,6 +76,7 @@ def assert_valid_hepdata(folder):
     assert valid, [each.message for messages in validator.get_messages().values() for each in messages]
 
 
+@pytest.mark.slow
 def test_the_record_reproduces_every_file(project):
     write_csv(project / "background_new.csv", x=[0.0], y=[0.0])  # would match the original pattern
     assert "Warning" not in run(f"analyze {project}/results/analysis.toml --output {project}/again").stderr
