@@ -47,8 +47,8 @@ class Sample:
         The simulator's uncertain inputs by name; a name used twice is one parameter. Each value is
         ``(down, up)`` at ∓1σ, as two samples, two arrays of weights for these events, or two factors on
         the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`.
-        Varied weights are rescaled by `total` along with the nominal ones. A varied sample that is only a
-        shape gets the nominal yield.
+        Varied weights are rescaled by `total` along with the nominal ones, unless their sample has a `total`
+        of its own. A varied sample that is only a shape gets the nominal yield.
     """
 
     scores: Array
@@ -78,6 +78,7 @@ class Sample:
             scores=frozen(values[kept]),
             weights=frozen(raw[kept] * scale),
             total=float(summed if total is None else total) if has_yield else None,
+            _stated_total=total is not None,
         )
         self.__dict__["_variations"] = {
             name: self._variation(name, given, values, scale) for name, given in (variations or {}).items()
@@ -133,4 +134,4 @@ class Sample:
             return Sample(scores, as_column(side, "weights") * scale)
         if side.total is None:
             return Sample(side.scores, total=self.weights.sum())
-        return Sample(side.scores, side.weights * scale)
+        return side if side._stated_total else Sample(side.scores, side.weights * scale)

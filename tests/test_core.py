@@ -165,3 +165,46 @@ def test_the_profile_of_a_gamma_background_has_a_closed_form():
 
     assert plain.worst_error(curve, exact) < 0.01
     assert "Maximized over" in curve.summary()
+
+
+def test_both_modes_of_a_one_sided_variation_count():
+    nominal, down, up = np.array([[10_000, 20], [11_000, 18], [11_000, 30]])
+    background = mi.Histogram(nominal, variations={"x": (down, up)})
+    curve = mi.HistogramModel([1, 5], background, b=mi.Relative(0.01)).marginal_likelihood([11_000, 35])
+    x, factor = np.linspace(-4, 4, 801)[:, None, None], np.linspace(0.94, 1.06, 121)[:, None]
+    size = np.where(np.abs(x) < 1, x**2 * (15 - 10 * x**2 + 3 * x**4) / 8, np.abs(x))
+    yields = factor * nominal * np.exp(x * np.log(up / down) / 2 + size * np.log(up * down / nominal**2) / 2)
+    prior = stats.norm.logpdf(x[..., 0]) + plain.gamma(1, 0.01).logpdf(factor[:, 0])
+
+    def exact(strengths):
+        rates = (yields + mu * np.array([1, 5]) for mu in strengths)
+        return np.array(
+            [special.logsumexp(np.log(each) @ [11_000, 35] - each.sum(axis=-1) + prior) for each in rates]
+        )
+
+    assert plain.worst_error(curve, exact, 8) < 0.01
+
+
+def test_a_varied_sample_keeps_its_own_total():
+    sides = [mi.Sample([0, 1], total=48), mi.Sample([0, 1], [1.02, 1.02])]
+    assert [
+        side.total for side in mi.Sample([0, 1], total=50, variations={"x": sides}).variations["x"]
+    ] == pytest.approx([48, 51])
+
+
+def test_variations_with_an_empty_bin():
+    core = mi.HistogramModel(
+        [1, 5], mi.Histogram([100, 2], variations={"x": ([100, 0], [100, 3])})
+    ).rate_model()
+    assert core.rates(np, 0.0, np.linspace(0, 1, 21)[None])[1].max() == pytest.approx(3)
+    with pytest.raises(ValueError, match="no factor can do that"):
+        mi.HistogramModel([1, 5], mi.Histogram([10, 0], variations={"x": ([10, 0], [10, 5])}))
+
+
+@pytest.mark.parametrize("off", [0, 1, 5])
+def test_the_profile_of_an_off_source_count_is_li_and_mas(off):
+    curve = mi.CountingModel(mi.OffSource(off, 5)).profile_likelihood(5)
+    null = (5 + off) / 6
+    assert curve.log_ratio_peak_to_zero == pytest.approx(
+        5 * np.log(5 / null) + special.xlogy(off, off / 5 / null), abs=0.01
+    )

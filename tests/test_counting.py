@@ -168,3 +168,24 @@ def test_mu_is_one_at_the_predicted_count():
 def test_bad_input_names_its_cause(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(("n", "b", "sd"), [(300_000, 10, 0.1), (20_000, 10, 0.5), (10**7, 1000, 0.02)])
+def test_a_huge_signal_is_limited_by_its_efficiency(n, b, sd):
+    limit = mi.CountingModel(b, mi.LogNormal(1, sd)).marginal_likelihood(n).posterior().upper_limit(0.9)
+    variance = math.log1p(sd**2)
+    assert limit == pytest.approx(
+        (n - b) * math.exp(1.5 * variance + stats.norm.ppf(0.9) * variance**0.5), rel=1e-3
+    )
+
+
+def test_a_narrow_likelihood_under_a_wide_prior():
+    curve = mi.CountingModel(mi.Jeffreys()).marginal_likelihood(10**6, method="direct")
+    assert curve.posterior().upper_limit(0.9) == pytest.approx(0.99e6, rel=1e-3)
+
+
+def test_a_likelihood_that_levels_off_for_a_while():
+    limit = (
+        mi.CountingModel(3, stats.loguniform(1e-4, 1)).marginal_likelihood(50).posterior().upper_limit(0.9)
+    )
+    assert 4e5 < limit < 5.5e5  # s is uniform up to about 47 / 1e-4

@@ -195,3 +195,19 @@ def test_typed_priors(text, prior):
 def test_ambiguous_typed_priors_are_refused(text):
     with pytest.raises(ValueError, match="prior"):
         parse_prior(text)
+
+
+def test_priors_given_as_functions(curve):
+    assert curve.posterior(lambda s: 1.0 * ((s > 5) & (s < 5.2))).upper_limit() == pytest.approx(
+        5.18, abs=0.003
+    )
+    far = stats.norm(200, 2)
+    assert curve.posterior(far.pdf).median == pytest.approx(curve.posterior(far).median, rel=1e-3)
+    with pytest.raises(ValueError, match="near 0 is infinite"):
+        curve.posterior(lambda s: 1 / s)
+    with pytest.raises(ValueError, match="no mass"):
+        curve.posterior(lambda s: 0 * s)
+
+
+def test_a_heavy_tail_has_no_mean():
+    assert mi.CountingModel(3, mi.Gamma(1, 0.8)).marginal_likelihood(3).posterior().mean == math.inf

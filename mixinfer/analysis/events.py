@@ -132,7 +132,7 @@ class Events:
             weights = side._kept_weights(side_rows) * unit
             if side.total is None:
                 return Sample(side_scores, None if side.weight is False else weights)
-            return Sample(side_scores, weights, total=side.total * unit * summed / (self.total or summed))
+            return Sample(side_scores, weights, total=side.total * (1 if self.total else unit))
 
         return Sample(
             scores,

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array, probability
 from mixinfer.curves import storage, summary
-from mixinfer.curves.posterior import Posterior, Posteriors, share_past_the_nodes, signal_prior, weigh
+from mixinfer.curves.posterior import Posterior, Posteriors, mass_past_the_nodes, signal_prior, weigh
 from mixinfer.curves.product import multiply
 from mixinfer.curves.record import Record
 from mixinfer.curves.table import Table
 from mixinfer.curves.tabulation import DEPTH
 from mixinfer.priors import Prior, PriorLike, as_prior
+from mixinfer.priors.improper import Density
 from mixinfer.saving import PathLike
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Curve:
     def peak(self) -> float:
         """The value of highest likelihood."""
         return float(self.table.peaks()[0])
+
+    @property
+    def log_ratio_peak_to_zero(self) -> float:
+        """log L(peak) − log L(0)."""
+        return float(self.log_ratio(self.peak))
 
     def log_ratio(self, value: ArrayLike, reference: float = 0.0) -> Any:
         """log L(value) − log L(reference); arrays too."""
@@ -121,9 +127,9 @@ class Curve:
 
     def _table_for(self, prior: Prior) -> Table:
         """A table that holds the posterior's bulk, even if the prior sits far out in the curve's tail."""
-        if prior.proper and share_past_the_nodes(self.table, prior, weigh(self.table, prior)) > 1e-6:
-            return self._covering(np.clip(prior.quantile(np.array([0.0, 4.0])), *self.table.bounds))
-        return self.table
+        flat = isinstance(prior, Density) and prior.function is None
+        far = np.empty(0) if flat else mass_past_the_nodes(self.table, prior)
+        return self._covering(far) if len(far) else self.table
 
     def posterior(self, prior: PriorLike = None) -> Posterior:
         """The posterior under a flat prior, or any prior, SciPy distribution or density function."""

@@ -41,19 +41,23 @@ def signal_prior(given: PriorLike, bounds: tuple[float, float], *, signed: bool 
 def weigh(table: Table, prior: Prior, log_function: Any = None) -> Integrals:
     """∫ L · prior over the table's bounds; or the same for `log_function` in place of log L."""
     knots = np.concatenate([table.knots, prior.knots if prior.proper else []])
+    if isinstance(prior, Density) and prior.function is not None:  # it could have its mass anywhere
+        first, last = table.nodes[[0, -1]]
+        far = np.geomspace(1, 1e3, 300) * (last - first)
+        knots = np.concatenate([knots, np.linspace(first, last, 1000), first + far, last - far])
     return expectation(log_function or table, prior, np.clip(knots, *table.bounds)[None], 1e-5)
 
 
-def share_past_the_nodes(table: Table, prior: Prior, integrals: Integrals) -> float:
-    """The largest share of any experiment's integral that lies where log L is only roughly known."""
-    values = log_integrand(table, prior, integrals.starts[0], integrals.widths[0])
-    masses = np.exp(values - integrals.log_values[..., None]) @ WEIGHTS * integrals.widths[0]
-    middles = prior.value(integrals.starts[0] + integrals.widths[0] / 2)
+def mass_past_the_nodes(table: Table, prior: Prior) -> Array:
+    """The values that hold a share of the posterior, but at which log L is only roughly known."""
+    integrals = weigh(table, prior)
+    starts, widths = integrals.starts[0], integrals.widths[0]
+    values = log_integrand(table, prior, starts, widths)[0]
+    masses = np.exp(values - max(integrals.log_values[0, 0], -1e300)) @ WEIGHTS * widths
+    middles = prior.value(starts + widths / 2)
     # A tail that has become a power law goes on as one.
-    rough = ~table.covers(middles) & (
-        np.abs(table.end_slopes).min(axis=0)[(middles > table.nodes[0]) * 1] > 3
-    )
-    return float(masses[:, rough].sum(axis=1).max())
+    steep = np.abs(table.end_slopes[0])[(middles > table.nodes[0]) * 1] > 3
+    return middles[~table.covers(middles) & steep & (masses > 1e-7)]
 
 
 class Posteriors:
@@ -65,6 +69,8 @@ class Posteriors:
     def __init__(self, table: Table, prior: PriorLike = None, tail_power: float = math.inf) -> None:
         self.table, self.prior = table, signal_prior(prior, table.bounds)
         self.integrals = weigh(table, self.prior)
+        if not np.isfinite(self.integrals.log_values).all():
+            raise ValueError(f"The prior ({self.prior}) has no mass where the likelihood has any.")
         starts, widths = self.integrals.starts[0], self.integrals.widths[0]
         order = np.argsort(starts)[widths[np.argsort(starts)] > 0]
         self._starts, self._widths = starts[order], widths[order]
@@ -73,14 +79,23 @@ class Posteriors:
         self._cumulative = np.pad(np.cumsum(self._densities @ WEIGHTS, axis=1), ((0, 0), (1, 0)))
         self._points = self.prior.value(self._starts[:, None] + self._widths[:, None] * POINTS)
         self._falling = self._points[0, 0] > self._points[-1, -1]  # bounded above only
-        self._require_proper(tail_power)
-
-    def _require_proper(self, tail_power: float) -> None:
-        if self.prior.proper:
-            return
         flat = isinstance(self.prior, Density) and self.prior.function is None
         exponent = self.prior.exponent if isinstance(self.prior, PowerLaw) else 0.0 if flat else -math.inf
-        if math.isinf(self.table.bounds[1]) and tail_power - exponent <= 1 + 1e-9:
+        # The posterior falls like t to the minus this.
+        self._falloff = tail_power - exponent if math.isinf(table.bounds[1]) else math.inf
+        if not self.prior.proper:
+            self._require_proper()
+
+    def _require_proper(self) -> None:
+        if self.table.bounds[0] == 0:
+            tiny = np.array([1e-60 * self.table.nodes[-1]])
+            with np.errstate(divide="ignore"):
+                mass = self.table(tiny) + self.prior.logpdf(tiny) + np.log(tiny) - self.integrals.log_values
+            if (mass > -20).any():
+                raise ImproperPosterior(
+                    "There is no limit with this prior: its mass near 0 is infinite, and L(0) is not 0."
+                )
+        if self._falloff <= 1 + 1e-9:
             raise ImproperPosterior(
                 f"There is no limit under a {self.prior} prior: the efficiency's prior has density at 0, so L "
                 "falls too slowly for the posterior to be normalized. Use a LogNormal efficiency, or a proper "
@@ -110,6 +125,8 @@ class Posteriors:
         return np.clip(self.prior.value(v), *self.table.bounds)
 
     def means(self) -> Array:
+        if self._falloff <= 2 + 1e-9:
+            return np.full(len(self._densities), np.inf)
         return (self._densities * self._points @ WEIGHTS).sum(axis=1)
 
 

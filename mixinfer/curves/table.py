@@ -83,6 +83,13 @@ class Table:
         slopes = self._differences[1][:, [0, -1]]
         return np.where(np.abs(slopes) < PLATEAU_SLOPE, 0.0, slopes)
 
+    @cached_property
+    def _ceilings(self) -> Array | None:
+        """Where log L climbs by thousands between deep nodes, a polynomial could overshoot the peak itself."""
+        higher = np.maximum(self.values[:, 1:], self.values[:, :-1])
+        deep = higher < self.values.max(axis=1, keepdims=True) - ZERO_DEPTH
+        return np.where(deep, higher, np.inf) if deep.any() else None
+
     def _interpolate(self, inside: Array) -> Array:
         if len(self.values) > 2 * len(self.nodes):  # it is linear, so one matrix product serves a large batch
             basis = replace(self, values=np.eye(len(self.nodes)))._interpolate(inside)
@@ -102,6 +109,8 @@ class Table:
         u = self.axis.forward(t)
         inside = np.minimum(np.maximum(u, self.u[0]), self.u[-1])
         result = self._interpolate(inside)
+        if self._ceilings is not None:
+            result = np.minimum(result, self._ceilings.take(np.searchsorted(self.u[1:-1], inside), axis=1))
         beyond = u != inside
         if beyond.any():
             past = np.atleast_1d(u - inside)[np.atleast_1d(beyond)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ class Request:
     tolerance: float
     depth: float = DEPTH
     reach: tuple[float, ...] = ()
+    may_level_off: bool = False  # towards an infinite bound, which a Poisson likelihood never does
 
 
 def slack(excess_depth: Array) -> Array:
@@ -37,6 +38,17 @@ def slack(excess_depth: Array) -> Array:
 def slack_at(t: Array, depths: Array, depth: float) -> Array:
     """The same for nodes: those just past the depth still shape the interpolation, and L(0) is always quoted."""
     return slack(depths - np.where(t == 0, max(ZERO_DEPTH, depth), depth + 4))
+
+
+def summed(parts: Sequence[Evaluate]) -> Evaluate:
+    """The sum of several likelihoods."""
+
+    def evaluate(t: Array) -> tuple[Array, Array]:
+        values, errors = np.array([part(t) for part in parts]).swapaxes(0, 1)
+        total = np.logaddexp.reduce(values)
+        return total, (errors * np.exp(values - np.maximum(total, -1e300))).sum(axis=0)
+
+    return evaluate if len(parts) > 1 else parts[0]
 
 
 def axis_for(bounds: tuple[float, float], gaps: tuple[float, float], span: tuple[float, float]) -> Axis:
@@ -164,6 +176,7 @@ def _extensions(table: Table, limits: Array, request: Request) -> Array:
         missing = request.depth + slow_tail - depths[:, end]
         behind = (np.abs(table.u - edge) <= max(3, step * 1.01)).nonzero()[0]
         plateau = (np.ptp(table.u) > 6) & (np.ptp(depths[:, behind], axis=1) < PLATEAU_SLOPE)
+        plateau &= request.may_level_off or math.isfinite(table.bounds[end])
         open_rows = (missing > 0) & ~plateau & (distance < FARTHEST)
         short = ((reach - edge) * outward)[np.isfinite(reach)].max(initial=0)
         if open_rows.any() or short > 0:

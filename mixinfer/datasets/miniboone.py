@@ -32,8 +32,10 @@ def load_miniboone(path: PathLike | None = None, *, data_home: PathLike | None =
     """
     if path is None:
         return _split_label(_download(data_home), "The OpenML data set")
-    with Path(path).open("rb") as file:
-        header = file.readline(200).split()
+    header: list[bytes] = []
+    if Path(path).is_file():  # else it is a pattern
+        with Path(path).open("rb") as file:
+            header = file.readline(200).split()
     if len(header) == 2 and all(each.isdigit() for each in header):
         return _split_label(_read_uci(Path(path), *map(int, header)), str(path))
     return _split_label(pd.DataFrame(read_columns(path, "*")), str(path))

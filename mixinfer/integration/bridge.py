@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import pymc as pm
 from scipy.special import expit, logsumexp
 
 from mixinfer.checks import Array
 from mixinfer.curves.table import Table
-from mixinfer.curves.tabulation import Request, axis_for, slack_at, tabulate
+from mixinfer.curves.tabulation import Request, axis_for, slack_at, summed, tabulate
 from mixinfer.integration.conditional import CHAINS, Conditional, Gaussian, Run
+from mixinfer.integration.direct import with_missed_modes
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import TruncatedNormal
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
 from mixinfer.rates.modes import locate
 
 ERRORS_PER_SD = 4.5  # a ratio has two nodes' errors, and the curve's error covers the worst of many ratios
@@ -126,18 +129,21 @@ class NodeSampler:
         return estimate, error
 
 
-def integrate(target: Conditional, request: Request, seed: int, progress: bool) -> Table:
-    sampler = NodeSampler(target, 0.7 * request.tolerance, seed)
+def integrate(targets: Sequence[Conditional], request: Request, seed: int, progress: bool) -> Table:
+    """Tabulate the sum of the targets' marginal likelihoods."""
+    samplers = [NodeSampler(each, 0.7 * request.tolerance, seed) for each in targets]
+    target, sampler = targets[0], samplers[0]
     with progress_bar(description="Sampling at each value of the signal", show=progress) as bar:
-        centre, sd = sampler.explore()
+        centre, sd = np.mean([each.explore() for each in samplers], axis=0)
 
-        def evaluate(t: Array) -> tuple[Array, Array]:
+        def sample(sampler: NodeSampler, t: Array) -> tuple[Array, Array]:
             found = np.empty((2, 1, len(t)))
             for index in np.argsort(np.abs(t - centre)):
                 found[:, 0, index] = sampler.log_likelihood(float(t[index]), request.depth)
                 bar.update()
             return found[0], found[1]
 
+        evaluate = summed([partial(sample, each) for each in samplers])
         lower, upper = target.bounds
         low_gap, high_gap = (
             (3 * sd if sampler.is_possible(bound) else 0.0) if math.isfinite(bound) else math.inf
@@ -163,5 +169,7 @@ def integrate_rate_model(
     guide = TruncatedNormal(
         float(peak), float(5 * width + abs(peak)), lower=core.bounds[0], upper=core.bounds[1]
     )
-    model: pm.Model = to_pymc(core, counts, guide)
-    return integrate(Conditional(model, core.interest), request, seed, progress)
+    two_modes = one_sided(core, counts)
+    models = [to_pymc(each, counts, guide) for each in branches(core, two_modes[:MOST_SPLITS])]
+    table = integrate([Conditional(each, core.interest) for each in models], request, seed, progress)
+    return with_missed_modes(table, two_modes)

@@ -10,11 +10,14 @@ import numpy as np
 from mixinfer.checks import Array
 from mixinfer.curves.quadrature import expectation
 from mixinfer.curves.table import Axis, Table
-from mixinfer.curves.tabulation import Evaluate, Request, axis_for, tabulate
+from mixinfer.curves.tabulation import Evaluate, Request, axis_for, summed, tabulate
 from mixinfer.integration.importance import Effort, ImportanceSampler
 from mixinfer.priors import Prior
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
 from mixinfer.rates.modes import Location, blocks, find_modes, locate, log_joint
+
+NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
 
 
 def integrate(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
@@ -33,20 +36,35 @@ def integrate(model: RateModel, counts: Array, request: Request, effort: Effort)
 
 
 def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
-    location = locate(model, counts)
+    location, two_modes = locate(model, counts), one_sided(model, counts.mean(axis=0))
     evaluate: Evaluate
     if model.space.size > 1:
-        evaluate = ImportanceSampler(
-            model, counts, location.modes, replace(request, tolerance=0.7 * request.tolerance), effort
+        models, own = (
+            branches(model, two_modes[:MOST_SPLITS]),
+            replace(request, tolerance=0.7 * request.tolerance),
+        )
+        starts = [locate(each, counts).modes for each in models] if two_modes else [location.modes]
+        evaluate = summed(
+            [
+                ImportanceSampler(each, counts, start, own, effort)
+                for each, start in zip(models, starts, strict=True)
+            ]
         )
         request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
     else:  # nodes are cheap here, so accuracy is too
         request, first_nodes = replace(request, tolerance=request.tolerance / 50), 24
         evaluate = (
-            _by_quadrature(model, counts, request.tolerance) if model.space.size else _plain(model, counts)
+            _by_quadrature(model, counts, location, request.tolerance)
+            if model.space.size
+            else _plain(model, counts)
         )
     axis, span = layout(model, counts, location, request.depth)
-    return tabulate(evaluate, axis, model.bounds, span, request, first_nodes)
+    return with_missed_modes(tabulate(evaluate, axis, model.bounds, span, request, first_nodes), two_modes)
+
+
+def with_missed_modes(table: Table, two_modes: list[str]) -> Table:
+    """Each parameter that had to stay unsplit can hide half of the likelihood."""
+    return replace(table, errors=table.errors + math.log(2) * len(two_modes[MOST_SPLITS:]))
 
 
 def profile(model: RateModel, counts: Array, request: Request) -> Table:
@@ -97,7 +115,7 @@ def _plain(model: RateModel, counts: Array) -> Evaluate:
     return evaluate
 
 
-def _by_quadrature(model: RateModel, counts: Array, tolerance: float) -> Evaluate:
+def _by_quadrature(model: RateModel, counts: Array, location: Location, tolerance: float) -> Evaluate:
     prior = model.parameters[0].prior
 
     def evaluate(t: Array) -> tuple[Array, Array]:
@@ -109,7 +127,14 @@ def _by_quadrature(model: RateModel, counts: Array, tolerance: float) -> Evaluat
             ]
             return np.hstack(parts).reshape(len(counts), *x.shape)
 
-        integrals = expectation(log_likelihood, prior, np.tile(_wide_knots(prior), (len(t), 1)), tolerance)
+        knots = np.tile(_wide_knots(prior), (len(t), 1))
+        if counts.sum(axis=1).min() > NARROW_FROM:
+            modes, local = find_modes(
+                model, np.tile(counts.mean(axis=0), (len(t), 1)), t, location.modes[:, :1]
+            )
+            around = modes.T + local.precision()[:, 0] ** -0.5 * np.array([-8, -3, 0, 3, 8])
+            knots = np.hstack([knots, prior.value(np.maximum(around, prior.lowest_coordinate))])
+        integrals = expectation(log_likelihood, prior, knots, tolerance)
         return integrals.log_values, integrals.errors
 
     return evaluate

@@ -21,7 +21,7 @@ SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tri
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072
 USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
-THREADED_SIZE = 60
+THREADED_SIZE = 100
 
 Weigh = Callable[[Array, Array], Array]  # from cases and standard normal points to log weights
 

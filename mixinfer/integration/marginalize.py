@@ -40,13 +40,21 @@ def marginalize(
     target = Conditional(model, name)
 
     def recompute(depth: float, reach: tuple[float, ...]) -> Table:
-        return bridge.integrate(target, Request(tolerance, depth, reach), seed, progress)
+        return bridge.integrate(
+            [target], Request(tolerance, depth, reach, may_level_off=True), seed, progress
+        )
 
     table = recompute(positive(depth, "depth"), ())
     nuisances = {
-        each.name: type(each.owner.op).__name__.removesuffix("RV")
+        each.name: pm.printing.str_for_dist(each).partition(" ~ ")[2]
         for each in model.free_RVs
         if each.name != name
     }
-    record = Record(name, "pymc", nuisances=nuisances, shared=tuple(getattr(model, "shared_nuisances", ())))
+    record = Record(
+        name,
+        "pymc",
+        nuisances=nuisances,
+        fixed={"all else": "as in the PyMC model"},
+        shared=tuple(getattr(model, "shared_nuisances", ())),
+    )
     return Curve(table, record.noting(missed_tolerance(table, depth, tolerance)), recompute)

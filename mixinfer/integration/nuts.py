@@ -35,7 +35,7 @@ def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
         "chains": 4,
         "draws": 2000,
         "target_accept": 0.95,
-        "progressbar": sys.stderr.isatty(),
+        "quiet": not sys.stderr.isatty(),
         "random_seed": seed,
     }
     trace = pm.sample(

@@ -13,6 +13,7 @@ from mixinfer.curves.tabulation import Request
 from mixinfer.integration import direct
 from mixinfer.integration.importance import Effort
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import MOST_SPLITS, one_sided
 
 METHODS = ("auto", "direct", "pymc")
 AIM, ACCEPTABLE = 0.01, 0.05  # errors in log L
@@ -66,7 +67,11 @@ def choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple
         raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
     ran = "direct" if method == "auto" else method
     table = job.tabulate(ran, depth)
-    if method == "auto" and table.error(depth)[0] > job.acceptable:
+    too_large = table.error(depth)[0] > job.acceptable
+    if too_large and len(two_modes := one_sided(job.model, job.counts)) > MOST_SPLITS:
+        note = f"Only {MOST_SPLITS} of the one-sided variations {two_modes} can be integrated over both their modes; make the rest symmetric."
+        return ran, table, (*missed_tolerance(table, depth, job.acceptable), note)
+    if method == "auto" and too_large:
         other = job.tabulate("pymc", depth)
         # Failed importance sampling can understate its error, so it must be clearly better to be kept.
         if other.error(depth)[0] < 2 * table.error(depth)[0]:

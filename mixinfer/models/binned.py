@@ -21,6 +21,8 @@ from mixinfer.samples import Sample
 
 # The prior's half events in many empty bins would add up to a signal that was never simulated.
 BINS_WITH_A_FULL_PRIOR = 12
+# A variation towards 0 is infinite in the logarithm, and would swing the interpolation on its other side.
+SMALLEST_FACTOR = 0.05
 
 
 def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
@@ -61,6 +63,17 @@ class Templates(Mixture):
         self._edges = frozen(candidates[self._starts[1:] - 1])
         self._variations = {name: self._variation_terms(name) for name in samples}
 
+    def _allowance_note(self) -> tuple[str, ...]:
+        simulated = sum(self._sums[name].yields for name in self._backgrounds)
+        labels, sources = self._sources("")
+        large = np.flatnonzero(sum(sources[name].nominal for name in self._backgrounds) > 2 * simulated)
+        if not len(large):
+            return ()
+        return (
+            f"In {len(large)} of the bins, such as {labels[large[-1]]!r}, the allowance for events not yet "
+            "simulated exceeds the simulated background. More simulation would sharpen the result.",
+        )
+
     def _merge_note(self, merge: bool) -> tuple[str, ...]:
         before = len(next(iter(self._unmerged.values())).yields)
         if before == len(self._starts):
@@ -83,7 +96,12 @@ class Templates(Mixture):
             yields = binning.yields(varied, self._edges)
             # An empty bin says only that its yield is small, so both sides get half an event there.
             floor = np.where(np.minimum(yields, sums.yields) > 0, 0, sums.scales / 2)
-            return np.log((np.maximum(yields, 0) + floor) / (sums.yields + floor))
+            if name not in self._uncertain and (empty := (sums.yields == 0) & (yields > 0)).any():
+                raise ValueError(
+                    f"A variation of {name} puts events in the bin {self._labels()[empty.argmax()]!r}, which is "
+                    "empty, and no factor can do that. Merge the bin, or give it a small nominal yield."
+                )
+            return np.log(np.maximum((yields.clip(0) + floor) / (sums.yields + floor), SMALLEST_FACTOR))
 
         def per_bin(relative: Array) -> Array:
             if len(relative) != len(unmerged):
@@ -159,7 +177,7 @@ class BinnedModel(Templates):
         sums = {name: each.sums(candidates) for name, each in self._sorted.items()}
         self._set_bins(samples, sums, candidates, set() if exact_templates else set(samples), merge)
         edges = ", ".join(f"{edge:.4g}" for edge in self._edges[:20]) + ", ..." * (len(self._edges) > 20)
-        self.notes = (*self._merge_note(merge), f"Thresholds: {edges or 'none'}.")
+        self.notes = (*self._merge_note(merge), *self._allowance_note(), f"Thresholds: {edges or 'none'}.")
         if thresholds is not None and len(candidates) and not len(self._edges):
             low, high = (
                 function([each.scores[end] for each in self._sorted.values()])

@@ -125,7 +125,7 @@ class HistogramModel(Templates):
         self.default_parameter = "mu"
         merge = bool(uncertain - {SIGNAL})
         self._set_bins(samples, sums, positions[1:], uncertain, merge)
-        self.notes = self._merge_note(merge)
+        self.notes = self._merge_note(merge) + self._allowance_note()
 
     def _require_same_edges(self, edges: Array | None, name: str) -> None:
         if (

@@ -20,8 +20,9 @@ from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.models.mixture import SIGNAL, Mixture, Source
 from mixinfer.models.observed import observed_scores
 from mixinfer.models.ratio_fit import fit_ratio, spline_terms
-from mixinfer.models.variations import STANDARD, variation_terms
+from mixinfer.models.variations import variation_terms
 from mixinfer.priors import PriorLike
+from mixinfer.priors.families import STANDARD
 from mixinfer.rates import Parameter
 from mixinfer.rates.modifiers import Modifier, Scale, Share
 from mixinfer.samples import Sample

@@ -7,12 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.priors import Normal
+from mixinfer.priors.families import STANDARD
 from mixinfer.rates import Parameter
 from mixinfer.rates.modifiers import Modifier, Morph
 from mixinfer.samples import PerBin, Sample
-
-STANDARD = Normal(0.0, 1.0)
 
 
 def variation_terms(

@@ -201,7 +201,10 @@ class WorkspaceModel(Model):
 
     def _set_interest(self, settings: Settings) -> None:
         """Only a negative lower bound is kept. Others would cut the curve short, and move the limits."""
-        self.notes, self._poi_init = (f"mu is the workspace's {self.poi}.",), settings.init(0)
+        self.notes, self._poi_init = (
+            (f"mu is the workspace's {self.poi}.",) * (self.poi != "mu"),
+            settings.init(0),
+        )
         signal, background = self._parts(self._inits)
         emptying = (-background[signal > 0] / signal[signal > 0]).max(initial=-math.inf)
         stated = settings.entry("bounds", 0, (0.0, math.inf))[0]

@@ -42,6 +42,10 @@ class Prior(ABC):
     def quantile(self, z: Array) -> Array:
         """The value whose normal score is `z`, which keeps its precision far out in both tails."""
 
+    def log_constraint(self, x: Array) -> Array:
+        """The term that stands for this prior in a profile likelihood."""
+        return self.logpdf(x)
+
     def pymc_arguments(self) -> tuple[str, dict[str, Any]]:
         """The name and the arguments of the same distribution in PyMC."""
         raise ValueError(f"PyMC has no counterpart of the prior {self}; use Gamma, LogNormal or Beta.")

@@ -67,6 +67,10 @@ class Gamma(ByMeanAndSd):
         unit = np.where(z < 0, special.gammaincinv(self.shape, tail), special.gammainccinv(self.shape, tail))
         return unit * self.mean / self.shape
 
+    def log_constraint(self, x: Array) -> Array:
+        """Below a shape of 1 the density has no maximum, so the term is that of a count of 0."""
+        return special.xlogy(np.maximum(self.shape - 1, 0), x) - x * self.shape / self.mean
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.gamma(self.shape, self.mean / self.shape, shape)
 
@@ -109,6 +113,11 @@ class OffSource(Gamma):
         shape = float(as_counts(count, "The off-source count")) + positive(prior_count, "prior_count")
         ratio = positive(ratio, "The ratio of the exposures")
         super().__init__(shape / ratio, math.sqrt(shape) / ratio, name=name)
+        self.__dict__["count"] = count
+
+    def log_constraint(self, x: Array) -> Array:
+        """The Poisson likelihood of the count itself."""
+        return special.xlogy(self.__dict__["count"], x) - x * self.shape / self.mean
 
 
 class Normal(ByMeanAndSd):
@@ -133,6 +142,9 @@ class Normal(ByMeanAndSd):
 
     def pymc_arguments(self) -> tuple[str, dict[str, Any]]:
         return "Normal", {"mu": self.mean, "sigma": self.sd}
+
+
+STANDARD = Normal(0.0, 1.0)
 
 
 class LogNormal(ByMeanAndSd):

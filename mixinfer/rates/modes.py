@@ -37,7 +37,7 @@ def _prior_terms(model: RateModel, v: Array, profile: bool) -> tuple[Array, Arra
     x, densities = model.space.evaluate(v)
     if profile:  # a constraint term is the density of the value itself, and a free parameter has none
         for prior, rows in model.space.blocks:
-            constraint = prior.logpdf(x[rows]) if prior.proper else 0.0
+            constraint = prior.log_constraint(x[rows]) if prior.proper else 0.0
             densities[rows] = np.where(np.isnan(densities[rows]), np.nan, constraint)
     return x, densities
 
