@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from mixinfer.checks import Array, as_column, first_rows, one_of, probability
 from mixinfer.classifiers.calibration import calibration
 from mixinfer.classifiers.storage import read_classifier, write_classifier
+from mixinfer.progress import progress_bar
 from mixinfer.saving import PathLike
 
 if TYPE_CHECKING:
@@ -106,7 +107,8 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self, "logit_offset_")
         features = self._features(X, reset=False)
         batches = np.split(features, range(_ROWS_PER_BATCH, len(features), _ROWS_PER_BATCH))
-        return np.concatenate([self._logit(batch) for batch in batches], dtype=float) + self.logit_offset_
+        shown = progress_bar(batches, description="Scoring", show=bool(getattr(self, "progress", False)))
+        return np.concatenate([self._logit(batch) for batch in shown], dtype=float) + self.logit_offset_
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The shares of background and of signal among the events expected at each row, as two columns."""

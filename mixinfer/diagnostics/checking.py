@@ -21,6 +21,7 @@ from mixinfer.integration.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.priors import Uniform
+from mixinfer.priors.families import STANDARD
 from mixinfer.rates import RateModel
 
 LARGE_PULL = 3.0
@@ -128,6 +129,9 @@ def _nuisances(
     for prior, rows in core.space.blocks:
         if not predictive.is_free(prior):
             centres[rows], widths[rows] = prior.mean, prior.sd
+    in_sigmas = {
+        row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows
+    }
     for row, name in enumerate(core.rows):
         (low, median, high), width = intervals[row].tolist(), widths[row, 0]
         on_peak, on_limit = (tuple(each) for each in changes[:, row].tolist())
@@ -139,6 +143,7 @@ def _nuisances(
             float(sds[row] / width) if math.isfinite(width) else None,
             on_peak,
             on_limit if limited else None,
+            "σ" if name in in_sigmas else "",
         )
 
 

@@ -32,6 +32,8 @@ class Nuisance:
         The posterior's mean less the prior's, and its sd, both in prior sds. None for a free parameter.
     peak_impact, limit_impact
         The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
+    unit
+        ``"σ"`` for a variation, whose value is in standard deviations of the simulator's input.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Nuisance:
     width: float | None
     peak_impact: tuple[float, float]
     limit_impact: tuple[float, float] | None
+    unit: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +147,7 @@ class Check:
         rows: list[tuple[str, ...]] = [("Nuisance", "68% interval", "Pull", "On the peak", "On the limit")]
         for each in list(self.nuisances.values())[:MOST_LISTED]:
             pull = "free" if each.pull is None else f"{each.pull:+.2f} ± {each.width:.2f}"
-            interval = " to ".join(f"{float(f'{edge:.4g}'):g}" for edge in each.interval)
+            interval = " to ".join(f"{float(f'{edge:.4g}'):g}" for edge in each.interval) + each.unit
             rows.append((each.name, interval, pull, pair(each.peak_impact), pair(each.limit_impact)))
         if len(self.nuisances) > MOST_LISTED:
             rows.append((f"and {len(self.nuisances) - MOST_LISTED} more", "", "", "", ""))

@@ -39,11 +39,13 @@ def plot_signal_by_setting(
     level: float,
     ax: Axes | None = None,
 ) -> Axes:
-    """The signal's flat-prior interval at each assumed setting, over the band for the setting unknown."""
+    """The signal's shortest flat-prior interval at each assumed setting, over the band for the setting unknown."""
     ax = axes(ax)
-    band = integrated.posterior().interval(level)
+    band = integrated.posterior().interval(level, shortest=True)
     ax.axhspan(*band, color=COLOURS[1], alpha=0.2, linewidth=0, label="setting integrated out")
-    lows, highs = np.transpose([curve.posterior().interval(level) for curve in assumed.values()])
+    lows, highs = np.transpose(
+        [curve.posterior().interval(level, shortest=True) for curve in assumed.values()]
+    )
     ax.vlines(list(assumed), lows, highs, color=COLOURS[0])
     peaks = [curve.peak for curve in assumed.values()]
     ax.plot(list(assumed), peaks, "o", color=COLOURS[0], clip_on=False, label="setting assumed")

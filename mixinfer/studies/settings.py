@@ -81,12 +81,12 @@ class SettingScan:
         lines = [
             f"{self.name} fits best at {self.best:.4g} (68%: {low:.4g} to {high:.4g}; "
             f"nominal {self.nominal:g}; goodness of fit p = {self.p_value:.2g})",
-            f"{self.curve.parameter}, with its 90% credible interval under a flat prior:",
+            f"{self.curve.parameter}: its peak, and its shortest 90% credible interval under a flat prior:",
         ]
         rows = {f"assuming {value:g}": curve for value, curve in self.assumed.items()}
         for label, curve in (rows | {"integrated out": self.curve}).items():
             try:
-                interval = "{:.3g} to {:.3g}".format(*curve.posterior().interval(0.9))
+                interval = "{:.3g} to {:.3g}".format(*curve.posterior().interval(0.9, shortest=True))
             except ValueError:  # the posterior is improper; the curve's own summary says why
                 interval = "none"
             lines.append(f"  {label:<18}{curve.peak:<10.3g}{interval}")
