@@ -124,6 +124,7 @@ def test_mean_score_reveals_a_wrong_model():
     assert_means(study.score(), 121 / 110 - 1)
 
 
+@pytest.mark.slow
 def test_limits_cover_when_the_signal_is_drawn_from_its_prior():
     model, prior = mi.CountingModel(mi.Gamma(5, 1)), mi.Gamma(6, 3)
     truths = stats.gamma(4, scale=1.5).ppf((np.arange(30) + 0.5) / 30)
@@ -184,6 +185,7 @@ def test_a_free_background_makes_up_the_events():
     assert_means(study.counts, 50 * shares(SIGNAL, [1.5]) + 250 * shares(BACKGROUND, [1.5]))
 
 
+@pytest.mark.slow
 def test_a_known_ratio_matches_its_event_by_event_likelihood():
     model = mi.UnbinnedModel.from_densities(stats.norm(2), stats.norm(), b=300)
     rng = np.random.default_rng(1)
