@@ -95,7 +95,9 @@ def finite_simulation():
             )
             for name in models:
                 ratios = [each[name].log_ratio(s) for each in (null, alternative)]
-                results[name].append([*ratios, null[name].log_evidence(), alternative[name].upper_limit()])
+                results[name].append(
+                    [*ratios, null[name].log_ratio_peak_to_zero(), alternative[name].upper_limit()]
+                )
         print(f"\n{events} simulated events of each class; true background width {width}")
         row("Model", "Type II error at 5%", "False peaks", "Coverage")
         for name, found in results.items():

@@ -60,7 +60,7 @@ def test_one_count_matches_closed_forms(s, b):
     assert study.score() == pytest.approx(n / (b + s) - 1, abs=5e-3)
     best = np.maximum(n - b, 0)
     assert study.peak() == pytest.approx(best, abs=0.05 * math.sqrt(b))
-    assert study.log_evidence() == pytest.approx(n * np.log1p(best / b) - best, abs=2e-3)
+    assert study.log_ratio_peak_to_zero() == pytest.approx(n * np.log1p(best / b) - best, abs=2e-3)
     assert study.coverage().value == np.mean(limits >= s)
     assert study.expected_limit().median == pytest.approx(np.sort(limits)[999], rel=1e-3)
     assert study.asimov.log_ratio(5) == pytest.approx((s + b) * math.log1p(5 / b) - 5, abs=2e-3)

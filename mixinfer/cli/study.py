@@ -129,7 +129,7 @@ def _figures(study: Study, output: Output, checkpoint: Path | None) -> dict[str,
         figures["upper_limit_exact_templates"] = exact.expected_limit(output.level, output.prior)
     return figures | {
         "coverage": share_of(limits >= study.truth),
-        "share_with_peak": share_of(study.log_evidence() >= math.log(EVIDENCE)),
+        "share_with_peak": share_of(study.log_ratio_peak_to_zero() >= math.log(EVIDENCE)),
         "mean_score": study.mean_score(),
     }
 
@@ -183,7 +183,7 @@ def _write_table(studies: Comparison, path: Path, output: Output) -> None:
         kind: pd.DataFrame(
             {
                 "peak": study.peak(),
-                "log_evidence": study.log_evidence(),
+                "log_ratio_peak_to_zero": study.log_ratio_peak_to_zero(),
                 "upper_limit": study.upper_limit(output.level, output.prior),
                 "error": study.errors,
             }

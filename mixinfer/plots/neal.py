@@ -17,6 +17,7 @@ from mixinfer.studies.neal import BINS, CUT, NealExperiment
 SHOWN = 30  # experiments in Figures 3 and 4
 _FEWEST_PASSING = 10  # background events, below which s/√b is only noise
 _BLUE, _RED, _GREEN = range(3)  # Neal's colours, in the palette
+_APART_IN_GREY = {_BLUE: COLOURS[6], _GREEN: COLOURS[2], _RED: "black"}
 
 
 def plot_neal_figure(experiment: NealExperiment, number: int, figure: Figure | None = None) -> Figure:
@@ -40,9 +41,9 @@ def plot_neal_figure(experiment: NealExperiment, number: int, figure: Figure | N
 
 
 def _logits(experiment: NealExperiment, ax: Axes) -> None:
-    logits = [logit(np.clip(each, 1e-7, 1 - 1e-7)) for each in (experiment.background, experiment.signal)]
+    logits = [logit(np.clip(each, 1e-7, 1 - 1e-7)) for each in (experiment.signal, experiment.background)]
     edges = np.histogram_bin_edges(np.concatenate(logits), 80)
-    for index, (label, values) in enumerate(zip(("Background", "Signal"), logits, strict=True)):
+    for index, (label, values) in enumerate(zip(("Signal", "Background"), logits, strict=True)):
         ax.stairs(np.histogram(values, edges)[0], edges, label=label, **line_style(index))
     ax.set(xlabel="Logit of the predicted probability", ylabel="Events", ylim=(0, 1.2 * ax.get_ylim()[1]))
     ax.locator_params(axis="x", nbins=6)
@@ -79,7 +80,7 @@ def _likelihoods(comparison: Comparison, f: float, top: Axes, bottom: Axes) -> N
         (bottom, bins.score(grid), _GREEN, BINS),
     ]
     for ax, values, index, label in lines:
-        style: dict[str, Any] = line_style(index) | {"linewidth": 0.7}
+        style: dict[str, Any] = line_style(index) | {"linewidth": 0.7, "color": _APART_IN_GREY[index]}
         ax.plot(grid, values.T, **style)[0].set_label(label)
     for ax, label in ((top, r"$\log L(f) / L(0)$"), (bottom, r"Score function, $d \log L / df$")):
         signal_axis(ax, cut, grid[-1])
@@ -99,7 +100,11 @@ def _ratios(experiment: NealExperiment, ax: Axes) -> None:
         markersize=4,
         label=f"$f$ = {experiment.f:g}",
     )
-    ax.axvline(cut.threshold, **GUIDE)
+    # Counts tie, so the line goes between the last column that is accepted and the first that is not.
+    columns = np.concatenate([cut.null, cut.alternative])
+    ax.axvline(
+        (cut.threshold + columns[columns > cut.threshold + 1e-6].min(initial=columns.max())) / 2, **GUIDE
+    )
     ax.axhline(bins.threshold, **GUIDE)
     ratio = rf"$\log L({experiment.f:g}) / L(0)$"
     ax.set(xlabel=f"One cut: {ratio}", ylabel=f"{experiment.null[BINS].counts.shape[1]} bins: {ratio}")

@@ -65,7 +65,7 @@ def plot_expected_curve(study: Study, ax: Axes | None = None) -> Axes:
     """The median of log L relative to no signal, with its bands and the Asimov curve."""
     ax, grid = axes(ax), _grid(study)
     # Without any background L(0) can vanish, and only the true signal can serve as the reference.
-    reference = 0.0 if np.isfinite(study.log_evidence()).all() else study.truth
+    reference = 0.0 if np.isfinite(study.log_ratio_peak_to_zero()).all() else study.truth
     grid = grid[1:] if reference else grid
     band = study.expected_curve(grid, reference)
     ax.fill_between(grid, *band.outer, **_OUTER)
@@ -100,7 +100,7 @@ def plot_limits(
 def plot_scores(study: Study, ax: Axes | None = None) -> Axes:
     """Score functions. Their mean crosses 0 at the true signal if the model is right."""
     ax, grid = axes(ax), _grid(study)
-    grid = grid if np.isfinite(study.log_evidence()).all() else grid[1:]
+    grid = grid if np.isfinite(study.log_ratio_peak_to_zero()).all() else grid[1:]
     scores = study.score(grid)
     lines = ax.plot(grid, scores[:SHOWN].T, color=_INNER["color"], linewidth=0.7)
     lines[0].set_label(f"The first {len(lines)} experiments")

@@ -133,7 +133,7 @@ def signal_needed(
             return pseudo_experiments(model, **{name: signal}, size=experiments, progress=progress, **options)
 
         def power_of(study: Study) -> Estimate:
-            return share_of(study.log_evidence() >= math.log(ratio))
+            return share_of(study.log_ratio_peak_to_zero() >= math.log(ratio))
 
         def measure(signal: float) -> None:
             powers[signal] = power_of(study_at(signal, size))

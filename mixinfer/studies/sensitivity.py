@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 class PriorSensitivity:
     """The result under each prior. The first row of `table` is the model as it stands; `curves` go by row.
 
-    The columns are the parameter that is `varied`, its `prior`, the `peak`, the `log_evidence` of the peak
+    The columns are the parameter that is `varied`, its `prior`, the `peak`, the `log_ratio_peak_to_zero` of the peak
     over no signal, the credible `upper_limit` (NaN if the posterior is improper), and its relative `change`.
     """
 
@@ -49,7 +49,7 @@ class PriorSensitivity:
     level: float
 
     def __repr__(self) -> str:
-        formats = dict.fromkeys(["peak", "log_evidence", "upper_limit"], "{:.4g}".format)
+        formats = dict.fromkeys(["peak", "log_ratio_peak_to_zero", "upper_limit"], "{:.4g}".format)
         return self.table.to_string(index=False, formatters=formats | {"change": "{:+.1%}".format})
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -107,7 +107,7 @@ def prior_sensitivity(
         (name, label, curve.peak, float(curve.log_ratio(curve.peak)), _limit(curve, prior, level))
         for name, label, curve, prior in cases
     ]
-    table = pd.DataFrame(rows, columns=["varied", "prior", "peak", "log_evidence", "upper_limit"])
+    table = pd.DataFrame(rows, columns=["varied", "prior", "peak", "log_ratio_peak_to_zero", "upper_limit"])
     table["change"] = table["upper_limit"] / table["upper_limit"][0] - 1
     return PriorSensitivity(table, tuple(curve for _, _, curve, _ in cases), level)
 

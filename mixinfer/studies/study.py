@@ -99,7 +99,7 @@ class Study:
         """The signal of highest likelihood."""
         return self._gather(lambda piece: _summits(piece.fresh())[0])
 
-    def log_evidence(self) -> Array:
+    def log_ratio_peak_to_zero(self) -> Array:
         """log L(peak) − log L(0): the most that any signal is favoured over none."""
         return self._gather(lambda piece: _summits(piece.fresh())[1], self._accurate(lambda _: np.zeros(1)))
 
