@@ -90,22 +90,21 @@ def ttbar():
             progress_bar=False,
         )
         draws, effective = trace.posterior["mu"].values, float(az.ess(trace, var_names=["mu"])["mu"])
-        quantiles = curve.posterior(
-            lambda mu, slope=slope: np.exp(slope * (np.clip(mu, 0.5, 1.6) - 1))
-        ).quantile(levels)
+        quantiles = curve.posterior(lambda mu, slope=slope: np.exp(slope * (np.clip(mu, 0.5, 1.6) - 1))).quantile(
+            levels
+        )
         shares = np.array([(draws < each).mean() for each in quantiles])
         pulls = (shares - levels) / np.sqrt(levels * (1 - levels) / effective)
         depth = -curve.log_ratio(quantiles[1], curve.peak)
         print(
-            f"Median {quantiles[1]:.4f} ({depth:.0f} below the peak), NUTS {np.median(draws):.4f}; {effective:.0f} effective draws; shares {shares.round(3)}, pulls {pulls.round(1)}",
+            f"Median {quantiles[1]:.4f} ({depth:.0f} below the peak), NUTS {np.median(draws):.4f}; "
+            f"{effective:.0f} effective draws; shares {shares.round(3)}, pulls {pulls.round(1)}",
             flush=True,
         )
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    print(
-        "| Cases | Number | Largest error | Largest stated | Above the stated |\n| --- | --- | --- | --- | --- |"
-    )
+    print("| Cases | Number | Largest error | Largest stated | Above the stated |\n| --- | --- | --- | --- | --- |")
     for part in sys.argv[1:] or ["random", "shapes", "pymc", "ttbar"]:
         globals()[part]()

@@ -74,9 +74,7 @@ def speed(folder):
     print("| --- " * 6 + "|")
     for case, (options, columns) in CASES.items():
         for large in (folder / "large.parquet", folder / "large.root"):
-            command = (
-                f"analyze --signal {folder}/signal.npy {options.format(large=large, folder=folder)}".split()
-            )
+            command = f"analyze --signal {folder}/signal.npy {options.format(large=large, folder=folder)}".split()
             rounds = [
                 (seconds(library_read, large, columns), seconds(mixinfer, command, standalone_mode=False))
                 for _ in range(3)
@@ -97,10 +95,7 @@ def commands(folder):
         "mixinfer demo": f"-m mixinfer demo --plot {folder}/demo.png --overwrite".split(),
     }
     times = {
-        name: min(
-            seconds(subprocess.run, [sys.executable, *words], capture_output=True, check=True)
-            for _ in range(2)
-        )
+        name: min(seconds(subprocess.run, [sys.executable, *words], capture_output=True, check=True) for _ in range(2))
         for name, words in programs.items()
     }
     print("\n| Command | Time (s) | Ratio |\n| --- | --- | --- |")
@@ -125,16 +120,12 @@ def calibration(trials):
             empty = rng.normal(size=(rng.poisson(b), 3))
             mixed = np.vstack([empty, rng.normal(size=(rng.poisson(s), 3)) + shift])
             if split is None:
-                fit = tree.set_params(random_state=trial).fit(
-                    np.vstack([signal, background]), np.arange(4000) < 2000
-                )
+                fit = tree.set_params(random_state=trial).fit(np.vstack([signal, background]), np.arange(4000) < 2000)
                 scores = [fit.predict_proba(each)[:, 1] for each in (signal, background, empty, mixed)]
                 model = BinnedModel(*scores[:2], b=b)
                 without, with_signal = map(model.marginal_likelihood, scores[2:])
             else:
-                result = analyze(
-                    signal, background, empty, classifier=tree, model="bins", b=b, seed=trial, **split
-                )
+                result = analyze(signal, background, empty, classifier=tree, model="bins", b=b, seed=trial, **split)
                 without, with_signal = (
                     result.curve,
                     result.models["bins"].marginal_likelihood(result.scorer(mixed)),

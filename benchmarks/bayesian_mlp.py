@@ -17,6 +17,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import sem
 from sklearn.metrics import log_loss
+from timing import timed
 
 from mixinfer.checks import one_of
 from mixinfer.classifiers import bayesian_network as prior
@@ -75,11 +76,6 @@ def network(*hidden, **settings):
     return BayesianMLP(*hidden, **{"progress": False, "random_state": 0} | settings)
 
 
-def timed(function, *arguments, clock=time.perf_counter):
-    start = clock()
-    return function(*arguments), clock() - start
-
-
 def quality(model, X, y):
     found, seconds = timed(model.predict_proba, X)
     error = np.mean(found.argmax(axis=1) != y)
@@ -103,9 +99,7 @@ def miniboone_speed():
     print(f"XGBoost: {quality(trees, *test)}, fit {peer:.1f} s")
     for settings in ({}, {"chains": 2, "iterations": 30}):
         model, seconds = timed(network(**settings).fit, *train)
-        print(
-            f"{settings or 'defaults'}: {quality(model, *test)}, fit {seconds:.1f} s = {seconds / peer:.1f}x"
-        )
+        print(f"{settings or 'defaults'}: {quality(model, *test)}, fit {seconds:.1f} s = {seconds / peer:.1f}x")
         print(f"  R-hat {model.r_hat_:.3f}, spread between chains {model.chain_spread_:.3f}")
 
 

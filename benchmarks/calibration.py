@@ -71,11 +71,7 @@ class Shifting:
         if not self.pooled:
             return scores + 0.05 * by
         factor = np.exp(0.05 * by)
-        return (
-            scores * factor
-            if self.population.scores.max() > 1
-            else scores * factor / (1 + scores * (factor - 1))
-        )
+        return scores * factor if self.population.scores.max() > 1 else scores * factor / (1 + scores * (factor - 1))
 
     def simulate(self, rng, size):
         sample = self.population.simulate(rng, size)
@@ -92,25 +88,19 @@ def systematics(model, trials, seed, only):
             b, efficiency = (prior.draw(rng, ()) for prior in priors.values())
             shift = rng.normal()
             parts = ((signal, s * efficiency), (background, b))
-            scores = [
-                part.moved(part.population.observe(rng, rng.poisson(mean)), shift) for part, mean in parts
-            ]
+            scores = [part.moved(part.population.observe(rng, rng.poisson(mean)), shift) for part, mean in parts]
             yield each.marginal_likelihood(np.concatenate(scores), **QUICK)
 
     print(HEADER)
     for name, signal, background, size, rng in cases(seed, only):
         signal, background = Shifting(signal), Shifting(background)
         models = [
-            MODELS[model](signal.simulate(rng, size), background.simulate(rng, size), **priors)
-            for _ in range(trials)
+            MODELS[model](signal.simulate(rng, size), background.simulate(rng, size), **priors) for _ in range(trials)
         ]
         empty = list(curves(models, signal, background, 0, rng))
         median = np.median([curve.posterior().upper_limit(0.9) for curve in empty])
         limits = np.array(
-            [
-                curve.posterior().upper_limit(0.9)
-                for curve in curves(models, signal, background, 3 * median, rng)
-            ]
+            [curve.posterior().upper_limit(0.9) for curve in curves(models, signal, background, 3 * median, rng)]
         )
         print_rates(
             name,
@@ -155,10 +145,7 @@ def power(model, trials, seed, only):
             fitted = MODELS[model](signal.simulate(rng, size), background.simulate(rng, size))
             empty, full = (observe(rng, signal, background, fraction) for fraction in (0, 0.01))
             rows.append(
-                [
-                    each.marginal_likelihood(empty, **QUICK).posterior().upper_limit(0.9)
-                    for each in (fitted, true)
-                ]
+                [each.marginal_likelihood(empty, **QUICK).posterior().upper_limit(0.9) for each in (fitted, true)]
                 + [each.marginal_likelihood(full, **QUICK).log_ratio(0.01) for each in (fitted, true)]
             )
         limits, ratios = np.median(rows, axis=0)[:2] * EVENTS, np.mean(rows, axis=0)[2:]
@@ -181,19 +168,14 @@ def information(model, trials, seed, only):
             samples = signal.simulate(rng, size), background.simulate(rng, size)
             observed = observe(rng, signal, background, true)
             rows.append(
-                [
-                    each(*samples).marginal_likelihood(observed, **QUICK).log_ratio(true)
-                    for each in MODELS.values()
-                ]
+                [each(*samples).marginal_likelihood(observed, **QUICK).log_ratio(true) for each in MODELS.values()]
             )
         binned, unbinned = np.mean(rows, axis=0)
         print(f"| {name} | {size:,} | {binned:.2f} | {unbinned:.2f} | {unbinned / binned:.0%} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {
-        each.__name__: each for each in (coverage, systematics, limits_of_the_method, power, information)
-    }
+    parts = {each.__name__: each for each in (coverage, systematics, limits_of_the_method, power, information)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("model", choices=MODELS, nargs="?", default="binned")

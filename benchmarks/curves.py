@@ -88,9 +88,7 @@ def ten_bins():
     edges = [0, *NEAL, 1]
     counts = [np.histogram(each, edges)[0] for each in (signal, background, observed)]
     written = by_hand(*counts)
-    compare(
-        task, ours, "`pm.sample`", best_time(lambda: pm.sample(model=written, chains=4, progressbar=False), 1)
-    )
+    compare(task, ours, "`pm.sample`", best_time(lambda: pm.sample(model=written, chains=4, progressbar=False), 1))
     compiled = nutpie.compile_pymc_model(written)
     compare(
         task,
@@ -112,9 +110,7 @@ def ten_bins():
 
 def command():
     def run(*arguments):
-        return best_time(
-            lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        )
+        return best_time(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True))
 
     ours = run("-m", "mixinfer", "count", "7", "--b", "3+-0.5", "--efficiency", "0.8+-0.08")
     compare("`mixinfer count`", ours, "`import scipy.stats`", run("-c", "import scipy.stats"))
@@ -128,9 +124,7 @@ def shape_case(seed=0):
     variations = {name: (np.exp(-0.8 * ripple), np.exp(ripple)) for name, ripple in ripples.items()}
     signal = mi.Sample(rng.normal(2, 1, 50_000), total=100)
     background = mi.Sample(scores, total=10_000, variations=variations)
-    model = mi.BinnedModel(
-        signal, background, thresholds, b=mi.Relative(0.03), efficiency=mi.LogNormal(1, 0.1)
-    )
+    model = mi.BinnedModel(signal, background, thresholds, b=mi.Relative(0.03), efficiency=mi.LogNormal(1, 0.1))
     return model, np.append(rng.normal(0, 1, 10_000), rng.normal(2, 1, 100))
 
 
@@ -138,8 +132,7 @@ def shapes():
     model, observed = shape_case()
     edges = [-np.inf, *model.thresholds, np.inf]
     samples = [
-        pyhf_sample(name, model.samples[name], edges, sd)
-        for name, sd in (("signal", 0.1), ("background", 0.03))
+        pyhf_sample(name, model.samples[name], edges, sd) for name, sd in (("signal", 0.1), ("background", 0.03))
     ]
     scan = pyhf_scan(workspace_of(samples, model.counts(observed)), np.linspace(0, 4, 25))
     compare(
@@ -160,9 +153,9 @@ def unbinned():
     routes = {
         "learned": lambda: mi.UnbinnedModel(signal, background).marginal_likelihood(scores),
         "log ratios": lambda: mi.UnbinnedModel.from_log_ratios().marginal_likelihood(log_ratios),
-        "two densities": lambda: mi.UnbinnedModel.from_densities(
-            stats.norm(2), stats.norm(0)
-        ).marginal_likelihood(scores),
+        "two densities": lambda: mi.UnbinnedModel.from_densities(stats.norm(2), stats.norm(0)).marginal_likelihood(
+            scores
+        ),
     }
     for name, route in routes.items():
         tracemalloc.start()

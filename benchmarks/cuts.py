@@ -57,9 +57,7 @@ def speed():
     print(f"Average upper limit at b = 15: {milliseconds(lambda: average_upper_limit(15), 200):.2f} ms")
     print(f"420 intervals: {milliseconds(lambda: feldman_cousins(n, b)):.2f} ms\n")
     apart, _ = independent(500_000, 1, rng)
-    print(
-        f"First call, which tabulates the limit: {milliseconds(lambda: optimize_cut(*apart).mrf, 1):.0f} ms\n"
-    )
+    print(f"First call, which tabulates the limit: {milliseconds(lambda: optimize_cut(*apart).mrf, 1):.0f} ms\n")
     print("| A million events | np.sort (ms) | optimize_cut (ms) | Ratio |\n" + "| --- " * 4 + "|")
     shared_rows, _ = two_weights(1_000_000, rng)
     for name, samples, scores in [
@@ -83,11 +81,7 @@ def honesty():
     if PINGU.exists():
         events = np.array([*read_columns(PINGU, ["reco_energy", "w_signal", "w_background"]).values()], float)
         cases |= {f"{size:,} PINGU rows": partial(resampled, events, size) for size in (2000, 20_000)}
-    print(
-        "| Simulation | Uncorrected / true | Quoted / true | Within 2 errors | Refused |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    print("| Simulation | Uncorrected / true | Quoted / true | Within 2 errors | Refused |\n" + "| --- " * 5 + "|")
     for name, simulate in cases.items():
         results = []
         for seed in range(1000, 1000 + REPEATS):
@@ -101,9 +95,7 @@ def honesty():
             results.append((naive / truth, cut.mrf / truth, abs(cut.mrf - truth) < 2 * cut.mrf_error))
         naive, quoted, within = np.mean(results, axis=0)
         error = np.std(results, axis=0)[1] / np.sqrt(len(results))
-        print(
-            f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} | {REPEATS - len(results)} |"
-        )
+        print(f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} | {REPEATS - len(results)} |")
 
 
 if __name__ == "__main__":

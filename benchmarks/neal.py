@@ -80,9 +80,7 @@ def finite_simulation():
             samples = rng.normal(2, 1, events), rng.normal(0, 1, events)
             edges = {count: np.quantile(samples[0], np.arange(1, count) / count) for count in (2, 5, 10, 30)}
             edges[2] = min(edges[2][0], np.sort(samples[1])[-5])  # a cut must keep five background events
-            models = {
-                f"{count} bins": mi.BinnedModel(*samples, each, **prior) for count, each in edges.items()
-            }
+            models = {f"{count} bins": mi.BinnedModel(*samples, each, **prior) for count, each in edges.items()}
             models |= {
                 "30 bins, taken as exact": mi.BinnedModel(*samples, edges[30], exact_templates=True, **prior),
                 "Default bins": mi.BinnedModel(*samples, **prior),
@@ -90,14 +88,11 @@ def finite_simulation():
                 "True ratio": known,
             }
             null, alternative = (
-                compare_models(models, s=truth, size=30, source=source, seed=seed, progress=False)
-                for truth in (0, s)
+                compare_models(models, s=truth, size=30, source=source, seed=seed, progress=False) for truth in (0, s)
             )
             for name in models:
                 ratios = [each[name].log_ratio(s) for each in (null, alternative)]
-                results[name].append(
-                    [*ratios, null[name].log_ratio_peak_to_zero(), alternative[name].upper_limit()]
-                )
+                results[name].append([*ratios, null[name].log_ratio_peak_to_zero(), alternative[name].upper_limit()])
         print(f"\n{events} simulated events of each class; true background width {width}")
         row("Model", "Type II error at 5%", "False peaks", "Coverage")
         for name, found in results.items():
@@ -140,9 +135,7 @@ def nuisances():
             key: mi.BinnedModel(signal, sample, edges, exact_templates=exact, **priors)
             for key, edges in (("bins", THRESHOLDS), ("cut", THRESHOLDS[-1]))
         }
-        null, alternative = (
-            compare_models(models, s=truth, size=4000, progress=False) for truth in (0, SIGNAL)
-        )
+        null, alternative = (compare_models(models, s=truth, size=4000, progress=False) for truth in (0, SIGNAL))
         gains = [each.gain(SIGNAL, baseline="cut")["bins"] for each in (alternative, null)]
         cut, ten = (error_rates(null[key], alternative[key], TYPE_ONE) for key in ("cut", "bins"))
         row(

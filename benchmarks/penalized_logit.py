@@ -7,7 +7,6 @@ The sections are telescope, speed, miniboone, pingu and higgsml; with none, all 
 """
 
 import sys
-import time
 import warnings
 from itertools import groupby
 from pathlib import Path
@@ -21,6 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
+from timing import timed
 
 from mixinfer import Sample
 from mixinfer.classifiers.events import Events
@@ -32,11 +32,6 @@ from mixinfer.datasets import telescope
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 BOOSTING = {"learning_rate": 0.05, "subsample": 0.8, "colsample_bytree": 0.6}
 EARLY_STOPPING = {"n_estimators": 5000, "early_stopping_rounds": 50}
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def with_odds(events, odds):

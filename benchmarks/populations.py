@@ -16,9 +16,7 @@ class Gaussian:
         self.mean, self.spread = mean, spread
 
     def simulate(self, rng, size):
-        return mi.Sample(
-            self.observe(rng, size), rng.lognormal(0, self.spread, size) if self.spread else None
-        )
+        return mi.Sample(self.observe(rng, size), rng.lognormal(0, self.spread, size) if self.spread else None)
 
     def observe(self, rng, size):
         return rng.normal(self.mean, 1, size)
@@ -58,7 +56,5 @@ def populations():
     events = pd.read_parquet(SHARED / "data/pingu/events.parquet")
     energy = events["reco_energy"].to_numpy(float)
     cases["MiniBooNE"] = tuple(Pool(miniboone_scores(kind)) for kind in ("signal", "background"))
-    cases["pingu"] = tuple(
-        Pool(energy, events[f"w_{kind}"].to_numpy(float)) for kind in ("signal", "background")
-    )
+    cases["pingu"] = tuple(Pool(energy, events[f"w_{kind}"].to_numpy(float)) for kind in ("signal", "background"))
     return cases

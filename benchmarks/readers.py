@@ -6,13 +6,13 @@ Run as ``python benchmarks/readers.py [FOLDER]``. Files already in FOLDER are us
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import uproot
+from timing import one_time
 
 from mixinfer.files import read_columns
 
@@ -31,9 +31,7 @@ def write_files(folder):
     rng = np.random.default_rng(0)
     events = {"score": rng.random(ROWS), "weight": rng.lognormal(size=ROWS), "unused": np.zeros(ROWS)}
     pq.write_table(pa.table(events), folder / "events.parquet")
-    parts = [
-        {name: events[name][start : start + 250_000] for name in events} for start in range(0, ROWS, 250_000)
-    ]
+    parts = [{name: events[name][start : start + 250_000] for name in events} for start in range(0, ROWS, 250_000)]
     with uproot.recreate(folder / "tree.root") as tree, uproot.recreate(folder / "rntuple.root") as rntuple:
         tree.mktree("events", dict.fromkeys(events, float))
         rntuple.mkrntuple("events", dict.fromkeys(events, np.dtype(float)))
@@ -55,12 +53,6 @@ def uproot_arrays(path):
         return file["events"].arrays(filter_name=COLUMNS, library="np")
 
 
-def seconds(read, *arguments):
-    start = time.perf_counter()
-    read(*arguments)
-    return time.perf_counter() - start
-
-
 def main(folder):
     if not all((folder / name).exists() for name in FILES):
         write_files(folder)
@@ -72,7 +64,7 @@ def main(folder):
         (tree, uproot_arrays),
         (rntuple, uproot_arrays),
     ]:
-        rounds = [(seconds(peer, path), seconds(read_columns, path, COLUMNS)) for _ in range(5)]
+        rounds = [(one_time(peer, path), one_time(read_columns, path, COLUMNS)) for _ in range(5)]
         theirs, ours = np.min(rounds, axis=0)
         megabytes = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, path])) / 1024
         times = f"{theirs:.3f} | {ours:.3f} | {ours / theirs:.2f}"

@@ -92,9 +92,7 @@ def pyhf_toy(backend):
     model = pyhf.Model({"channels": [{"name": "scores", "samples": samples}]})
     config = model.config
     settings = config.suggested_init(), config.suggested_bounds(), config.suggested_fixed()
-    return lambda counts: pyhf.infer.test_statistics.qmu_tilde(
-        1.0, [*counts, *config.auxdata], model, *settings
-    )
+    return lambda counts: pyhf.infer.test_statistics.qmu_tilde(1.0, [*counts, *config.auxdata], model, *settings)
 
 
 def speed():

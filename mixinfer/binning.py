@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,9 +30,7 @@ def as_thresholds(given: ArrayLike) -> Array:
 def count(scores: Array, thresholds: Array) -> Array:
     """Events in each bin. A score equal to a threshold falls in the upper bin."""
     below = np.zeros(len(thresholds))
-    for start in range(
-        0, len(scores), 65_536
-    ):  # either way beats a search per event, in runs that fit the cache
+    for start in range(0, len(scores), 65_536):  # either way beats a search per event, in runs that fit the cache
         run = scores[start : start + 65_536]
         if len(thresholds) <= 32:
             below += [np.count_nonzero(run < threshold) for threshold in thresholds]
@@ -42,15 +41,13 @@ def count(scores: Array, thresholds: Array) -> Array:
 
 def yields(sample: Sample, thresholds: Array) -> Array:
     """The summed weights in each bin."""
-    return np.bincount(
-        np.searchsorted(thresholds, sample.scores, "right"), sample.weights, len(thresholds) + 1
-    )
+    return np.bincount(np.searchsorted(thresholds, sample.scores, "right"), sample.weights, len(thresholds) + 1)
 
 
 def bin_labels(thresholds: Array) -> tuple[str, ...]:
     digits = next(n for n in range(4, 18) if len({f"{edge:.{n}g}" for edge in thresholds}) == len(thresholds))
     edges = [f"{edge:.{digits}g}" for edge in thresholds]
-    inner = [f"{low} to {high}" for low, high in zip(edges, edges[1:], strict=False)]
+    inner = [f"{low} to {high}" for low, high in pairwise(edges)]
     return (f"below {edges[0]}", *inner, f"from {edges[-1]}") if edges else ("all",)
 
 
@@ -87,9 +84,7 @@ class Sums:
     def with_unseen_events(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Allow for a heavy event not yet seen in the bins whose own events are light."""
         heavy = np.maximum(self.scales, self.scales**0.25 * self.weight**0.75)
-        return mean + UNSEEN_EVENTS * (heavy - self.scales), variance + UNSEEN_EVENTS * (
-            heavy**2 - self.scales**2
-        )
+        return mean + UNSEEN_EVENTS * (heavy - self.scales), variance + UNSEEN_EVENTS * (heavy**2 - self.scales**2)
 
     def gamma_moments(self, prior_share: Array | float = 1.0) -> tuple[Array, Array]:
         """The mean and sd of each bin's true yield; for equal weights, those under Jeffreys' prior."""
@@ -183,9 +178,7 @@ def candidate_thresholds(signal: Sorted | None, backgrounds: Sequence[Sorted]) -
     deciles = (signal or backgrounds[0]).quantiles(np.arange(1, 10) / 10)
     largest = max(backgrounds, key=lambda sample: sample.weights.sum())
     low = largest.quantiles(np.array([0.3, 0.6, 0.9]))
-    return usable_thresholds(
-        np.append(deciles, low[low < deciles[0]]), [*backgrounds, *filter(None, [signal])]
-    )
+    return usable_thresholds(np.append(deciles, low[low < deciles[0]]), [*backgrounds, *filter(None, [signal])])
 
 
 def merge_from_the_top(signals: Sequence[Sums], backgrounds: Sequence[Sums], enough: float) -> Array:

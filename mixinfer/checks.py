@@ -21,9 +21,7 @@ def first_rows(mask: Array) -> str:
 def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False) -> Array:
     """One number per event, as floats. NumPy, pandas, Polars and Awkward columns all serve."""
     if np.ma.is_masked(values):
-        raise ValueError(
-            f"{name} is masked in {first_rows(np.ma.getmaskarray(values))}; remove those events."
-        )
+        raise ValueError(f"{name} is masked in {first_rows(np.ma.getmaskarray(values))}; remove those events.")
     try:
         column = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:

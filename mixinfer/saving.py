@@ -13,9 +13,7 @@ def refuse_overwrite(path: PathLike, overwrite: bool) -> Path:
     """`path`, if it may be written."""
     target = Path(path)
     if target.exists() and not overwrite:
-        raise FileExistsError(
-            f"{target} exists. Choose another name, or replace it with overwrite=True (--overwrite)."
-        )
+        raise FileExistsError(f"{target} exists. Choose another name, or replace it with overwrite=True (--overwrite).")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: there is no folder {target.parent}.")
     return target

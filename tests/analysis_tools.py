@@ -30,9 +30,7 @@ def refusal(command, *more):
 
 
 def write_csv(path, **columns):
-    np.savetxt(
-        path, np.column_stack(list(columns.values())), "%.17g", ",", header=",".join(columns), comments=""
-    )
+    np.savetxt(path, np.column_stack(list(columns.values())), "%.17g", ",", header=",".join(columns), comments="")
 
 
 def toy_scores(seed=0):

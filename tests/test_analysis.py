@@ -79,12 +79,8 @@ def test_a_split_keeps_totals_and_variations(toy):
     assert len(samples["background"]) == pytest.approx(1800, rel=0.1)
     assert [each.weights.sum() for each in samples.values()] == pytest.approx([20, 900])
     varied = samples["background"].variations
-    assert [side.total for side in (*varied["scale"], *varied["rate"])] == pytest.approx(
-        [810, 990, 720, 1170]
-    )
-    moves = (
-        varied["scale"][1].scores - samples["background"].scores
-    )  # the same events, by the same classifier
+    assert [side.total for side in (*varied["scale"], *varied["rate"])] == pytest.approx([810, 990, 720, 1170])
+    moves = varied["scale"][1].scores - samples["background"].scores  # the same events, by the same classifier
     assert moves == pytest.approx(moves[0])
     assert moves[0] > 0.1
 
@@ -116,9 +112,7 @@ def test_any_classifier_learns_from_the_weights(classifier):
 
 def test_the_seed_decides_the_result(toy):
     def scores(seed, tables=toy):
-        return analyze(
-            *tables, **QUICK | {"classifier": ExtraTreeClassifier(max_depth=4)}, seed=seed
-        ).observed
+        return analyze(*tables, **QUICK | {"classifier": ExtraTreeClassifier(max_depth=4)}, seed=seed).observed
 
     np.testing.assert_array_equal(scores(1), scores(1))
     assert not np.array_equal(scores(1), scores(2))
@@ -258,15 +252,10 @@ def test_higgsml_runs_blind_as_one_command(shared):
 @pytest.mark.slow
 def test_pingu_runs_blind_as_one_command(shared):
     path = shared / "data" / "pingu" / "events.parquet"
-    command = (
-        f"analyze --signal {path} --background {path} "
-        "--signal-weight w_signal --background-weight w_background"
-    )
+    command = f"analyze --signal {path} --background {path} --signal-weight w_signal --background-weight w_background"
     result = figures(f"{command} --features 'reco_*' --parameter mu --experiments 100")
     events = pd.read_parquet(path)
-    by_energy = optimize_cut(
-        *(mi.Sample(events.reco_energy, events[w]) for w in ("w_signal", "w_background"))
-    )
+    by_energy = optimize_cut(*(mi.Sample(events.reco_energy, events[w]) for w in ("w_signal", "w_background")))
     assert 0.8 * by_energy.mrf < result["mrf"] < 1.02 * by_energy.mrf
     assert result["totals"] == pytest.approx({"signal": 100, "background": 10_000})
     assert "'true_energy' looks like the simulation's truth" in refusal(f"{command} --features '*_energy'")
@@ -277,7 +266,6 @@ def test_two_trees_of_one_root_file(shared):
     command = f"analyze --signal {path} --background {path} --features 'var*' --classifier LogisticRegression"
     assert "'TreeS', 'TreeB'" in refusal(command)
     printed = run(
-        f"{command} --signal-tree TreeS --background-tree TreeB --signal-total 20 "
-        "--model cut --experiments 20"
+        f"{command} --signal-tree TreeS --background-tree TreeB --signal-total 20 --model cut --experiments 20"
     )
     assert "Model rejection factor" in printed.stdout

@@ -56,9 +56,7 @@ def test_a_selection_that_skips_the_data_is_pointed_out(scores):
 
 def test_backgrounds_and_variations(scores):
     first, second = np.split(scores["background"], 2)
-    write_csv(
-        "first.csv", score=first, w=np.full(2000, 0.15), soft=0.15 - 0.01 * first, hard=0.15 + 0.01 * first
-    )
+    write_csv("first.csv", score=first, w=np.full(2000, 0.15), soft=0.15 - 0.01 * first, hard=0.15 + 0.01 * first)
     write_csv("second.csv", score=second, low=second - 0.05)
     write_csv("high.csv", score=second + 0.05)
     command = analysis_file("""

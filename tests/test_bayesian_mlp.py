@@ -76,9 +76,7 @@ def test_gradient_on_hard_events_is_unbiased(step):
     chosen = [subsets(rates, 7, rng)[step] for _ in range(1500)]
 
     def pulls(assumed_rates):
-        found = np.array(
-            [flat(network.loss_gradient(layers, events.subset(r, assumed_rates))) for r in chosen]
-        )
+        found = np.array([flat(network.loss_gradient(layers, events.subset(r, assumed_rates))) for r in chosen])
         return np.abs(found.mean(axis=0) - exact) / (found.std(axis=0) / np.sqrt(len(found)))
 
     assert pulls(rates).max() < 4
@@ -140,9 +138,7 @@ def test_posterior_matches_weighting_the_prior_by_the_likelihood():
 def test_predictions_match_nuts():
     nuts_log_odds = runpy.run_path(str(BENCHMARK))["nuts_log_odds"]
     (X, y, _), new = bowl(120, 0), bowl(30, 1)[0]
-    exact, on_subsets = (
-        quick(3, iterations=700, draws=700, subset_size=size).fit(X, y) for size in (120, 40)
-    )
+    exact, on_subsets = (quick(3, iterations=700, draws=700, subset_size=size).fit(X, y) for size in (120, 40))
     reference = expit(nuts_log_odds(exact.scaling_(X), y, exact.scaling_(new), [3], draws=400))
     for model in (exact, on_subsets):
         draws = expit(model.decision_draws(new))

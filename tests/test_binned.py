@@ -36,9 +36,7 @@ def test_miniboone_reference_curves(shared):
     rows = list(csv.DictReader((shared / "reference/miniboone_curves.csv").read_text().splitlines()))
     assert len(rows) == 20
     for row in rows:
-        priors = (
-            {} if row["priors"] == "none" else {"b": mi.Gamma(9960, 300), "efficiency": mi.LogNormal(1, 0.1)}
-        )
+        priors = {} if row["priors"] == "none" else {"b": mi.Gamma(9960, 300), "efficiency": mi.LogNormal(1, 0.1)}
         model = mi.BinnedModel(
             signal, background, 0.98 if row["bins"] == "cut" else NEAL, exact_templates=True, **priors
         )
@@ -60,9 +58,7 @@ def test_finite_simulation_with_one_cut_is_two_jeffreys_betas(toy):
 
     def exact(fractions):
         shares = (f * p + (1 - f) * q for f in fractions)
-        return np.array(
-            [special.logsumexp(weights + above * np.log(x) + below * np.log1p(-x)) for x in shares]
-        )
+        return np.array([special.logsumexp(weights + above * np.log(x) + below * np.log1p(-x)) for x in shares])
 
     assert plain.worst_error(curve, exact, points=6) < min(0.01, curve.error)
 
@@ -81,18 +77,14 @@ def random_histograms(rng):
 
 def test_random_gamma_bins_against_exact_sums():
     cases = [random_histograms(np.random.default_rng(seed)) for seed in range(20)]
-    errors, stated = np.array(
-        [(plain.worst_error(curve, exact, 10), curve.error) for curve, exact in cases]
-    ).T
+    errors, stated = np.array([(plain.worst_error(curve, exact, 10), curve.error) for curve, exact in cases]).T
     assert errors.max() < 0.01
     assert (errors > stated).mean() <= 0.05
 
 
 def test_s_without_b_leaves_b_free_under_jeffreys(toy):
     signal, background, observed = toy
-    curve = mi.BinnedModel(signal, background, 1.0, exact_templates=True).marginal_likelihood(
-        observed, parameter="s"
-    )
+    curve = mi.BinnedModel(signal, background, 1.0, exact_templates=True).marginal_likelihood(observed, parameter="s")
     p, q, n = (np.array([(x < 1).sum(), (x >= 1).sum()]) for x in toy)
 
     def likelihood(s):
@@ -176,17 +168,13 @@ def test_zero_weights_drop_out_and_negative_ones_work(toy, make):
     weights = np.random.default_rng(2).choice([0, 1.0, 2.0, -1.0], len(background), p=[0.2, 0.4, 0.3, 0.1])
     full, kept = mi.Sample(background, weights), mi.Sample(background[weights != 0], weights[weights != 0])
     assert limit(make(signal, full), observed) == limit(make(signal, kept), observed)
-    assert limit(make(signal, full), observed) == pytest.approx(
-        limit(make(signal, background), observed), rel=0.5
-    )
+    assert limit(make(signal, full), observed) == pytest.approx(limit(make(signal, background), observed), rel=0.5)
 
 
 @pytest.mark.parametrize("make", MODELS)
 @pytest.mark.parametrize("transform", [lambda p: p, special.logit], ids=["saturated", "infinite"])
 def test_saturated_scores_fall_in_the_end_bins(toy, make, transform):
-    signal, background, observed = (
-        transform(special.expit(np.float32(60) * (x.astype("f4") - 1.8))) for x in toy
-    )
+    signal, background, observed = (transform(special.expit(np.float32(60) * (x.astype("f4") - 1.8))) for x in toy)
     assert (signal == signal.max()).mean() > 0.3
     model = make(signal, background)
     assert model.counts(observed).sum() == len(observed)
@@ -199,9 +187,7 @@ def test_tied_scores_give_distinct_thresholds(toy, make):
     model = make(signal, background)
     assert model.thresholds.tolist() == [0.5, 1.0]
     assert model.counts(observed).tolist() == [(observed == x).sum() for x in (0, 0.5, 1)]
-    assert limit(model, observed) == pytest.approx(
-        limit(mi.BinnedModel(*toy[:2], [1, 2.5]), toy[2]), rel=0.03
-    )
+    assert limit(model, observed) == pytest.approx(limit(mi.BinnedModel(*toy[:2], [1, 2.5]), toy[2]), rel=0.03)
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -278,6 +264,4 @@ def test_very_light_events_do_not_inflate_the_uncertainty(make):
     scores = telescope.true_logit(events.features)
     samples = [mi.Sample(scores, weights) for weights in (events.w_signal, events.w_background)]
     observed = telescope.true_logit(telescope.observe(0))
-    assert limit(make(*samples), observed) < 1.5 * limit(
-        mi.BinnedModel(*samples, exact_templates=True), observed
-    )
+    assert limit(make(*samples), observed) < 1.5 * limit(mi.BinnedModel(*samples, exact_templates=True), observed)

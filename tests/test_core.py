@@ -86,10 +86,7 @@ def test_a_control_region_is_an_off_source_measurement():
     free = mi.Free(name="background")
     regions = {"on": mi.HistogramModel([1.0], [2.0], b=free), "off": mi.HistogramModel(None, [8.0], b=free)}
     joint = mi.JointModel(regions).marginal_likelihood({"on": [6], "off": [0]})
-    assert (
-        plain.worst_error(joint, mi.CountingModel(mi.OffSource(0, 4)).marginal_likelihood(6).log_ratio)
-        < 0.002
-    )
+    assert plain.worst_error(joint, mi.CountingModel(mi.OffSource(0, 4)).marginal_likelihood(6).log_ratio) < 0.002
 
 
 def test_one_name_for_two_priors_is_refused():
@@ -125,9 +122,7 @@ def test_a_shifted_background_is_not_taken_for_signal(make, form):
         rng.normal(0.1, 1, 20_000),
     )
     sides = [
-        np.exp(shift * background - shift**2 / 2)
-        if form == "weights"
-        else mi.Sample(rng.normal(shift, 1, 200_000))
+        np.exp(shift * background - shift**2 / 2) if form == "weights" else mi.Sample(rng.normal(shift, 1, 200_000))
         for shift in (-0.1, 0.1)
     ]
     naive, varied = (
@@ -147,8 +142,7 @@ def test_histogram_objects_keep_their_overflow_and_variances():
     arrays = mi.Histogram(*(np.histogram(scores, 4, (0, 1), weights=w)[0] for w in (weights, weights**2)))
     counts = np.histogram(scores[::-5], 4, (0, 1))[0]
     curves = [
-        mi.HistogramModel([0, 1, 2, 5], b).marginal_likelihood(n)
-        for b, n in ((filled, observed), (arrays, counts))
+        mi.HistogramModel([0, 1, 2, 5], b).marginal_likelihood(n) for b, n in ((filled, observed), (arrays, counts))
     ]
     assert curves[0].log_ratio(2) == pytest.approx(curves[1].log_ratio(2))
     with pytest.raises(ValueError, match="edges"):
@@ -178,9 +172,7 @@ def test_both_modes_of_a_one_sided_variation_count():
 
     def exact(strengths):
         rates = (yields + mu * np.array([1, 5]) for mu in strengths)
-        return np.array(
-            [special.logsumexp(np.log(each) @ [11_000, 35] - each.sum(axis=-1) + prior) for each in rates]
-        )
+        return np.array([special.logsumexp(np.log(each) @ [11_000, 35] - each.sum(axis=-1) + prior) for each in rates])
 
     assert plain.worst_error(curve, exact, 8) < 0.01
 
@@ -193,9 +185,7 @@ def test_a_varied_sample_keeps_its_own_total():
 
 
 def test_variations_with_an_empty_bin():
-    core = mi.HistogramModel(
-        [1, 5], mi.Histogram([100, 2], variations={"x": ([100, 0], [100, 3])})
-    ).rate_model()
+    core = mi.HistogramModel([1, 5], mi.Histogram([100, 2], variations={"x": ([100, 0], [100, 3])})).rate_model()
     assert core.rates(np, 0.0, np.linspace(0, 1, 21)[None])[1].max() == pytest.approx(3)
     with pytest.raises(ValueError, match="no factor can do that"):
         mi.HistogramModel([1, 5], mi.Histogram([10, 0], variations={"x": ([10, 0], [10, 5])}))

@@ -64,9 +64,9 @@ def test_an_efficiency_with_density_at_zero_gives_a_curve_but_no_flat_limit(effi
     curve = mi.CountingModel(3, efficiency).marginal_likelihood(5)
 
     def likelihood(s):
-        return integrate.quad(
-            lambda e: stats.poisson.pmf(5, 3 + s * e) * stats.norm.pdf(e, 1, 0.5), 0, min(6, 80 / s)
-        )[0]
+        return integrate.quad(lambda e: stats.poisson.pmf(5, 3 + s * e) * stats.norm.pdf(e, 1, 0.5), 0, min(6, 80 / s))[
+            0
+        ]
 
     assert curve.log_ratio(1e4, 2) == pytest.approx(math.log(likelihood(1e4) / likelihood(2)), abs=0.003)
     with pytest.raises(ValueError, match=r"density at 0.*LogNormal"):
@@ -116,8 +116,7 @@ def test_scipy_priors(prior):
     curve = mi.CountingModel(prior).marginal_likelihood(6)
     low, high = max(prior.support()[0], 0), min(prior.support()[1], 80)
     exact = [
-        integrate.quad(lambda b, s=s: stats.poisson.pmf(6, b + s) * prior.pdf(b), low, high)[0]
-        for s in (0, 4, 15)
+        integrate.quad(lambda b, s=s: stats.poisson.pmf(6, b + s) * prior.pdf(b), low, high)[0] for s in (0, 4, 15)
     ]
     assert curve.log_ratio([4, 15]) == pytest.approx(np.log(exact[1:]) - np.log(exact[0]), abs=0.001)
 
@@ -135,9 +134,7 @@ def test_an_off_source_count_is_a_jeffreys_measurement(off):
 
 
 def test_two_gamma_backgrounds_of_one_scale_add_up():
-    two = mi.CountingModel(
-        {"a": mi.Gamma(4, 1), "c": mi.Gamma(9, 1.5)}, mi.LogNormal(1, 0.1)
-    ).marginal_likelihood(20)
+    two = mi.CountingModel({"a": mi.Gamma(4, 1), "c": mi.Gamma(9, 1.5)}, mi.LogNormal(1, 0.1)).marginal_likelihood(20)
     one = mi.CountingModel(mi.Gamma(13, math.sqrt(13) / 2), mi.LogNormal(1, 0.1)).marginal_likelihood(20)
     assert plain.worst_error(two, one.log_ratio) < two.error < 0.011
 
@@ -174,9 +171,7 @@ def test_bad_input_names_its_cause(attempt, message):
 def test_a_huge_signal_is_limited_by_its_efficiency(n, b, sd):
     limit = mi.CountingModel(b, mi.LogNormal(1, sd)).marginal_likelihood(n).posterior().upper_limit(0.9)
     variance = math.log1p(sd**2)
-    assert limit == pytest.approx(
-        (n - b) * math.exp(1.5 * variance + stats.norm.ppf(0.9) * variance**0.5), rel=1e-3
-    )
+    assert limit == pytest.approx((n - b) * math.exp(1.5 * variance + stats.norm.ppf(0.9) * variance**0.5), rel=1e-3)
 
 
 def test_a_narrow_likelihood_under_a_wide_prior():
@@ -185,7 +180,5 @@ def test_a_narrow_likelihood_under_a_wide_prior():
 
 
 def test_a_likelihood_that_levels_off_for_a_while():
-    limit = (
-        mi.CountingModel(3, stats.loguniform(1e-4, 1)).marginal_likelihood(50).posterior().upper_limit(0.9)
-    )
+    limit = mi.CountingModel(3, stats.loguniform(1e-4, 1)).marginal_likelihood(50).posterior().upper_limit(0.9)
     assert 4e5 < limit < 5.5e5  # s is uniform up to about 47 / 1e-4

@@ -23,9 +23,7 @@ def likelihood(s):
 
 def test_peak_and_support_interval(curve):
     assert curve.peak == pytest.approx(4, abs=1e-3)
-    edges = [
-        optimize.brentq(lambda s: likelihood(s) - likelihood(4) / 2, *ends) for ends in ((0, 4), (4, 40))
-    ]
+    edges = [optimize.brentq(lambda s: likelihood(s) - likelihood(4) / 2, *ends) for ends in ((0, 4), (4, 40))]
     assert curve.support_interval(2) == pytest.approx(edges, abs=1e-3)
     assert curve.support_interval(8)[0] == 0
 
@@ -57,9 +55,7 @@ def test_posteriors_under_any_prior(curve, prior, density):
     posterior, total = curve.posterior(prior), below(150)
     values = [posterior.upper_limit(0.95), *posterior.interval(0.68)]
     assert [below(x) / total for x in values] == pytest.approx([0.95, 0.16, 0.84], abs=5e-4)
-    assert posterior.pdf(values[1]) == pytest.approx(
-        likelihood(values[1]) * density(values[1]) / total, rel=0.01
-    )
+    assert posterior.pdf(values[1]) == pytest.approx(likelihood(values[1]) * density(values[1]) / total, rel=0.01)
 
 
 def test_the_shortest_interval_has_equal_heights_or_starts_at_zero(curve):
@@ -198,9 +194,7 @@ def test_ambiguous_typed_priors_are_refused(text):
 
 
 def test_priors_given_as_functions(curve):
-    assert curve.posterior(lambda s: 1.0 * ((s > 5) & (s < 5.2))).upper_limit() == pytest.approx(
-        5.18, abs=0.003
-    )
+    assert curve.posterior(lambda s: 1.0 * ((s > 5) & (s < 5.2))).upper_limit() == pytest.approx(5.18, abs=0.003)
     far = stats.norm(200, 2)
     assert curve.posterior(far.pdf).median == pytest.approx(curve.posterior(far).median, rel=1e-3)
     with pytest.raises(ValueError, match="near 0 is infinite"):

@@ -25,10 +25,7 @@ def reweight(seed, size):
     """The same normals, as two weights on one broad sample."""
     scores = np.random.default_rng(seed).normal(1, 2, size)
     drawn = size * norm.pdf(scores, 1, 2)
-    return [
-        Sample(scores, total * norm.pdf(scores, mean) / drawn)
-        for mean, total in ((GAP, SIGNAL), (0, BACKGROUND))
-    ]
+    return [Sample(scores, total * norm.pdf(scores, mean) / drawn) for mean, total in ((GAP, SIGNAL), (0, BACKGROUND))]
 
 
 def true_mrf(threshold):
@@ -69,9 +66,7 @@ def test_quoted_mrf_is_that_of_the_chosen_cut(samples):
 def test_tallies_equal_plain_sums(seed):
     rng = np.random.default_rng(seed)
     nearly_tied = 1 + np.finfo(float).eps * rng.integers(-50, 50, 300)
-    scores = rng.permutation(
-        [*rng.normal(size=300).round(1), *nearly_tied, *-nearly_tied, np.inf, -np.inf, -0.0]
-    )
+    scores = rng.permutation([*rng.normal(size=300).round(1), *nearly_tied, *-nearly_tied, np.inf, -np.inf, -0.0])
     weights, folds = rng.normal(1, 1, len(scores)), rng.integers(FOLDS, size=len(scores))
     thresholds = np.unique(scores)[::-1][: -seed or None]
     [(whole, rest)] = Ranking(scores).tallies(thresholds, folds, weights)
@@ -85,17 +80,13 @@ def test_nothing_is_lost_against_trying_every_threshold():
     every = np.sort(np.concatenate([signal.scores, background.scores]))
     s, n = (100_000 - np.searchsorted(np.sort(sample.scores), every) for sample in (signal, background))
     mrf = Criterion("mrf", 0.9, None).value(np.maximum(s, 1), (n + np.sqrt(n)) * BACKGROUND / 100_000, 0)
-    assert (
-        mrf[np.searchsorted(every, optimize_cut(signal, background).threshold)] < 1.002 * mrf[n >= 10].min()
-    )
+    assert mrf[np.searchsorted(every, optimize_cut(signal, background).threshold)] < 1.002 * mrf[n >= 10].min()
 
 
 @pytest.mark.parametrize("cl", [0.6827, 0.9, 0.99])
 def test_interpolated_limit_is_near_the_exact_one(cl):
     b = 10 ** np.random.default_rng(0).uniform(-3, 6, 40)
-    np.testing.assert_allclose(
-        Criterion("mrf", cl, None).value(1, b, 0), average_upper_limit(b, cl), rtol=0.01
-    )
+    np.testing.assert_allclose(Criterion("mrf", cl, None).value(1, b, 0), average_upper_limit(b, cl), rtol=0.01)
 
 
 @pytest.mark.parametrize("signal_below", [0, 300])

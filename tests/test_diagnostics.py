@@ -139,9 +139,7 @@ def test_an_improper_posterior_gives_no_limit_but_the_rest():
 
 
 def test_large_pulls_and_reached_bounds_are_named():
-    joint = mi.JointModel(
-        {"a": mi.CountingModel(mi.Uniform(0, 50)), "b": mi.CountingModel(mi.Gamma(100, 10))}
-    )
+    joint = mi.JointModel({"a": mi.CountingModel(mi.Uniform(0, 50)), "b": mi.CountingModel(mi.Gamma(100, 10))})
     notes = " ".join(check(joint, {"a": 70, "b": 12}).notes)
     assert "prior sds: b.b" in notes
     assert "a.b reaches its upper bound" in notes
@@ -151,9 +149,7 @@ def test_results_repeat_and_keep_names_as_text():
     name = r"<b>$\bad$"
     model = histogram_model(name)
     result = check(model, COUNTS, seed=4)
-    again = pickle.loads(
-        pickle.dumps(check(model, COUNTS, seed=4, curve=model.marginal_likelihood(COUNTS, seed=4)))
-    )
+    again = pickle.loads(pickle.dumps(check(model, COUNTS, seed=4, curve=model.marginal_likelihood(COUNTS, seed=4))))
     assert json.dumps(result.to_dict(), allow_nan=False) == json.dumps(again.to_dict())
     assert name in result.summary()
     assert name not in result._repr_html_()
@@ -198,9 +194,7 @@ def test_degenerate_weights_turn_to_nuts_and_both_agree_with_sample(monkeypatch)
         variable, _, label = name.rstrip("]").partition("[")
         draws = (trace[variable].sel(bin=label) if label else trace[variable]).values
         for each in (found, nuts.nuisances[name]):
-            np.testing.assert_allclose(
-                each.interval, np.quantile(draws, [0.1587, 0.8413]), atol=0.1 * draws.std()
-            )
+            np.testing.assert_allclose(each.interval, np.quantile(draws, [0.1587, 0.8413]), atol=0.1 * draws.std())
         np.testing.assert_allclose(
             nuts.nuisances[name].limit_impact, found.limit_impact, atol=0.03 * direct.upper_limit
         )

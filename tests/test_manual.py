@@ -38,8 +38,6 @@ def test_every_name_in_the_manual_exists():
 
 
 def test_a_direct_curve_imports_nothing_heavy():
-    code = "import sys, mixinfer as mi; mi.CountingModel(mi.Gamma(3, 1)).marginal_likelihood(7).summary(); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], check=True, capture_output=True, text=True
-    ).stdout.split()
+    code = "import sys, mixinfer as mi; print(mi.CountingModel(mi.Gamma(3, 1)).marginal_likelihood(7), *sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
     assert not {"pymc", "arviz", "matplotlib", "scipy.stats", "pandas", "sklearn"} & set(loaded)

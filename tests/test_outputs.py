@@ -82,9 +82,7 @@ def test_the_record_reproduces_every_file(project):
     assert "Warning" not in run(f"analyze {project}/results/analysis.toml --output {project}/again").stderr
     assert contents(project / "again") == contents(project / "results")
     record = json.loads((project / "results/record.json").read_text())
-    assert (
-        record["inputs"]["../signal.csv"] == hashlib.sha256((project / "signal.csv").read_bytes()).hexdigest()
-    )
+    assert record["inputs"]["../signal.csv"] == hashlib.sha256((project / "signal.csv").read_bytes()).hexdigest()
     assert (record["seed"], record["versions"]["numpy"]) == (7, np.__version__)
     for name in ("figures/curves.pdf", "figures/fit.png", "classifier/fold0.npz", "curves/unbinned.csv"):
         assert name in record["outputs"]
@@ -101,9 +99,7 @@ def test_the_tables_hold_the_curve_and_keep_names_as_text(finished):
     curve = mi.load(finished / "results/curve.json")
     values, heights = np.loadtxt(finished / "results/curves/bins.csv", delimiter=",", skiprows=1).T
     between = np.linspace(0, values[-1], 1000)
-    assert np.interp(between, values, heights) == pytest.approx(
-        curve.log_ratio(between, curve.peak), abs=0.01
-    )
+    assert np.interp(between, values, heights) == pytest.approx(curve.log_ratio(between, curve.peak), abs=0.01)
     with (finished / "results/yields.csv").open() as file:
         header, *rows = csv.reader(file)
     assert header == ["from", "below", "observed", "signal", "'=1+1"]
@@ -117,8 +113,7 @@ def test_hepdata_validator_accepts_the_submissions(finished, tmp_path):
     assert_valid_hepdata(tmp_path / "one")
     table = yaml.safe_load((tmp_path / "one/table1.yaml").read_text())
     s, heights = (
-        [each["value"] for each in table[f"{kind}_variables"][0]["values"]]
-        for kind in ("independent", "dependent")
+        [each["value"] for each in table[f"{kind}_variables"][0]["values"]] for kind in ("independent", "dependent")
     )
     assert (s[0], heights[0]) == (0, "-")
     assert heights[1:] == pytest.approx(np.log(s[1:]) - s[1:] + 1, abs=1e-3)
@@ -127,13 +122,9 @@ def test_hepdata_validator_accepts_the_submissions(finished, tmp_path):
 def test_output_folders_combine(project):
     run("count 3 --b 1 --save other.json")
     result = figures(f"combine {project}/results other.json --hepdata both")
-    assert result["peak"] == pytest.approx(
-        (mi.load(project / "results/curve.json") * mi.load("other.json")).peak
-    )
+    assert result["peak"] == pytest.approx((mi.load(project / "results/curve.json") * mi.load("other.json")).peak)
     assert_valid_hepdata("both")
-    assert "same events" in refusal(
-        f"combine {project}/results/curves/cut.json {project}/results/curves/bins.json"
-    )
+    assert "same events" in refusal(f"combine {project}/results/curves/cut.json {project}/results/curves/bins.json")
     assert "same events" in refusal(f"combine {project}/results {project}/results/curves/cut.json")
 
 
@@ -150,14 +141,10 @@ def test_nothing_is_overwritten_unasked(project):
 
 
 def test_overwriting_leaves_nothing_of_the_earlier_run(project):
-    analyze(np.arange(500.0) + 200, np.arange(500.0), b=50, experiments=20).save(
-        project / "results", overwrite=True
-    )
+    analyze(np.arange(500.0) + 200, np.arange(500.0), b=50, experiments=20).save(project / "results", overwrite=True)
     assert json.loads((project / "results/result.json").read_text())["blind"]
     assert "no observed events were used" in mi.load(project / "results/curve.json").notes[-1]
-    assert not any(
-        (project / "results" / name).exists() for name in ("classifier", "hepdata", "analysis.toml")
-    )
+    assert not any((project / "results" / name).exists() for name in ("classifier", "hepdata", "analysis.toml"))
     assert [path.name for path in project.glob("results*")] == ["results"]
 
 

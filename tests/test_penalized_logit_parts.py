@@ -53,9 +53,7 @@ def test_the_loss_is_equation_4():
     events = two_weight_events(200, 0, float)
     f = 5 * events.X[:, 0]
     total = events.w_signal + events.w_background
-    assert events.loss(f) == pytest.approx(
-        np.sum(total * (np.log1p(np.exp(f)) - events.w_signal / total * f))
-    )
+    assert events.loss(f) == pytest.approx(np.sum(total * (np.log1p(np.exp(f)) - events.w_signal / total * f)))
     assert events.loss(np.log(events.w_signal / events.w_background)) == pytest.approx(events.entropy)
 
 
@@ -99,9 +97,7 @@ def test_thinning_is_unbiased():
     rng = np.random.default_rng(0)
     importance, values = rng.lognormal(sigma=2, size=500), rng.random(500)
     picks = [thin(importance, 100, phase) for phase in (np.arange(2000) + 0.5) / 2000]
-    assert np.mean([values[rows] @ factors for rows, factors in picks]) == pytest.approx(
-        values.sum(), rel=0.02
-    )
+    assert np.mean([values[rows] @ factors for rows, factors in picks]) == pytest.approx(values.sum(), rel=0.02)
     assert max(len(rows) for rows, _ in picks) <= 100
 
 

@@ -32,9 +32,7 @@ def case(name):
     }[name]()
 
 
-@pytest.mark.parametrize(
-    "name", ["counting", "binned", "fraction", "unbinned", "known ratio", "one-sided", "free b"]
-)
+@pytest.mark.parametrize("name", ["counting", "binned", "fraction", "unbinned", "known ratio", "one-sided", "free b"])
 def test_numpy_and_pymc_give_the_same_log_density(name):
     model, observed = case(name)
     core, counts = model.prepare(observed)
@@ -61,8 +59,7 @@ def test_draws_agree_with_the_curve(name, tmp_path):
     curve, trace = model.marginal_likelihood(observed), model.sample(observed)
     draws, levels = trace.posterior[curve.parameter].values, np.array([0.1, 0.5, 0.9])
     effective = min(
-        float(az.ess(trace, var_names=[curve.parameter], method=kind)[curve.parameter])
-        for kind in ("bulk", "tail")
+        float(az.ess(trace, var_names=[curve.parameter], method=kind)[curve.parameter]) for kind in ("bulk", "tail")
     )
     shares = [(draws < value).mean() for value in curve.posterior().quantile(levels)]
     assert (np.abs(shares - levels) < 4 * np.sqrt(levels * (1 - levels) / effective)).all()
@@ -169,9 +166,7 @@ def own_term_added():
     return (
         model,
         "s",
-        lambda s: plain.counting_log_likelihood(
-            9, stats.gamma(22, scale=1 / 6), plain.lognormal(1, 0.1), s, 300
-        ),
+        lambda s: plain.counting_log_likelihood(9, stats.gamma(22, scale=1 / 6), plain.lognormal(1, 0.1), s, 300),
     )
 
 

@@ -91,9 +91,7 @@ class TestEveryFormat:
         assert as_lists(read_columns(tmp_path / name, list(events))) == as_lists(events)
         selected = read_columns(tmp_path / name, ["SCORE", "w*"], selection="good and hits - 100 < 0")
         kept = events["good"] & (events["hits"] < 100)
-        assert as_lists(selected) == as_lists(
-            {"SCORE": events["score"][kept], "weight": events["weight"][kept]}
-        )
+        assert as_lists(selected) == as_lists({"SCORE": events["score"][kept], "weight": events["weight"][kept]})
 
     def test_no_events(self, name, tmp_path, events):
         WRITERS[name](tmp_path / name, {key: values[:0] for key, values in events.items()})
@@ -104,9 +102,7 @@ class TestEveryFormat:
         WRITERS[name](tmp_path / name, events)
         with pytest.raises(ValueError, match="'weight' is NaN or blank in row 431"):
             read_columns(tmp_path / name, "weight", selection=f"hits >= {events['hits'][431]}")
-        assert_array_equal(
-            read_columns(tmp_path / name, "weight", allow_nan=True)["weight"], events["weight"]
-        )
+        assert_array_equal(read_columns(tmp_path / name, "weight", allow_nan=True)["weight"], events["weight"])
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if not name.lower().endswith(".csv")])
@@ -342,9 +338,7 @@ def test_real_tables_agree_with_pandas(shared):
     expected |= {path: pd.read_csv(path, sep=r"\s+") for path in data.glob("*/*.txt")}
     assert len(expected) == 9
     for path, frame in expected.items():
-        pd.testing.assert_frame_equal(
-            pd.DataFrame(read_columns(path, "*")), frame, check_dtype=False, check_exact=True
-        )
+        pd.testing.assert_frame_equal(pd.DataFrame(read_columns(path, "*")), frame, check_dtype=False, check_exact=True)
     with pytest.raises(ValueError, match="read_workspace"):
         read_columns(data / "workspaces/*.json")
 
@@ -371,6 +365,4 @@ def test_real_files_of_several_tables(shared):
     with pytest.raises(ValueError, match="12 groups: 'nue/cc'"):
         column_names(hdf5)
     with h5py.File(hdf5) as file:
-        assert_array_equal(
-            read_columns(hdf5, "reco_*", tree="/nue/nc")["reco_energy"], file["nue/nc/reco_energy"]
-        )
+        assert_array_equal(read_columns(hdf5, "reco_*", tree="/nue/nc")["reco_energy"], file["nue/nc/reco_energy"])

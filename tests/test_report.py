@@ -26,13 +26,9 @@ def browser():
 
 def test_the_page_works_offline_and_keeps_names_as_text(browser, tmp_path):
     scores = toy_scores()
-    halves = [
-        mi.Sample(half, total=250, variations={SCRIPT: 0.05}) for half in np.split(scores["background"], 2)
-    ]
+    halves = [mi.Sample(half, total=250, variations={SCRIPT: 0.05}) for half in np.split(scores["background"], 2)]
     backgrounds = dict(zip(("<script>", "=1+1"), halves, strict=True))
-    analysis = analyze(
-        scores["signal"], backgrounds, scores["observed"], b=mi.Relative(0.05), thresholds=[1, 2]
-    )
+    analysis = analyze(scores["signal"], backgrounds, scores["observed"], b=mi.Relative(0.05), thresholds=[1, 2])
     analysis.save(tmp_path / "results", title=SCRIPT)
     alone = shutil.move(tmp_path / "results/report.html", tmp_path / "alone.html")
 
@@ -85,6 +81,4 @@ def test_a_result_with_no_limit_says_so():
 def test_a_misfit_is_announced():
     signal, background, observed = toy_scores().values()
     assert misfit(analyze(signal, background, observed)) is None
-    assert "does not describe the data" in render(
-        analyze(signal, background, observed - 0.5), None, {}, {}, {}
-    )
+    assert "does not describe the data" in render(analyze(signal, background, observed - 0.5), None, {}, {}, {})

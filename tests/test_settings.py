@@ -94,9 +94,7 @@ def test_other_libraries_take_two_weights_per_row(classifier):
     table = pd.DataFrame(X, columns=["x"])
     labelled = SettingsAware(classifier).fit(table, y, settings=settings)
     reweighted = SettingsAware(classifier).fit_reweighted(table, 1e-6 * y, 1e-6 * (1 - y), settings=settings)
-    assert_allclose(
-        *(model.decision_function(table, settings) for model in (labelled, reweighted)), atol=1e-4
-    )
+    assert_allclose(*(model.decision_function(table, settings) for model in (labelled, reweighted)), atol=1e-4)
     assert labelled.decision_function(table[:0], {"shift": 0}).shape == (0,)
 
 

@@ -87,9 +87,7 @@ def test_batches_match_single_curves_even_far_outside_the_first_table(binned):
     values = np.array([3.0, 15, 60, 400])
     first = binned.head(12)
     curves = [first.curve(index) for index in range(12)]
-    assert first.log_ratio(values) == pytest.approx(
-        np.array([each.log_ratio(values) for each in curves]), abs=0.05
-    )
+    assert first.log_ratio(values) == pytest.approx(np.array([each.log_ratio(values) for each in curves]), abs=0.05)
     for prior in (None, mi.Jeffreys(), mi.Gamma(300, 10)):
         limits = [each.posterior(prior).upper_limit() for each in curves]
         assert first.upper_limit(prior=prior) == pytest.approx(limits, rel=0.01)
@@ -161,9 +159,7 @@ MODELS = {
     ),
     "known ratio": lambda: (mi.UnbinnedModel.from_densities(stats.norm(2), stats.norm(), b=300), {"s": 15}),
     "joint known ratio": lambda: (
-        mi.JointModel(
-            [mi.UnbinnedModel.from_densities(stats.expon(0, 3), stats.expon(), b=50), mi.CountingModel(9.0)]
-        ),
+        mi.JointModel([mi.UnbinnedModel.from_densities(stats.expon(0, 3), stats.expon(), b=50), mi.CountingModel(9.0)]),
         {"s": 5},
     ),
 }
@@ -179,9 +175,7 @@ def test_every_model_has_a_mean_score_of_zero(name):
 
 
 def test_a_free_background_makes_up_the_events():
-    study = pseudo_experiments(
-        mi.BinnedModel(SIGNAL, BACKGROUND, [1.5], exact_templates=True), s=50, n_events=300
-    )
+    study = pseudo_experiments(mi.BinnedModel(SIGNAL, BACKGROUND, [1.5], exact_templates=True), s=50, n_events=300)
     assert_means(study.counts, 50 * shares(SIGNAL, [1.5]) + 250 * shares(BACKGROUND, [1.5]))
 
 
@@ -189,9 +183,7 @@ def test_a_free_background_makes_up_the_events():
 def test_a_known_ratio_matches_its_event_by_event_likelihood():
     model = mi.UnbinnedModel.from_densities(stats.norm(2), stats.norm(), b=300)
     rng = np.random.default_rng(1)
-    events = (
-        np.append(rng.normal(2, 1, rng.poisson(15)), rng.normal(0, 1, rng.poisson(300))) for _ in range(3000)
-    )
+    events = (np.append(rng.normal(2, 1, rng.poisson(15)), rng.normal(0, 1, rng.poisson(300))) for _ in range(3000))
     plain = [np.log1p(15 / 300 * np.exp(2 * each - 2)).sum() - 15 for each in events]
     assert stats.ks_2samp(pseudo_experiments(model, s=15, size=3000).log_ratio(15), plain).pvalue > 0.001
 
@@ -202,10 +194,7 @@ def test_a_pool_matches_drawing_events_one_by_one(replace):
     pool, rng = Pool(SIGNAL[:400], BACKGROUND[:600], replace=replace), np.random.default_rng(2)
     counts = pseudo_experiments(model, f=0.05, n_events=500, source=pool, size=1500).counts
     plain = [
-        500
-        * shares(
-            np.append(rng.choice(SIGNAL[:400], n, replace), rng.choice(BACKGROUND[:600], 500 - n, replace))
-        )
+        500 * shares(np.append(rng.choice(SIGNAL[:400], n, replace), rng.choice(BACKGROUND[:600], 500 - n, replace)))
         for n in rng.binomial(500, 0.05, 1500)
     ]
     assert (counts.sum(axis=1) == 500).all()
@@ -225,8 +214,7 @@ def test_models_with_other_bins_see_the_same_experiments(seed):
     first, second = (np.sort(rng.uniform(-1, 2.5, size)) for size in rng.integers(1, 5, 2))
     edges = {"first": first, "second": second, "both": np.union1d(first, second)}
     models = {
-        name: mi.BinnedModel(SIGNAL, BACKGROUND, each, b=300, exact_templates=True)
-        for name, each in edges.items()
+        name: mi.BinnedModel(SIGNAL, BACKGROUND, each, b=300, exact_templates=True) for name, each in edges.items()
     }
     studies = compare_models(models, s=20, size=500, seed=seed)
     for name, own in edges.items():
@@ -238,8 +226,7 @@ def test_models_with_other_bins_see_the_same_experiments(seed):
 def test_paired_gains_match_the_divergences():
     edges = {"cut": [1.5], "bins": EDGES}
     models = {
-        name: mi.BinnedModel(SIGNAL, BACKGROUND, each, b=300, exact_templates=True)
-        for name, each in edges.items()
+        name: mi.BinnedModel(SIGNAL, BACKGROUND, each, b=300, exact_templates=True) for name, each in edges.items()
     }
     rates = [(15 * shares(SIGNAL, each), 300 * shares(BACKGROUND, each)) for each in edges.values()]
     cut, bins = (((s + b) * np.log1p(s / b) - s).sum() for s, b in rates)
@@ -247,9 +234,7 @@ def test_paired_gains_match_the_divergences():
     gain, ratio = studies.gain(15)["bins"], studies.limit_ratio()["bins"]
     assert gain.value == pytest.approx(bins - cut, abs=gain.high - gain.low)
     assert studies.gain(15, baseline="bins")["cut"].value == -gain.value
-    assert ratio.value == pytest.approx(
-        studies["bins"].upper_limit().mean() / studies["cut"].upper_limit().mean()
-    )
+    assert ratio.value == pytest.approx(studies["bins"].upper_limit().mean() / studies["cut"].upper_limit().mean())
     assert ratio.high < 1
 
 

@@ -32,9 +32,7 @@ def test_intervals_match_scipy():
     assert (mean.low, mean.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
     for hits in (0, 7, 30):
         share = share_of(np.arange(30) < hits)
-        assert (share.low, share.high) == pytest.approx(
-            stats.binomtest(hits, 30).proportion_ci(method="wilson")
-        )
+        assert (share.low, share.high) == pytest.approx(stats.binomtest(hits, 30).proportion_ci(method="wilson"))
 
 
 def test_error_rates_of_a_count_are_poisson_tails():
@@ -55,10 +53,7 @@ def test_the_type_two_interval_allows_for_the_threshold():
     model, hits = mi.CountingModel(1e6), 0
     for seed in range(150):
         studies = (pseudo_experiments(model, s=s, size=250, seed=seed) for s in (0, 2000))
-        hits += (
-            stats.poisson(1e6 + 2000).cdf(stats.poisson(1e6).ppf(0.96))
-            in error_rates(*studies, 0.04).type_two
-        )
+        hits += stats.poisson(1e6 + 2000).cdf(stats.poisson(1e6).ppf(0.96)) in error_rates(*studies, 0.04).type_two
     assert hits >= 0.9 * 150
 
 
@@ -112,9 +107,7 @@ def test_prior_sensitivity_by_default_and_for_relative_priors():
         "mu",
     }
     table = prior_sensitivity(model(0.1), [42, 12], {"b": [mi.Relative(0.3)]}).table
-    assert table["upper_limit"][1] == pytest.approx(
-        model(0.3).marginal_likelihood([42, 12]).posterior().upper_limit()
-    )
+    assert table["upper_limit"][1] == pytest.approx(model(0.3).marginal_likelihood([42, 12]).posterior().upper_limit())
     with pytest.raises(ValueError, match="factor on the simulated yield"):
         prior_sensitivity(model(0.1), [42, 12], {"b": [mi.Gamma(49, 5)]})
     with pytest.raises(ValueError, match="Give b a prior in the model"):
@@ -146,10 +139,7 @@ def test_held_out_information_is_not_fooled_by_noise():
 
 
 def test_neal_gains_match_the_divergences_on_miniboone(shared):
-    scores = [
-        pd.read_csv(shared / f"data/miniboone/scores_{name}.csv")["score"]
-        for name in ("signal", "background")
-    ]
+    scores = [pd.read_csv(shared / f"data/miniboone/scores_{name}.csv")["score"] for name in ("signal", "background")]
     expected = []
     for edges in (THRESHOLDS, [0.98]):
         p, q = (np.histogram(each, [0, *edges, 1])[0] / len(each) for each in scores)
@@ -165,9 +155,7 @@ def test_neal_gains_match_the_divergences_on_miniboone(shared):
 
 def test_neal_figures_show_the_results():
     rng = np.random.default_rng(0)
-    experiment = neal_experiment(
-        rng.beta(4, 0.5, 500), rng.beta(0.4, 1.5, 5000), f=0.01, n_events=1000, size=40
-    )
+    experiment = neal_experiment(rng.beta(4, 0.5, 500), rng.beta(0.4, 1.5, 5000), f=0.01, n_events=1000, size=40)
     figures = [experiment.plot(number) for number in range(1, 6)]
     assert [len(figure.axes) for figure in figures] == [1, 2, 2, 2, 1]
     assert figures[3].axes[0].lines[0].get_ydata()[40] == pytest.approx(
@@ -186,18 +174,14 @@ def test_plots_show_the_results():
     grid, median = study.plot().lines[0].get_data()
     assert median == pytest.approx(np.sort(study.counts[:, 0])[99] * np.log1p(grid / 10) - grid, abs=0.01)
     assert null.plot_limits().collections[0].get_segments()[0][0, 0] == null.expected_limit().median
-    assert study.plot_scores().lines[0].get_ydata() == pytest.approx(
-        study.counts[0] / (10 + grid) - 1, abs=0.01
-    )
+    assert study.plot_scores().lines[0].get_ydata() == pytest.approx(study.counts[0] / (10 + grid) - 1, abs=0.01)
     assert study.plot_coverage().lines[1].get_ydata()[8] == study.coverage(0.9).value
     rates = error_rates(null, study)
     assert rates.type_two.value in rates.plot().lines[0].get_ydata()
     needed = signal_needed(mi.CountingModel(10.0), size=100)
     assert list(needed.plot().lines[2].get_xdata()) == list(needed.powers)
     sensitivity = prior_sensitivity(mi.CountingModel(mi.Gamma(3, 1)), 4, {"b": [3]})
-    assert list(sensitivity.plot().collections[0].get_offsets()[:, 0]) == list(
-        sensitivity.table["upper_limit"]
-    )
+    assert list(sensitivity.plot().collections[0].get_offsets()[:, 0]) == list(sensitivity.table["upper_limit"])
     information = information_kept(np.arange(50, 150), np.arange(100), s=5, b=50, max_bins=3)
     assert list(information.plot().lines[0].get_ydata()) == list(information.table["held_out"])
 

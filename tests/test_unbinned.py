@@ -19,10 +19,7 @@ def test_known_densities_give_the_plain_sum(signal, background):
     scores = events(np.random.default_rng(signal), signal, background)
     curve = mi.UnbinnedModel.from_densities(SIGNAL, BACKGROUND).marginal_likelihood(scores)
     excess = np.expm1(2 * scores - 2)
-    assert (
-        plain.worst_error(curve, lambda fractions: np.array([np.log1p(f * excess).sum() for f in fractions]))
-        < 0.002
-    )
+    assert plain.worst_error(curve, lambda fractions: np.array([np.log1p(f * excess).sum() for f in fractions])) < 0.002
 
 
 def test_known_densities_with_an_uncertain_background():
@@ -50,13 +47,9 @@ def test_the_three_forms_of_a_known_ratio_agree():
     curves = [
         mi.UnbinnedModel.from_densities(SIGNAL, BACKGROUND).marginal_likelihood(scores),
         mi.UnbinnedModel.from_log_ratios().marginal_likelihood(log_ratios),
-        mi.UnbinnedModel.from_probabilities(0.25).marginal_likelihood(
-            special.expit(log_ratios + np.log(0.25))
-        ),
+        mi.UnbinnedModel.from_probabilities(0.25).marginal_likelihood(special.expit(log_ratios + np.log(0.25))),
     ]
-    assert [curve.log_ratio(0.02) for curve in curves] == pytest.approx(
-        [curves[0].log_ratio(0.02)] * 3, abs=1e-4
-    )
+    assert [curve.log_ratio(0.02) for curve in curves] == pytest.approx([curves[0].log_ratio(0.02)] * 3, abs=1e-4)
 
 
 def test_edges_of_a_known_ratio():
@@ -64,12 +57,10 @@ def test_edges_of_a_known_ratio():
     assert np.isfinite(probabilities.marginal_likelihood([0, 0.3, 1]).log_ratio([0.5, 1])).all()
     with pytest.raises(ValueError, match="from_log_ratios"):
         probabilities.marginal_likelihood([-2, 0.3])
-    assert mi.UnbinnedModel.from_log_ratios().marginal_likelihood([200, 100, 0]).log_ratio(
-        0.5
-    ) == pytest.approx(300 + 2 * np.log(0.5), abs=0.01)
-    assert mi.UnbinnedModel.from_log_ratios(b=3).marginal_likelihood([]).log_ratio(2) == pytest.approx(
-        -2, abs=1e-4
+    assert mi.UnbinnedModel.from_log_ratios().marginal_likelihood([200, 100, 0]).log_ratio(0.5) == pytest.approx(
+        300 + 2 * np.log(0.5), abs=0.01
     )
+    assert mi.UnbinnedModel.from_log_ratios(b=3).marginal_likelihood([]).log_ratio(2) == pytest.approx(-2, abs=1e-4)
     with pytest.raises(ValueError, match=r"Neither density.*row 1"):
         mi.UnbinnedModel.from_densities(stats.uniform(), stats.beta(1, 2)).marginal_likelihood([0.5, 7])
     assert "as supplied" in repr(probabilities)
@@ -103,12 +94,9 @@ def test_ample_simulation_learns_the_true_ratio(exact):
     model = mi.UnbinnedModel(rng.normal(2, 1, 300_000), rng.normal(0, 1, 300_000), exact_templates=exact)
     scores = events(rng, 60, 2000)
     learned, true = (
-        each.marginal_likelihood(scores)
-        for each in (model, mi.UnbinnedModel.from_densities(SIGNAL, BACKGROUND))
+        each.marginal_likelihood(scores) for each in (model, mi.UnbinnedModel.from_densities(SIGNAL, BACKGROUND))
     )
-    assert learned.support_interval(8) == pytest.approx(
-        true.support_interval(8), abs=0.001
-    )  # a seventh of an sd
+    assert learned.support_interval(8) == pytest.approx(true.support_interval(8), abs=0.001)  # a seventh of an sd
 
 
 @pytest.mark.parametrize("make", [mi.BinnedModel, mi.UnbinnedModel])

@@ -63,9 +63,7 @@ def every_modifier():
         ),
         sample("boson", [20, 9, 0], stat(2, 1, 0), rate("held", 0.8, 1.3), rate("jes", 1.02, 1.04), lumi),
         sample("fakes", [5, 4, 3], free),
-        sample(
-            "rare", [4, 3, 2], modifier("rare", "shapesys", [1, 0, 0.8]), shape("cut", [3, 3, 2], [5, 4, 2])
-        ),
+        sample("rare", [4, 3, 2], modifier("rare", "shapesys", [1, 0, 0.8]), shape("cut", [3, 3, 2], [5, 4, 2])),
     ]
     control = [
         sample("top", [300, 200, 90], stat(9, 0, 4), modifier("mu", "normfactor")),
@@ -159,9 +157,7 @@ def test_profile_equals_pyhf_with_every_modifier():
     ("name", "poi", "values"),
     [
         ("three_counting_regions", "mu_Sig", [1.0, 0.3, 2.0, 4.0]),
-        pytest.param(
-            "atlas_3b_background_only", "mu_ttbar_Gtt_0L_B", [1.0, 0.6, 2.0], marks=pytest.mark.slow
-        ),
+        pytest.param("atlas_3b_background_only", "mu_ttbar_Gtt_0L_B", [1.0, 0.6, 2.0], marks=pytest.mark.slow),
     ],
 )
 def test_profile_equals_pyhf_on_real_workspaces(shared, name, poi, values):
@@ -183,17 +179,13 @@ def test_a_histosys_that_halves_a_bin_has_zero_likelihood_at_negative_rates(n):
     halving = modifier("shape", "histosys", {"lo_data": [2.0], "hi_data": [6.0]})
     model, observed = mi.read_workspace(one_count(n, 4.0, halving))
     curve, values = model.marginal_likelihood(observed), [1.0, 4.0, 10.0]
-    exact = marginal_by_quadrature(
-        n, lambda a: 4 + 2 * a, stats.norm.pdf, lambda mu: (-2 - mu / 2, 9), values
-    )
+    exact = marginal_by_quadrature(n, lambda a: 4 + 2 * a, stats.norm.pdf, lambda mu: (-2 - mu / 2, 9), values)
     np.testing.assert_allclose(curve.log_ratio(values), exact, atol=0.01)
 
 
 def test_the_bounds_of_a_shapesys_cut_its_gamma():
     bounded = [{"name": "g", "bounds": [[0.8, 1.3]]}]
-    model, observed = mi.read_workspace(
-        one_count(25, 10.0, modifier("g", "shapesys", [5.0]), parameters=bounded)
-    )
+    model, observed = mi.read_workspace(one_count(25, 10.0, modifier("g", "shapesys", [5.0]), parameters=bounded))
     values, term = [3.0, 10.0, 25.0], stats.gamma(5, scale=1 / 4).pdf
     exact = marginal_by_quadrature(25, lambda g: 10 * g, term, lambda mu: (0.8, 1.3), values)
     np.testing.assert_allclose(model.marginal_likelihood(observed).log_ratio(values), exact, atol=0.002)
@@ -207,13 +199,9 @@ def test_cut_gamma_matches_scipy():
     np.testing.assert_allclose(prior.quantile(z), whole.ppf(low + (high - low) * stats.norm.cdf(z)))
 
 
-@pytest.mark.parametrize(
-    ("n", "stated", "start"), [(14, -5, -5), (14, -50, -20), (0, -50, -20), (1, -50, -20)]
-)
+@pytest.mark.parametrize(("n", "stated", "start"), [(14, -5, -5), (14, -50, -20), (0, -50, -20), (1, -50, -20)])
 def test_a_negative_lower_bound_extends_the_curve(n, stated, start):
-    model, observed = mi.read_workspace(
-        one_count(n, 20.0, parameters=[{"name": "mu", "bounds": [[stated, 9]]}])
-    )
+    model, observed = mi.read_workspace(one_count(n, 20.0, parameters=[{"name": "mu", "bounds": [[stated, 9]]}]))
     curve, values = model.marginal_likelihood(observed), np.array([start + 0.5, -2.0, 12.0])
     np.testing.assert_allclose(curve.log_ratio(values), n * np.log1p(values / 20) - values, atol=0.002)
     assert curve.peak == pytest.approx(max(n - 20, start), abs=0.01)
@@ -247,9 +235,7 @@ def patchable():
     patches = [
         {
             "metadata": {"name": f"mass_{mass}", "values": [mass, "a"]},
-            "patch": [
-                {"op": "add", "path": "/channels/0/samples/0", "value": signal | {"data": [mass / 100]}}
-            ],
+            "patch": [{"op": "add", "path": "/channels/0/samples/0", "value": signal | {"data": [mass / 100]}}],
         }
         for mass in (200, 300)
     ]
@@ -369,9 +355,7 @@ def test_exact_exports_give_the_same_curves(name):
     values = curve.posterior().upper_limit(0.95) * np.array([0, 0.3, 0.7, 1.3])
     assert_profile_equals_pyhf(model, observed, spec, values, parameter=curve.parameter)
     again, counts = mi.read_workspace(spec)
-    np.testing.assert_allclose(
-        again.marginal_likelihood(counts).log_ratio(values), curve.log_ratio(values), atol=0.02
-    )
+    np.testing.assert_allclose(again.marginal_likelihood(counts).log_ratio(values), curve.log_ratio(values), atol=0.02)
 
 
 def test_exported_variations_agree_at_one_sigma():

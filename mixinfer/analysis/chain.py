@@ -105,9 +105,7 @@ def analyze(
     one_of(method, METHODS, "method")
     thresholds = None if thresholds is None else as_thresholds(thresholds)
     one_of(parameter or "s", MEANINGS, "parameter")
-    given = {SIGNAL: signal} | named_backgrounds(
-        {"background": background} if _is_table(background) else background
-    )
+    given = {SIGNAL: signal} | named_backgrounds({"background": background} if _is_table(background) else background)
     trains = _all_tables(given, features is not None or classifier is not None or bool(folds or holdout))
     kinds = kinds_of(model, cut, thresholds, "all" if trains else "bins")
     if flux is not None and positive(flux, "flux") and cut is not None:
@@ -141,9 +139,7 @@ def analyze(
     models = {}
     for kind in kinds[::-1]:
         try:
-            models[kind] = build_model(
-                kind, first, backgrounds, cut=best.threshold if best else cut, **options
-            )
+            models[kind] = build_model(kind, first, backgrounds, cut=best.threshold if best else cut, **options)
         except ValueError as error:
             if not (kind == "cut" and best and models):
                 raise

@@ -49,9 +49,7 @@ class Dealer:
 def _keys(matrix: Array, seed: int) -> Array:
     keys = _mix(np.full(len(matrix), seed, dtype=np.uint64))
     for values in matrix.T:
-        with np.errstate(
-            over="ignore"
-        ):  # single precision is what formats agree on; adding 0 turns −0 into 0
+        with np.errstate(over="ignore"):  # single precision is what formats agree on; adding 0 turns −0 into 0
             keys = _mix(keys ^ (values.astype(np.float32) + 0).view(np.uint32))
     return keys
 

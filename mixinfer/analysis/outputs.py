@@ -52,9 +52,7 @@ def write_outputs(
             analysis.scorer.write(scratch / "classifier")
         if not analysis.blind:
             (scratch / "hepdata").mkdir()
-            fill_submission(
-                scratch / "hepdata", analysis.labelled_curves, analysis.level, analysis.prior, title
-            )
+            fill_submission(scratch / "hepdata", analysis.labelled_curves, analysis.level, analysis.prior, title)
         page = render(analysis, title, figures, record.versions(), named)
         (scratch / "report.html").write_text(page, encoding="utf-8")
         record.write_record(scratch, folder, analysis.seed, settings, named)
@@ -66,9 +64,7 @@ def _figures(analysis: Analysis) -> dict[str, Figure]:
     if check := analysis.check:
         drawings["fit"] = check.plot_fit
         drawings |= {"predictive": check.plot_predictive} if check.p_value is not None else {}
-        drawings |= (
-            {"nuisances": check.plot_nuisances, "impacts": check.plot_impacts} if check.nuisances else {}
-        )
+        drawings |= {"nuisances": check.plot_nuisances, "impacts": check.plot_impacts} if check.nuisances else {}
     if cut := analysis.cut:
         drawings |= {"scores": cut.plot_scores, "cut": cut.plot, "roc": cut.plot_roc}
     return {name: drawn(draw) for name, draw in drawings.items()}
@@ -77,9 +73,7 @@ def _figures(analysis: Analysis) -> dict[str, Figure]:
 def _write_numbers(analysis: Analysis, folder: Path) -> None:
     result = {"format": FORMAT, "version": VERSION} | analysis.to_dict()
     result["check"] = analysis.check and analysis.check.to_dict()
-    (folder / "result.json").write_text(
-        json.dumps(result, indent=1, allow_nan=False) + "\n", encoding="utf-8"
-    )
+    (folder / "result.json").write_text(json.dumps(result, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     analysis.curve.save(folder / "curve.json")
     for kind, curve in analysis.curves.items():
         curve.save(folder / "curves" / f"{kind}.json")
@@ -91,6 +85,4 @@ def _write_numbers(analysis: Analysis, folder: Path) -> None:
         columns.append(("observed", binning.count(analysis.observed, thresholds).astype(int)))  # type: ignore[arg-type]
     columns += [(name, binning.yields(sample, thresholds)) for name, sample in analysis.samples.items()]  # type: ignore[misc]
     header, values = zip(*columns, strict=True)
-    write_csv(
-        folder / "yields.csv", header, zip(*(np.asarray(each).tolist() for each in values), strict=True)
-    )
+    write_csv(folder / "yields.csv", header, zip(*(np.asarray(each).tolist() for each in values), strict=True))

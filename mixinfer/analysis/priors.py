@@ -9,9 +9,7 @@ from mixinfer.priors.text import parse_prior
 def signal_prior_from(text: str) -> Any:
     prior = parse_prior(text)
     if isinstance(prior, float | Relative | Free):
-        raise ValueError(
-            f"The prior on the signal must be a distribution, such as uniform:0:100, not {text!r}."
-        )
+        raise ValueError(f"The prior on the signal must be a distribution, such as uniform:0:100, not {text!r}.")
     return prior
 
 

@@ -66,9 +66,7 @@ def relative(path: PathLike, folder: PathLike) -> str:
     return (Path(os.path.relpath(full, start)) if full.parts[:2] == start.parts[:2] else full).as_posix()
 
 
-def write_record(
-    scratch: Path, folder: Path, seed: int, settings: Settings | None, inputs: dict[str, str]
-) -> None:
+def write_record(scratch: Path, folder: Path, seed: int, settings: Settings | None, inputs: dict[str, str]) -> None:
     """The last files of the folder `scratch`, which is to become `folder`."""
     if settings is not None:
         import tomli_w
@@ -78,20 +76,14 @@ def write_record(
             lambda names: [relative(each, folder) for each in find_files(names)],
         )
         document["result"].pop("folder", None)
-        heading = (
-            "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
-        )
+        heading = "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
         (scratch / SETTINGS).write_text(heading + tomli_w.dumps(document), encoding="utf-8")
     record = Record(FORMAT, VERSION, seed, versions(), inputs, sorted([*_files_in(scratch), RECORD]))
     (scratch / RECORD).write_text(json.dumps(msgspec.to_builtins(record), indent=1) + "\n", encoding="utf-8")
 
 
 def _files_in(folder: Path) -> list[str]:
-    return [
-        path.relative_to(folder).as_posix()
-        for path in folder.rglob("*")
-        if path.is_symlink() or not path.is_dir()
-    ]
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
 
 
 def _read(folder: Path) -> Record | None:
@@ -135,9 +127,7 @@ def warn_of_changes(analysis_file: Path, inputs: Sequence[Path], known: Mapping[
         return
     recorded = {(analysis_file.parent / name).resolve(): digest for name, digest in record.inputs.items()}
     now = known or checksums(inputs)
-    changes = [
-        f"{path} has changed" for path in inputs if recorded.get(path.resolve(), now[path]) != now[path]
-    ]
+    changes = [f"{path} has changed" for path in inputs if recorded.get(path.resolve(), now[path]) != now[path]]
     changes += [
         f"{name} was {record.versions[name]} and is {version}"
         for name, version in versions().items()

@@ -95,9 +95,7 @@ class Analysis:
             return None
         from mixinfer.diagnostics import check
 
-        return check(
-            self.models[self.kind], self.observed, curve=self.curve, level=self.level, seed=self.seed
-        )
+        return check(self.models[self.kind], self.observed, curve=self.curve, level=self.level, seed=self.seed)
 
     @cached_property
     def _figures(self) -> dict[str, Any]:

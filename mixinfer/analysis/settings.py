@@ -111,9 +111,7 @@ def section(table: Any, kind: type[Section], where: str) -> Section:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         plain = str(error).replace("$.", "").replace(" | null", "").replace("object", "table")
-        raise ValueError(
-            f"In {where}: {plain.replace('Object missing required field', 'there is no')}."
-        ) from None
+        raise ValueError(f"In {where}: {plain.replace('Object missing required field', 'there is no')}.") from None
 
 
 def parse_settings(document: Mapping[str, Any]) -> Settings:
@@ -133,9 +131,7 @@ def parse_settings(document: Mapping[str, Any]) -> Settings:
     if settings.features in ("", []):
         raise ValueError("The list of features is empty. Name the columns to train on.")
     if settings.features is not None and settings.score is not None:
-        raise ValueError(
-            "Give features, to train a classifier, or the score of one already trained; not both."
-        )
+        raise ValueError("Give features, to train a classifier, or the score of one already trained; not both.")
     if settings.features is None and settings.classifier is not None:
         raise ValueError("A classifier needs features to train on. Name them (--features, or features =).")
     return settings
@@ -145,20 +141,14 @@ def read_document(path: PathLike) -> dict[str, Any]:
     """The tables of an analysis file, with its paths made independent of the working folder."""
     try:
         if Path(path).stat().st_size > LARGEST_FILE:
-            raise ValueError(
-                "It is larger than 1 MB. Event files go after --signal, --background or --observed."
-            )
+            raise ValueError("It is larger than 1 MB. Event files go after --signal, --background or --observed.")
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         _check_nesting(document, MOST_NESTING)
         parse_settings(document)
     except UnicodeDecodeError:
-        raise ValueError(
-            f"Cannot read the analysis file {path}: it is not UTF-8 text. Save it as UTF-8."
-        ) from None
+        raise ValueError(f"Cannot read the analysis file {path}: it is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
-        raise ValueError(
-            f"Cannot read the analysis file {path}: it is nested over {MOST_NESTING} deep."
-        ) from None
+        raise ValueError(f"Cannot read the analysis file {path}: it is nested over {MOST_NESTING} deep.") from None
     except ValueError as error:
         raise ValueError(f"Cannot read the analysis file {path}. {error}") from None
 

@@ -97,9 +97,7 @@ def read_observed(source: Observed, features: Sequence[str] | None, score: str |
 
 
 def _read(source: Observed, columns: Sequence[str]) -> dict[str, Array]:
-    return read_columns(
-        source.paths, columns, tree=source.tree, selection=source.selection, decimal=source.decimal
-    )
+    return read_columns(source.paths, columns, tree=source.tree, selection=source.selection, decimal=source.decimal)
 
 
 def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str]) -> str:

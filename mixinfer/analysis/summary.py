@@ -65,9 +65,7 @@ def _cut_figures(analysis: Analysis) -> dict[str, Any] | None:
         "n_observed": passed,
     }
     if analysis.mrf is not None:
-        result |= {
-            name: float(getattr(cut, name)) for name in ("n_signal", "n_background", "mrf", "mrf_error")
-        }
+        result |= {name: float(getattr(cut, name)) for name in ("n_signal", "n_background", "mrf", "mrf_error")}
         unit = (analysis.flux or 1.0) / cut.n_signal
         result["b_uncertainty"] = cut.criterion.b_uncertainty
         result["flux_interval"] = None if passed is None else [unit * limit for limit in cut.interval(passed)]
@@ -135,9 +133,7 @@ def as_text(analysis: Analysis) -> str:
         parts.append(curve_summary.as_text(result))
     else:
         parts.append(f"{curve_summary.title(result)}\n{_aligned(comparison(result))}")
-        parts.append(
-            f"The result to quote is that of the model {analysis.kind!r}\n{_wrapped(assumptions(result))}"
-        )
+        parts.append(f"The result to quote is that of the model {analysis.kind!r}\n{_wrapped(assumptions(result))}")
     return "\n\n".join(parts)
 
 

@@ -19,9 +19,7 @@ SCORE_NAMES = ("score", "bdt", "mva", "probability", "logit", "discriminant")
 MOST_FEATURES = 100  # a file with more was not made for one analysis, and would take long to look through
 
 
-def commented_file(
-    tables: Mapping[str, dict[str, Any]], score: str | None, folder: Path
-) -> tuple[str, list[str]]:
+def commented_file(tables: Mapping[str, dict[str, Any]], score: str | None, folder: Path) -> tuple[str, list[str]]:
     """The text for a file in `folder`, and what the user must still decide. `tables` are its samples."""
     columns = {role: column_names(table["files"][0], table.get("tree")) for role, table in tables.items()}
     samples, questions = {}, []
@@ -48,16 +46,12 @@ def commented_file(
         left_out |= dict.fromkeys(usable, "not chosen")
         questions.append(f"Choose the features, or the score, among the {len(usable)} columns.")
     elif score is None:
-        left_out |= dict.fromkeys(
-            set(usable) - set(_numeric(tables["signal"], usable)), "not one number per event"
-        )
+        left_out |= dict.fromkeys(set(usable) - set(_numeric(tables["signal"], usable)), "not one number per event")
         questions.append("Check that each of the features is measured in real events.")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixinfer.analysis", ""), trim_blocks=True, keep_trailing_newline=True
     )
-    environment.filters["toml"] = lambda value: json.dumps(
-        value, ensure_ascii=False
-    )  # alike for these values
+    environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)  # alike for these values
     template = environment.get_template("template.toml.jinja")
     return template.render(version=VERSION, score=score, columns=left_out, samples=samples), questions
 

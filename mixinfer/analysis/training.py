@@ -43,9 +43,7 @@ def seeded(classifier: Any, seed: int, progress: bool) -> Any:
     if not (hasattr(classifier, "decision_function") or hasattr(classifier, "predict_proba")):
         raise ValueError(f"{type(classifier).__name__} gives no scores: it has no predict_proba.")
     copy = clone(classifier)
-    unset = [
-        key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None
-    ]
+    unset = [key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None]
     if isinstance(copy, WeightedClassifier) and not progress:
         copy.set_params(progress=False)
     return copy.set_params(**dict.fromkeys(unset, seed))

@@ -118,9 +118,7 @@ class BayesianMLP(WeightedClassifier):
 
         check_is_fitted(self, "logit_offset_")
         known = getattr(self, "feature_names_in_", [f"feature {i}" for i in range(self.n_features_in_)])
-        return plot_relevance(
-            self.relevance_, self.relevance_by_chain_, known if names is None else names, ax
-        )
+        return plot_relevance(self.relevance_, self.relevance_by_chain_, known if names is None else names, ax)
 
     def plot_chains(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each chain's training loss, which should be level after the warm-up."""
@@ -150,9 +148,7 @@ class BayesianMLP(WeightedClassifier):
         # The weights from a constant follow their prior, and say nothing.
         sizes = np.sqrt(np.square(self.layers_[0][..., :-1]).mean(axis=2)) * inputs[:, :-1].any(axis=0)
         self.relevance_, self.relevance_by_chain_ = np.median(sizes, axis=(0, 1)), np.median(sizes, axis=1)
-        log_odds = self._logit_draws(
-            X[rng.choice(len(X), _EVENTS_FOR_DIAGNOSTICS, p=weights / weights.sum())]
-        )
+        log_odds = self._logit_draws(X[rng.choice(len(X), _EVENTS_FOR_DIAGNOSTICS, p=weights / weights.sum())])
         self.r_hat_, self.chain_spread_ = _median_r_hat(log_odds), _chain_spread(log_odds)
 
     def _plan(self, n_events: int) -> Plan:
@@ -173,9 +169,7 @@ class BayesianMLP(WeightedClassifier):
         inputs = network.with_ones(self.scaling_(X), float)
         log_odds = np.empty((*self.layers_[0].shape[:2], len(X)))
         for draw in np.ndindex(log_odds.shape[:2]):
-            log_odds[draw] = network.log_odds_of(
-                [layer[draw].astype(float) for layer in self.layers_], inputs
-            )
+            log_odds[draw] = network.log_odds_of([layer[draw].astype(float) for layer in self.layers_], inputs)
         return log_odds
 
     def _logit(self, X: Array) -> Array:

@@ -18,9 +18,7 @@ class Calibration:
     error: Array
 
 
-def calibration(
-    logit: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, bins: int = 16
-) -> Calibration:
+def calibration(logit: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, bins: int = 16) -> Calibration:
     """Compare predicted and observed odds in bins that hold equal shares of the two classes together.
 
     A bin that lacks either class has no finite odds, and is joined to its neighbour.

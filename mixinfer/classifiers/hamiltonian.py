@@ -135,9 +135,7 @@ class Chain:
         pull = events.weights * np.sqrt(self.squared_errors * self.leverages)
         return visit_rates(pull, self.plan.subset_size)
 
-    def _trajectory(
-        self, events: Events, rates: Array, steps: int, masses: list[LayerMass], momenta: Layers
-    ) -> Layers:
+    def _trajectory(self, events: Events, rates: Array, steps: int, masses: list[LayerMass], momenta: Layers) -> Layers:
         """Leapfrog steps, each on its own subset. Returns the last network, and updates `momenta`."""
         layers = [layer.copy() for layer in self.layers]
         precisions = [(scale**-2).astype(np.float32) for scale in self.scales]

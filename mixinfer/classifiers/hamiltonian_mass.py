@@ -40,9 +40,7 @@ class LayerMass:
         return np.einsum("ue,ue->e", np.square(self.unit_axes.T @ slopes), by_input)
 
 
-def fisher_factors(
-    layers: Layers, events: Events, log_odds: Array, rng: np.random.Generator
-) -> tuple[Layers, Layers]:
+def fisher_factors(layers: Layers, events: Events, log_odds: Array, rng: np.random.Generator) -> tuple[Layers, Layers]:
     """Each layer's matrix over units, and its matrix over inputs, from the most informative events."""
     probability = network.sigmoid(log_odds)
     variance = probability * (1 - probability) + _LEAST_VARIANCE

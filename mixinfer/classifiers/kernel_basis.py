@@ -52,9 +52,7 @@ class KernelBasis:
 
 def lifted(points: Array) -> Array:
     """Points with 1 and their squared length appended, so that one product gives all squared distances."""
-    return np.column_stack(
-        [points, np.ones(len(points), points.dtype), np.einsum("ij,ij->i", points, points)]
-    )
+    return np.column_stack([points, np.ones(len(points), points.dtype), np.einsum("ij,ij->i", points, points)])
 
 
 def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -> Array:

@@ -92,16 +92,13 @@ def gradient(at: Parameters, batch: Events, sigma: float) -> Parameters:
     row_slopes = np.concatenate([residuals, PENALTY * at.heights])
     pushes = row_slopes @ kernels
     by_points = (kernels @ (at.heights[:, None] * centres) - sums[:, None] * points) * row_slopes[:, None]
-    by_centres = (kernels.T @ (row_slopes[:, None] * points) - pushes[:, None] * centres) * at.heights[
-        :, None
-    ]
+    by_centres = (kernels.T @ (row_slopes[:, None] * points) - pushes[:, None] * centres) * at.heights[:, None]
     by_points[n_rows:] += by_centres
     by_points /= sigma**2
     by_metric, scales = inputs.T @ by_points, np.exp(at.log_scales)
     return Parameters(
         log_scales=(by_metric * basis.metric).sum(axis=1) + _SCALE_RATE * scales,
-        mixing=scales[:, None] * by_metric
-        + _MIXING_PRECISION * (at.mixing - np.eye(len(scales), dtype=scales.dtype)),
+        mixing=scales[:, None] * by_metric + _MIXING_PRECISION * (at.mixing - np.eye(len(scales), dtype=scales.dtype)),
         sites=by_points[n_rows:] @ basis.metric.T,
         intercept=residuals.sum(keepdims=True),
         slopes=residuals @ batch.X + _SLOPE_PRECISION * at.slopes,

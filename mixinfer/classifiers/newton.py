@@ -76,10 +76,7 @@ class NewtonSolver:
                 break
             if last is not None:  # Polak and Ribière's conjugate direction
                 last_gradient, last_decrement, last_direction = last
-                direction = (
-                    newton
-                    + max(0, decrement + float(last_gradient @ newton)) / last_decrement * last_direction
-                )
+                direction = newton + max(0, decrement + float(last_gradient @ newton)) / last_decrement * last_direction
             last = gradient, decrement, direction
             change, pull = self._design.times(direction), prior @ direction
             slopes = map(float, (gradient @ direction, pull @ coefficients, pull @ direction))

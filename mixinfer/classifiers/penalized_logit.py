@@ -163,9 +163,7 @@ class PenalizedLogit(WeightedClassifier):
         features = np.ascontiguousarray(scaled[:, self.columns_], dtype=np.float32)
         return Events(features, w_signal.astype(np.float32), w_background.astype(np.float32))
 
-    def _tuned_fit(
-        self, events: Events, report: Callable[[str], None]
-    ) -> tuple[KernelBasis, float, Solution]:
+    def _tuned_fit(self, events: Events, report: Callable[[str], None]) -> tuple[KernelBasis, float, Solution]:
         rng, as_paper = self._rng(), self.search == "paper"
         basis, pilot = pilot_fit(events, self.max_centres, rng)
         # In these units a gain of 1 in the log-likelihood is as significant as for unweighted events,

@@ -47,26 +47,20 @@ class SettingsAware(BaseEstimator):
         self.classifier = classifier
         self.given = given
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, settings: Settings
-    ) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, settings: Settings) -> Self:
         """Learn from labelled events. `settings` holds, by name, the value that made each event."""
         inputs, columns = self._training_inputs(X, settings)
         labels = np.ravel(y)
         weights = np.ones(len(inputs)) if sample_weight is None else as_column(sample_weight, "sample_weight")
         if len(np.unique(labels)) != 2:
-            raise ValueError(
-                f"y must mark signal and background, but holds {np.unique(labels)[:5].tolist()}."
-            )
+            raise ValueError(f"y must mark signal and background, but holds {np.unique(labels)[:5].tolist()}.")
         _require_rows(len(inputs), y=labels, sample_weight=weights)
         is_signal = labels == np.unique(labels)[1]
         _require_same_settings(columns, weights * is_signal, weights * ~is_signal)
         options = {} if sample_weight is None else {"sample_weight": weights}
         return self._fitted(clone(self.classifier).fit(inputs, labels, **options), columns)
 
-    def fit_reweighted(
-        self, X: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, *, settings: Settings
-    ) -> Self:
+    def fit_reweighted(self, X: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, *, settings: Settings) -> Self:
         """Learn from one set of events that is weighted to both hypotheses; `settings` is as in `fit`."""
         inputs, columns = self._training_inputs(X, settings)
         signal, background = as_column(w_signal, "w_signal"), as_column(w_background, "w_background")
@@ -78,9 +72,7 @@ class SettingsAware(BaseEstimator):
         # Other libraries take a weight for a number of events, so ours go in summing to the rows.
         weights, rows = np.concatenate([background, signal]), np.arange(len(inputs))
         twice = inputs.take(np.tile(rows, 2), axis=0)
-        classifier.fit(
-            twice, np.repeat([0, 1], len(rows)), sample_weight=weights * (len(rows) / weights.sum())
-        )
+        classifier.fit(twice, np.repeat([0, 1], len(rows)), sample_weight=weights * (len(rows) / weights.sum()))
         return self._fitted(classifier, columns)
 
     def decision_function(self, X: ArrayLike, settings: Settings | None = None) -> Array:
@@ -104,9 +96,7 @@ class SettingsAware(BaseEstimator):
 
     def _features(self, X: ArrayLike, *, reset: bool) -> Array:
         # What NaN means is for the classifier inside to say.
-        return validate_data(
-            self, X, reset=reset, dtype=float, ensure_all_finite=False, ensure_min_samples=int(reset)
-        )
+        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite=False, ensure_min_samples=int(reset))
 
     def _inputs(self, features: Array, columns: Mapping[str, Array]) -> Any:
         inputs = np.column_stack([features, *columns.values()])
@@ -121,13 +111,9 @@ class SettingsAware(BaseEstimator):
         columns = _columns(settings, len(features))
         for name, values in columns.items():
             if name in getattr(self, "feature_names_in_", ()):
-                raise ValueError(
-                    f"{name!r} is both a setting and a feature. Real events have no such column."
-                )
+                raise ValueError(f"{name!r} is both a setting and a feature. Real events have no such column.")
             if np.ptp(values) == 0:
-                raise ValueError(
-                    f"Setting {name!r} is {values[0]:g} for all events; simulate several values."
-                )
+                raise ValueError(f"Setting {name!r} is {values[0]:g} for all events; simulate several values.")
         return self._inputs(features, columns if self.given else {}), columns
 
     def _fitted(self, classifier: Any, columns: Mapping[str, Array]) -> Self:

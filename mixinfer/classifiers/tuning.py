@@ -126,9 +126,7 @@ class Search:
 
     def _grid(self) -> Trial:
         trials = [
-            self._fit("grid", penalty, factor * self._width)
-            for factor in _GRID_WIDTHS
-            for penalty in _GRID_PENALTIES
+            self._fit("grid", penalty, factor * self._width) for factor in _GRID_WIDTHS for penalty in _GRID_PENALTIES
         ]
         return min(trials, key=lambda trial: trial.kl)
 

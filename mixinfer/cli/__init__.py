@@ -42,9 +42,7 @@ class _Commands(click.Group):
                 raise click.ClickException(str(error)) from None
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="mixinfer")
 def main() -> None:
     """The marginal likelihood of a rare signal, from classifier scores."""

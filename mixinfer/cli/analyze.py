@@ -41,13 +41,9 @@ def _key_values(ctx: click.Context, param: click.Parameter, given: tuple[str, ..
 @click.option("--observed", metavar="FILE", multiple=True, help="Observed events; without them, it is blind.")
 @score_options
 @click.option("--features", metavar="A,B*", multiple=True, callback=_names, help="Train on these columns.")
-@click.option(
-    "--observable", metavar="A,B", multiple=True, callback=_names, help="Features that do not leak."
-)
+@click.option("--observable", metavar="A,B", multiple=True, callback=_names, help="Features that do not leak.")
 @click.option("--classifier", metavar="NAME", help="PenalizedLogit (default), BayesianMLP or scikit-learn's.")
-@click.option(
-    "--setting", metavar="KEY=VALUE", multiple=True, callback=_key_values, help="Of the classifier."
-)
+@click.option("--setting", metavar="KEY=VALUE", multiple=True, callback=_key_values, help="Of the classifier.")
 @click.option("--folds", type=int, help="Cross-fit in this many folds.  [default: 3]")
 @click.option("--holdout", type=float, help="Train once instead, and hold out this share.")
 @prior_options
@@ -95,15 +91,11 @@ def command(
 
     analysis = run_settings(settings, say)
     output.show(analysis.to_dict(), analysis.summary())
-    output.write(
-        analysis.curve, analysis.labelled_curves if len(analysis.curves) > 1 or analysis.blind else None
-    )
+    output.write(analysis.curve, analysis.labelled_curves if len(analysis.curves) > 1 or analysis.blind else None)
     if folder:
         from mixinfer.analysis.outputs import write_outputs
 
-        write_outputs(
-            analysis, folder, title=title, overwrite=output.overwrite, settings=settings, inputs=checksums
-        )
+        write_outputs(analysis, folder, title=title, overwrite=output.overwrite, settings=settings, inputs=checksums)
         say(f"Wrote {Path(folder, 'report.html')}, with the curves, figures and record beside it.")
 
 

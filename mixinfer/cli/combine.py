@@ -41,9 +41,7 @@ def command(
     around = [folder for path in paths for folder in (path.resolve(), *path.resolve().parents[:2])]
     folders = [folder for folder in around if is_output_folder(folder)]
     if len(set(folders)) < len(folders):
-        raise ValueError(
-            "The curves in one output folder come from the same events; combine only one of them."
-        )
+        raise ValueError("The curves in one output folder come from the same events; combine only one of them.")
     product = reduce(operator.mul, curves.values())
     shown = {"Combined": product} | curves if len(curves) > 1 else curves
     output.emit(product, shown)

@@ -21,9 +21,7 @@ def command(path: Path, observed: tuple[str, ...], files: EventFiles, overwrite:
     Example: mixinfer init --signal s.root --background b.root --observed data.root
     """
     if path.suffix.lower() != ".toml":
-        raise click.UsageError(
-            f"The file to write must end in .toml, unlike {path}. Events go after --signal."
-        )
+        raise click.UsageError(f"The file to write must end in .toml, unlike {path}. Events go after --signal.")
     refuse_overwrite(path, overwrite)
     tables = {name: files.table(name) for name in SIMULATED}
     if observed:

@@ -92,14 +92,10 @@ def grouped(group: Any, name: str, options: Decorator) -> Decorator:
 prior_options = together(
     click.option("--b", type=PRIOR, help="The expected background."),
     click.option("--efficiency", type=PRIOR, help="The share of the signal that enters the sample."),
-    click.option(
-        "--parameter", type=click.Choice(list(MEANINGS)), help="Signal fraction, events or strength."
-    ),
+    click.option("--parameter", type=click.Choice(list(MEANINGS)), help="Signal fraction, events or strength."),
 )
 integration_options = together(
-    click.option(
-        "--method", type=click.Choice(METHODS), default="auto", show_default=True, help="How to integrate."
-    ),
+    click.option("--method", type=click.Choice(METHODS), default="auto", show_default=True, help="How to integrate."),
     click.option("--tolerance", type=float, help="The error allowed in log L."),
     click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True),
 )
@@ -155,9 +151,7 @@ output_options = grouped(
     Output,
     "output",
     together(
-        click.option(
-            "--level", type=LEVEL, default=0.9, show_default=True, help="Of the credible upper limit."
-        ),
+        click.option("--level", type=LEVEL, default=0.9, show_default=True, help="Of the credible upper limit."),
         click.option(
             "--prior",
             type=_Parsed("prior", signal_prior_from),

@@ -11,9 +11,7 @@ from mixinfer.curves.record import MEANINGS
 from mixinfer.saving import refuse_overwrite
 
 saved_curve_options = together(
-    click.argument(
-        "paths", metavar="CURVES...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
-    ),
+    click.argument("paths", metavar="CURVES...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
     click.option("--label", "labels", multiple=True, help="One for each curve.  [default: the files' names]"),
     click.option("--parameter", type=click.Choice(list(MEANINGS)), help="Convert the curves to this one."),
 )

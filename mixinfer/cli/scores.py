@@ -109,9 +109,7 @@ def _for_each_sample(option: str, text: str, **settings: Any) -> list[Any]:
 
 
 _FILE_OPTIONS = together(
-    click.option(
-        "--signal", metavar="FILE", multiple=True, help="Simulated signal; repeats and patterns too."
-    ),
+    click.option("--signal", metavar="FILE", multiple=True, help="Simulated signal; repeats and patterns too."),
     click.option("--background", metavar="FILE", multiple=True, help="Simulated background."),
     click.option("--score", metavar="COLUMN", help="The scores.  [default: the only column, or 'score']"),
     click.option("--weight", metavar="COLUMN", help="In expected events.  [default: a column 'weight']"),

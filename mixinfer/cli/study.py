@@ -90,17 +90,13 @@ def command(
 
         named = Comparison({NAMES[kind]: study for kind, study in studies.items()})
         save_figure(
-            main.plot
-            if len(named) == 1
-            else lambda ax: named.plot_limits(ax, level=output.level, prior=output.prior),
+            main.plot if len(named) == 1 else lambda ax: named.plot_limits(ax, level=output.level, prior=output.prior),
             output.plot,
             overwrite=output.overwrite,
         )
 
 
-def _models(
-    files: EventFiles, choice: ModelChoice, workspace: str | None, b: Any, efficiency: Any
-) -> dict[str, Model]:
+def _models(files: EventFiles, choice: ModelChoice, workspace: str | None, b: Any, efficiency: Any) -> dict[str, Model]:
     if (files.signal or files.background) and not workspace:
         samples = files.samples()
         return {kind: choice.build(*samples, kind, b=b, efficiency=efficiency) for kind in choice.kinds}
@@ -144,8 +140,7 @@ def _for_json(figure: Any) -> dict[str, float | None]:
 def _show(studies: Comparison, output: Output, nuisances: str, checkpoint: Path | None) -> None:
     first = next(iter(studies.values()))
     figures = {
-        kind: _figures(study, output, checkpoint and checkpoint / f"exact-{kind}")
-        for kind, study in studies.items()
+        kind: _figures(study, output, checkpoint and checkpoint / f"exact-{kind}") for kind, study in studies.items()
     }
     if len(studies) > 1:
         for kind, ratio in studies.limit_ratio(output.level, output.prior).items():

@@ -66,7 +66,5 @@ def command(
             from mixinfer.plots.diagnostics import plot_check
             from mixinfer.plots.figures import save_figure
 
-            save_figure(
-                plot_check(result, Figure(layout="constrained")), check_plot, overwrite=output.overwrite
-            )
+            save_figure(plot_check(result, Figure(layout="constrained")), check_plot, overwrite=output.overwrite)
     output.show(figures, "\n\n".join(texts))

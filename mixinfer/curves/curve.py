@@ -89,9 +89,7 @@ class Curve:
         lower, upper = self.table.bounds
         outside = ~(np.isfinite(values) & (values >= lower) & (values <= upper))
         if outside.any():
-            raise ValueError(
-                f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}."
-            )
+            raise ValueError(f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}.")
         table = self.table
         if not table.covers(values).all() and self.recompute is not None:
             table = self.recompute(DEPTH, (values.min(), values.max()))
@@ -106,9 +104,7 @@ class Curve:
     def support_interval(self, ratio: float = 8.0) -> tuple[float, float]:
         """The outermost values at which L is at least its maximum over `ratio`."""
         if not 1 < ratio <= math.exp(ERROR_DEPTH):
-            raise ValueError(
-                f"The ratio of a support interval must be above 1 and at most e^40, not {ratio}."
-            )
+            raise ValueError(f"The ratio of a support interval must be above 1 and at most e^40, not {ratio}.")
         grid = np.unique(np.append(self.table.knots, self.peak))
         level = self.table(np.array([self.peak]))[0, 0] - math.log(ratio)
         inside = np.flatnonzero(self.table(grid)[0] >= level)

@@ -102,9 +102,7 @@ class Posteriors:
                 "prior on the signal. The curve itself is right."
             )
         outermost = (self._densities[:, [0, -1]] @ WEIGHTS)[:, :: -1 if self._falling else 1]
-        if (
-            outermost[:, np.isinf(self.table.bounds) & np.isinf([self.prior.lower, self.prior.upper])] > 1e-4
-        ).any():
+        if (outermost[:, np.isinf(self.table.bounds) & np.isinf([self.prior.lower, self.prior.upper])] > 1e-4).any():
             raise ImproperPosterior(
                 f"There is no limit with the prior {self.prior}: L falls too slowly for the posterior to be "
                 "normalized. Use a proper prior on the signal. The curve itself is right."
@@ -115,9 +113,7 @@ class Posteriors:
         targets = (1 - levels if self._falling else levels) * self._cumulative[:, -1:]
         rows = np.arange(len(targets))[:, None]
         panel = (self._cumulative[:, None, 1:-1] < targets[..., None]).sum(axis=2)
-        running = (
-            self._densities[rows, panel] @ _RUNNING.T - (targets - self._cumulative[rows, panel])[..., None]
-        )
+        running = self._densities[rows, panel] @ _RUNNING.T - (targets - self._cumulative[rows, panel])[..., None]
         step = (running[..., 1:-1] < 0).sum(axis=2, keepdims=True)
         before, after = (np.take_along_axis(running, step + shift, axis=2)[..., 0] for shift in (0, 1))
         part = np.clip(-before / np.maximum(after - before, 1e-300), 0, 1)
@@ -168,13 +164,9 @@ class Posterior:
     def pdf(self, values: ArrayLike) -> Any:
         """The posterior density; arrays too."""
         table, at = self._posteriors.table, np.asarray(values, dtype=float)
-        inside = np.clip(
-            at.ravel(), max(table.bounds[0], self.prior.lower), min(table.bounds[1], self.prior.upper)
-        )
+        inside = np.clip(at.ravel(), max(table.bounds[0], self.prior.lower), min(table.bounds[1], self.prior.upper))
         with np.errstate(divide="ignore"):
-            log_density = (
-                table(inside)[0] + self.prior.logpdf(inside) - self._posteriors.integrals.log_values[0]
-            )
+            log_density = table(inside)[0] + self.prior.logpdf(inside) - self._posteriors.integrals.log_values[0]
         return np.where(inside == at.ravel(), np.exp(log_density), 0).reshape(at.shape)[()]
 
     def __repr__(self) -> str:

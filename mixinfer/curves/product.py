@@ -23,10 +23,7 @@ def multiply(factors: Sequence[Factor], depth: float, reach: tuple[float, ...]) 
     if not bounds[0] < bounds[1]:
         raise ValueError("The curves have no range of the signal in common.")
     grid = np.unique(np.clip(grid, *bounds))
-    tension = (
-        sum(table.values.max() for table in tables)
-        - np.sum([table(grid)[0] for table in tables], axis=0).max()
-    )
+    tension = sum(table.values.max() for table in tables) - np.sum([table(grid)[0] for table in tables], axis=0).max()
     if tension > 5 or depth > DEPTH or reach:
         deeper = depth + tension + 5
         tables = [recompute(deeper, reach) if recompute else table for table, recompute in factors]
@@ -42,9 +39,7 @@ def multiply(factors: Sequence[Factor], depth: float, reach: tuple[float, ...]) 
         min(table.axis.high_pole - bounds[1] for table in tables) if math.isfinite(bounds[1]) else math.inf,
     )
     if span[0] < span[1]:
-        product = tabulate(
-            evaluate, axis_for(bounds, gaps, span), span, span, Request(1e-4, depth, reach), 60
-        )
+        product = tabulate(evaluate, axis_for(bounds, gaps, span), span, span, Request(1e-4, depth, reach), 60)
         cut_short = np.array(span) != bounds
         ends = product.depths()[0, [0, -1]]
         # A likelihood that levels off is cut short by any table, and loses nothing by it.

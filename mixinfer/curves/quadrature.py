@@ -27,9 +27,7 @@ class Integrals:
     widths: Array
 
 
-def log_integrand(
-    log_function: Callable[[Array], Array], prior: Prior, starts: Array, widths: Array
-) -> Array:
+def log_integrand(log_function: Callable[[Array], Array], prior: Prior, starts: Array, widths: Array) -> Array:
     """log(function · prior) at each panel's points, on a new last axis; −inf where it is undefined."""
     v = starts[..., None] + widths[..., None] * POINTS
     with np.errstate(all="ignore"):
@@ -38,9 +36,7 @@ def log_integrand(
     return np.where(values < np.inf, values, -np.inf)
 
 
-def expectation(
-    log_function: Callable[[Array], Array], prior: Prior, knots: Array, tolerance: float
-) -> Integrals:
+def expectation(log_function: Callable[[Array], Array], prior: Prior, knots: Array, tolerance: float) -> Integrals:
     """log ∫ function(x) · prior(x) dx between the outermost `knots` of each row.
 
     `log_function` maps x of shape (rows, panels, points) to shape (experiments, rows, panels, points).
@@ -63,9 +59,7 @@ def expectation(
         if attempt == 39 or not (errors > tolerance)[heights > -1e300].any():
             break
         worst = np.argsort(-shares.max(axis=0), axis=1)[:, : 3 if len(sums) == 1 else 6]
-        new_starts = (starts[rows, worst, None] + widths[rows, worst, None] * _QUARTERS).reshape(
-            len(rows), -1
-        )
+        new_starts = (starts[rows, worst, None] + widths[rows, worst, None] * _QUARTERS).reshape(len(rows), -1)
         new_widths = np.repeat(widths[rows, worst] / 4, 4, axis=1)
         widths[rows, worst], sums[:, rows, worst] = 0, 0
         new_heights, new_sums = panels(new_starts, new_widths)

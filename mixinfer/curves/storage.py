@@ -69,9 +69,7 @@ def _table(document: dict[str, Any]) -> Table:
     if columns.ndim != 2 or columns.shape[1] <= STENCIL or not np.isfinite(columns).all():
         raise ValueError(f"its table needs more than {STENCIL} rows of finite numbers")
     nodes = columns[0]
-    if (np.diff(nodes) <= 0).any() or not axis.low_pole <= lower <= nodes[0] < nodes[
-        -1
-    ] <= upper <= axis.high_pole:
+    if (np.diff(nodes) <= 0).any() or not axis.low_pole <= lower <= nodes[0] < nodes[-1] <= upper <= axis.high_pole:
         raise ValueError("its values must rise, and lie within its bounds")
     return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:], float(document["depth"]))
 

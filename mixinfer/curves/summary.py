@@ -77,10 +77,7 @@ def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
             (
                 "Totals",
                 _listed(
-                    {
-                        name: f"{n:.8g}" if n == round(n) else f"{n:.5g}"
-                        for name, n in result["totals"].items()
-                    },
+                    {name: f"{n:.8g}" if n == round(n) else f"{n:.5g}" for name, n in result["totals"].items()},
                     " ",
                 ),
             )

@@ -150,9 +150,7 @@ class Table:
         reach = np.clip(30 / np.maximum(np.abs(self.end_slopes).min(axis=0) - 1, 1e-9), 0.1, 150)
         below, above = (np.linspace(0, far, math.ceil(far / 3) + 1)[1:] for far in reach)
         u = np.concatenate([self.u[0] - below, self.u[-1] + above])
-        extra = np.concatenate(
-            [self.axis.backward(u), [bound for bound in self.bounds if math.isfinite(bound)]]
-        )
+        extra = np.concatenate([self.axis.backward(u), [bound for bound in self.bounds if math.isfinite(bound)]])
         return np.unique(np.concatenate([self.nodes, np.clip(extra, *self.bounds)]))
 
     def peaks(self) -> Array:

@@ -69,9 +69,7 @@ def tabulate(
     new = _first_nodes(axis, limits, np.clip(span, *bounds), first_nodes)
     nodes, known = np.empty(0), np.empty(0)
     while len(new):
-        fresh = np.where(
-            new <= limits[0], bounds[0], np.where(new >= limits[1], bounds[1], axis.backward(new))
-        )
+        fresh = np.where(new <= limits[0], bounds[0], np.where(new >= limits[1], bounds[1], axis.backward(new)))
         found = np.array(evaluate(fresh))
         known = np.concatenate([known, found], axis=2) if len(nodes) else found
         nodes, order = np.unique(np.concatenate([nodes, fresh]), return_index=True)
@@ -82,9 +80,7 @@ def tabulate(
             continue
         table = Table(axis, bounds, nodes[usable], known[0][:, usable], known[1][:, usable], request.depth)
         between, noise = table.interpolation_errors()
-        wanted = np.concatenate(
-            [_splits(table, between - noise / 3, request), _extensions(table, limits, request)]
-        )
+        wanted = np.concatenate([_splits(table, between - noise / 3, request), _extensions(table, limits, request)])
         # Where L vanishes from some point on, close in on that point instead of going past it.
         tried = axis.forward(nodes)
         walls = tried[~usable]
@@ -94,9 +90,7 @@ def tabulate(
         # Close to a bound, distinct values of u can round to one node.
         wanted = np.unique(wanted)
         rounded = axis.forward(np.clip(axis.backward(wanted), *bounds))
-        unseen = np.isfinite(rounded) & (
-            np.abs(rounded[:, None] - tried[np.isfinite(tried)]).min(axis=1) > 1e-11
-        )
+        unseen = np.isfinite(rounded) & (np.abs(rounded[:, None] - tried[np.isfinite(tried)]).min(axis=1) > 1e-11)
         new = wanted[unseen & (len(nodes) < MOST_NODES)]
     return replace(table, errors=_total_errors(table, between, noise, request))
 

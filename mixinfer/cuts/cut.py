@@ -98,12 +98,8 @@ class Cut:
     def mrf_error(self) -> float:
         """The standard error of `mrf` from the finite simulation."""
         b, error = self.n_background, self._b_error
-        low, high = replace(self.criterion, name="mrf").value(
-            1.0, np.maximum([b - error, b + error], 0), error**2
-        )
-        return float(
-            np.hypot((high - low) / 2 / self.n_signal, self.mrf * self.signal.error / self.signal.efficiency)
-        )
+        low, high = replace(self.criterion, name="mrf").value(1.0, np.maximum([b - error, b + error], 0), error**2)
+        return float(np.hypot((high - low) / 2 / self.n_signal, self.mrf * self.signal.error / self.signal.efficiency))
 
     @property
     def significance(self) -> float:
@@ -117,9 +113,7 @@ class Cut:
     def interval(self, n: ArrayLike) -> tuple[Any, Any]:
         """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed."""
         counts = as_counts(n, "n")
-        limits = interval_with_uncertain_background(
-            counts, self.n_background, self._b_variance, self.criterion.cl
-        )
+        limits = interval_with_uncertain_background(counts, self.n_background, self._b_variance, self.criterion.cl)
         lower, upper = limits if counts.ndim else limits.tolist()
         return lower, upper
 

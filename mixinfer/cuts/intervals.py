@@ -201,8 +201,6 @@ def _root(function: Callable[[Array], tuple[Array, Array]], negative: Array, pos
         negative, positive = np.where(value < 0, x, negative), np.where(value < 0, positive, x)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             newton = x - value / slope
-            better = np.where(
-                (newton - negative) * (newton - positive) <= 0, newton, (negative + positive) / 2
-            )
+            better = np.where((newton - negative) * (newton - positive) <= 0, newton, (negative + positive) / 2)
         x, done = np.where(done, x, better), done | (np.abs(better - x) <= 1e-9 * np.sqrt(x + 1))
     return x

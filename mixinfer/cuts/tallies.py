@@ -65,9 +65,7 @@ class Ranking:
 def tally_samples(signal: Sample, background: Sample, seed: int) -> tuple[Array, list[tuple[Tally, Tally]]]:
     """Thresholds from the tightest to the loosest, and the signal's and the background's tallies."""
     # One draw for both samples, so that a row with two weights is left out whole.
-    folds = np.random.default_rng(seed).integers(
-        FOLDS, size=max(len(signal), len(background)), dtype=np.uint16
-    )
+    folds = np.random.default_rng(seed).integers(FOLDS, size=max(len(signal), len(background)), dtype=np.uint16)
     ranking = Ranking(signal.scores)
     if np.array_equal(signal.scores, background.scores):
         thresholds = _candidates(ranking.ascending, ranking.ascending)

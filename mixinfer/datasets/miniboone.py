@@ -47,9 +47,7 @@ def _download(data_home: PathLike | None) -> pd.DataFrame:
     try:
         fetched = fetch_openml(data_id=OPENML_ID, data_home=data_home and str(data_home), as_frame=True)
     except OSError as error:
-        raise OSError(
-            f"MiniBooNE could not be fetched from OpenML ({error}). Give a local copy as path."
-        ) from error
+        raise OSError(f"MiniBooNE could not be fetched from OpenML ({error}). Give a local copy as path.") from error
     return fetched.data.assign(**{LABEL: fetched.target})
 
 
@@ -57,9 +55,7 @@ def _read_uci(path: Path, signal: int, background: int) -> pd.DataFrame:
     """The first line holds the numbers of signal and background events, which follow in that order."""
     table = pd.read_csv(path, sep=r"\s+", skiprows=1, header=None, dtype=float)
     if len(table) != signal + background:
-        raise ValueError(
-            f"{path} announces {signal + background} events but holds {len(table)}; is it cut short?"
-        )
+        raise ValueError(f"{path} announces {signal + background} events but holds {len(table)}; is it cut short?")
     return table.assign(**{LABEL: np.arange(len(table)) < signal})
 
 

@@ -24,9 +24,7 @@ Seed = int | np.random.Generator | None
 
 _LOG_ENERGY_RANGE = (2.0, 7.0)  # log10(E / GeV)
 # A track that passes close to the strings is at once brighter, longer and better fitted.
-_CORRELATION = np.array(
-    [[1.0, 0.4, 0.5, -0.3], [0.4, 1.0, 0.0, 0.1], [0.5, 0.0, 1.0, -0.3], [-0.3, 0.1, -0.3, 1.0]]
-)
+_CORRELATION = np.array([[1.0, 0.4, 0.5, -0.3], [0.4, 1.0, 0.0, 0.1], [0.5, 0.0, 1.0, -0.3], [-0.3, 0.1, -0.3, 1.0]])
 
 
 @dataclass(frozen=True, eq=False)

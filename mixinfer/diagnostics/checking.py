@@ -83,9 +83,7 @@ def check(
         notes.append(f"These checks may be inaccurate: {'; '.join(problems)}.")
         warnings.warn(notes[-1], RuntimeWarning, stacklevel=2)
     if any(isinstance(each, KnownRatioModel) for each in channel_models(model, core)):
-        notes.append(
-            "A supplied ratio predicts no distribution of the scores, so only their number is checked."
-        )
+        notes.append("A supplied ratio predicts no distribution of the scores, so only their number is checked.")
 
     rng, starts = np.random.default_rng(seed), grouping(model, core)[0]
     distance, replicated = predictive.distances(core, counts, starts, draws, curve.peak, rng)
@@ -115,23 +113,17 @@ def check(
 def _require_own_curve(curve: Curve, model: Model, core: RateModel, counts: Array) -> None:
     own = model.record(core, float(counts.sum()))
     if curve.method == "profile" or (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances):
-        raise ValueError(
-            "This curve is not the marginal likelihood of this model and data; leave curve= out."
-        )
+        raise ValueError("This curve is not the marginal likelihood of this model and data; leave curve= out.")
 
 
-def _nuisances(
-    core: RateModel, draws: Draws, intervals: Array, changes: Array, limited: bool
-) -> Iterator[Nuisance]:
+def _nuisances(core: RateModel, draws: Draws, intervals: Array, changes: Array, limited: bool) -> Iterator[Nuisance]:
     means = draws.x @ draws.weights
     sds = np.sqrt((draws.x - means[:, None]) ** 2 @ draws.weights)
     centres, widths = np.full((2, len(means), 1), math.nan)
     for prior, rows in core.space.blocks:
         if not predictive.is_free(prior):
             centres[rows], widths[rows] = prior.mean, prior.sd
-    in_sigmas = {
-        row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows
-    }
+    in_sigmas = {row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows}
     for row, name in enumerate(core.rows):
         (low, median, high), width = intervals[row].tolist(), widths[row, 0]
         on_peak, on_limit = (tuple(each) for each in changes[:, row].tolist())

@@ -28,9 +28,7 @@ def grouping(model: Model, core: RateModel) -> tuple[Array, tuple[str, ...], tup
     for channel, own in zip(core.channels, channel_models(model, core), strict=True):
         size = len(channel.bins)
         # With a supplied ratio the bins are made from the data, so only their total can be compared.
-        most = (
-            1 if isinstance(own, KnownRatioModel) else MOST_CELLS if isinstance(own, UnbinnedModel) else size
-        )
+        most = 1 if isinstance(own, KnownRatioModel) else MOST_CELLS if isinstance(own, UnbinnedModel) else size
         for part in np.array_split(np.arange(size), min(most, size)):
             first, last = channel.bins[part[0]], channel.bins[part[-1]]
             label = "all" if most == 1 and size > 1 else first if len(part) == 1 else f"{first} … {last}"
@@ -40,9 +38,7 @@ def grouping(model: Model, core: RateModel) -> tuple[Array, tuple[str, ...], tup
     return np.array(starts), channels, labels
 
 
-def fitted_mixture(
-    model: Model, core: RateModel, counts: Array, draws: Draws, rng: np.random.Generator
-) -> Fit:
+def fitted_mixture(model: Model, core: RateModel, counts: Array, draws: Draws, rng: np.random.Generator) -> Fit:
     """Components of one name are summed over the channels' bins, end to end."""
     t, x = draws.resampled(DRAWS, rng)
     starts, channels, labels = grouping(model, core)

@@ -67,9 +67,7 @@ def _limits(t: Array, tilts: Array, level: float) -> Array:
     return np.array([np.interp(level, row, t) for row in below]).reshape(tilts.shape[:-1])
 
 
-def impacts(
-    curve: Curve, posterior: Posterior, draws: Draws, scores: Array, level: float
-) -> tuple[Array, Array]:
+def impacts(curve: Curve, posterior: Posterior, draws: Draws, scores: Array, level: float) -> tuple[Array, Array]:
     """The changes of (peak, limit) with shape (2, rows, 2), for down and up; and their typical errors."""
     t = signal_at_scores(posterior, GRID)
     # The curve's own axis is one on which log L is smooth. Past the bulk of the draws the fit is level.

@@ -52,15 +52,11 @@ def distances(
     for part in blocks(len(t), max(len(x), len(core.bins))):
         rates[..., part] = core.rates(np, signals[..., part], x[:, part], counts.sum())
     grouped = np.add.reduceat(counts, starts)
-    found = [
-        _distances(grouped, np.add.reduceat(_possible(each), starts), core.conditional, rng) for each in rates
-    ]
+    found = [_distances(grouped, np.add.reduceat(_possible(each), starts), core.conditional, rng) for each in rates]
     return max(found, key=lambda pair: p_value(*pair))
 
 
-def _distances(
-    counts: Array, rates: Array, conditional: bool, rng: np.random.Generator
-) -> tuple[float, Array]:
+def _distances(counts: Array, rates: Array, conditional: bool, rng: np.random.Generator) -> tuple[float, Array]:
     # Replicates that had also set the covariance would lie too close, and make the p-value too small.
     reference, rates = _stabilized(rates[:, ::2]), rates[:, 1::2].T
     covariance = np.atleast_2d(np.cov(reference))

@@ -119,11 +119,7 @@ class Check:
         verdict = "none: the model leaves nothing to test"
         if self.p_value is not None:
             least = "at most " * bool(self.distance > self.replicated.max())
-            reading = (
-                "the model does NOT describe the data"
-                if self.p_value < SUSPECT_P_VALUE
-                else "no clear misfit"
-            )
+            reading = "the model does NOT describe the data" if self.p_value < SUSPECT_P_VALUE else "no clear misfit"
             verdict = f"{least}{self.p_value:.2g} ({reading})"
         limit = "none" if self.upper_limit is None else f"{self.upper_limit:.4g}"
         lines = [
@@ -157,14 +153,10 @@ class Check:
         """The findings as text."""
         lines = [f"Check of the model in {self.parameter}"]
         for label, value in self._headline():
-            lines.append(
-                textwrap.fill(value, 100, initial_indent=f"  {label:20}", subsequent_indent=" " * 22)
-            )
+            lines.append(textwrap.fill(value, 100, initial_indent=f"  {label:20}", subsequent_indent=" " * 22))
         table = self._table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines += [""] * bool(table) + [
-            "  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in table
-        ]
+        lines += [""] * bool(table) + ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         return "\n".join(lines)
 
     __repr__ = summary

@@ -204,9 +204,7 @@ def _one_per_event(values: Array, name: str) -> Array:
         values = values[:, 0]
     if values.ndim != 1:
         raise not_flat(name, f"an array of shape {values.shape[1:]} for each event")
-    if values.dtype.kind == "S" or (
-        values.dtype == object and all(isinstance(v, str | bytes) for v in values)
-    ):
+    if values.dtype.kind == "S" or (values.dtype == object and all(isinstance(v, str | bytes) for v in values)):
         return values.astype(str)
     if values.dtype.kind in "OV":
         raise not_flat(name, JAGGED)

@@ -25,8 +25,7 @@ def whole_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield a scratch folder, which takes the place of `path` once it is complete."""
     folder = refuse_folder(path, overwrite)
     scratch, earlier = (
-        folder.with_name(f"{folder.name}.{stage}-{uuid.uuid4().hex[:8]}")
-        for stage in ("unfinished", "earlier")
+        folder.with_name(f"{folder.name}.{stage}-{uuid.uuid4().hex[:8]}") for stage in ("unfinished", "earlier")
     )
     try:
         scratch.mkdir()

@@ -55,9 +55,7 @@ def fill_submission(
                 "description": html.escape(f"{label}. {summary.title(figures)}.{details}", quote=False),
                 "keywords": [{"name": "phrases", "values": ["Likelihood", "Limits"]}],
                 "data_file": data_file,
-                "additional_resources": [
-                    {"description": "The curve, for mixinfer.load", "location": attached}
-                ],
+                "additional_resources": [{"description": "The curve, for mixinfer.load", "location": attached}],
             }
         )
         _dump(folder / data_file, [_table(curve)])
@@ -74,9 +72,7 @@ def _table(curve: Curve) -> dict[str, Any]:
         "independent_variables": [
             {"header": {"name": curve.parameter}, "values": [{"value": x} for x in values.tolist()]}
         ],
-        "dependent_variables": [
-            {"header": {"name": "ln(L / Lmax)"}, "qualifiers": qualifiers, "values": points}
-        ],
+        "dependent_variables": [{"header": {"name": "ln(L / Lmax)"}, "qualifiers": qualifiers, "values": points}],
     }
 
 

@@ -17,8 +17,7 @@ MAX_DEPTH = 50
 FAILS, UNDECIDED, PASSES = np.int8(0), np.int8(1), np.int8(2)
 
 FUNCTIONS: dict[str, Any] = {
-    name: getattr(np, name)
-    for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "isnan", "isfinite")
+    name: getattr(np, name) for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "isnan", "isfinite")
 }
 ARITHMETIC: dict[type, Any] = {
     ast.Add: np.add,
@@ -132,9 +131,7 @@ class Selection:
                 raise self._refusal(f"{ast.unparse(node)} is not allowed")
         terms = [self._value(operand, depth + 1) for operand in operands]
         # In doubles, small integer types cannot wrap round and a tower of powers cannot run for ever.
-        return lambda columns: function(
-            *(np.asarray(term(columns)).astype(float, casting="safe") for term in terms)
-        )
+        return lambda columns: function(*(np.asarray(term(columns)).astype(float, casting="safe") for term in terms))
 
 
 def _compare(ops: list[ast.cmpop], values: list[Any]) -> Array:

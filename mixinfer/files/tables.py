@@ -23,9 +23,7 @@ def curve_points(curve: Curve) -> tuple[Array, Array]:
     ends = np.interp([low, high], nodes, np.arange(len(nodes)))
     spread = np.interp(np.linspace(ends[0], ends[1], POINTS), np.arange(len(nodes)), nodes)
     values = np.unique([float(f"{value:.7g}") for value in (*spread, curve.peak)])
-    values = np.unique(
-        np.append(values.clip(nodes[0], nodes[-1]), [0.0] * curve.table.covers(np.zeros(1)).sum())
-    )
+    values = np.unique(np.append(values.clip(nodes[0], nodes[-1]), [0.0] * curve.table.covers(np.zeros(1)).sum()))
     return values, curve.log_ratio(values, reference=curve.peak)
 
 

@@ -55,9 +55,7 @@ def _cell_type(layout: Layout, name: str) -> type:
     return bool if {cell.lower() for cell in cells} <= {"true", "false"} else str
 
 
-def _event_lines(
-    blocks: Iterator[list[str]], layout: Layout, path: Path
-) -> Iterator[tuple[Array, list[str]]]:
+def _event_lines(blocks: Iterator[list[str]], layout: Layout, path: Path) -> Iterator[tuple[Array, list[str]]]:
     """Each block's lines that hold events, after their line numbers."""
     start, blank = layout.first_line + 1, layout.separator + " \t\n"
     first_blank, warned = 0, False
@@ -82,9 +80,7 @@ def _event_lines(
         yield numbers, [line for line, keep in zip(block, kept, strict=True) if keep]
 
 
-def _parse(
-    lines: list[str], numbers: Array, layout: Layout, types: dict[int, type], decimal: str
-) -> list[Array]:
+def _parse(lines: list[str], numbers: Array, layout: Layout, types: dict[int, type], decimal: str) -> list[Array]:
     import pyarrow as pa
     from pyarrow import csv
 

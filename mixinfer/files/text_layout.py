@@ -67,9 +67,7 @@ def _sniff_separator(lines: list[str]) -> str:
 
 def _locate_table(head: list[str], separator: str) -> Layout:
     """The header is the row of names above the first event, and anything above that is a title."""
-    rows = {
-        index: _cells(line, separator) for index, line in enumerate(head) if line.strip(separator + " \n")
-    }
+    rows = {index: _cells(line, separator) for index, line in enumerate(head) if line.strip(separator + " \n")}
     body = [index for index in rows if not COMMENT.match(head[index])]
     events = [index for index in body if _is_event(rows[index])]
 
@@ -101,9 +99,7 @@ def _locate_table(head: list[str], separator: str) -> Layout:
     if headers:
         return fullest(headers)
 
-    first = next(
-        index for index in events if index in aligned or 2 * _numbers(rows[index]) >= len(rows[index])
-    )
+    first = next(index for index in events if index in aligned or 2 * _numbers(rows[index]) >= len(rows[index]))
     if first - 1 in body:
         if width == 1:
             return layout([head[first - 1].strip()], first)

@@ -34,9 +34,7 @@ def _document(source: Any) -> Any:
 
 
 def _choose_patch(patchset: Mapping[str, Any], key: str | Sequence[Any] | None) -> Any:
-    patches = by_name(
-        (each["metadata"] | {"patch": each["patch"]} for each in patchset["patches"]), "patches"
-    )
+    patches = by_name((each["metadata"] | {"patch": each["patch"]} for each in patchset["patches"]), "patches")
     if key is None:
         if len(patches) != 1:
             examples = ", ".join(map(repr, list(patches)[:3]))
@@ -49,9 +47,7 @@ def _choose_patch(patchset: Mapping[str, Any], key: str | Sequence[Any] | None) 
         return patches[one_of(key, patches, "patch")]["patch"]
     found = [each["patch"] for each in patches.values() if each["values"] == list(key)]
     if len(found) != 1:
-        raise ValueError(
-            f"{len(found)} patches have the values {list(key)} of {patchset['metadata']['labels']}."
-        )
+        raise ValueError(f"{len(found)} patches have the values {list(key)} of {patchset['metadata']['labels']}.")
     return found[0]
 
 
@@ -61,9 +57,7 @@ def _patched(workspace: Any, patches: Any, key: str | Sequence[Any] | None) -> A
         text = json.dumps(workspace, sort_keys=True, ensure_ascii=False).encode()
         for kind, digest in digests.items():
             if hashlib.new(one_of(kind, ("sha256", "md5"), "digest"), text).hexdigest() != digest.lower():
-                raise ValueError(
-                    f"The patch set was made for another workspace: their {kind} digests differ."
-                )
+                raise ValueError(f"The patch set was made for another workspace: their {kind} digests differ.")
         patches = _choose_patch(patches, key)
     elif key is not None:
         raise ValueError(f"This is one plain JSON patch, not a patch set, so it has no patch {key!r}.")
@@ -114,17 +108,11 @@ def read_workspace(
         if len(measurements) > 1:
             model.notes += (f"The measurement is {chosen}, one of {len(measurements)}.",)
         observed = {
-            name: as_counts(
-                as_column(each["data"], f"Observation {name!r}"), f"Observation {name!r}", whole=False
-            )
+            name: as_counts(as_column(each["data"], f"Observation {name!r}"), f"Observation {name!r}", whole=False)
             for name, each in by_name(workspace["observations"], "observations").items()
         }
     except (KeyError, TypeError, IndexError, AttributeError) as error:
-        what = (
-            f"it lacks the key {error}"
-            if isinstance(error, KeyError)
-            else f"a part has the wrong form ({error})"
-        )
+        what = f"it lacks the key {error}" if isinstance(error, KeyError) else f"a part has the wrong form ({error})"
         raise ValueError(f"This is not a HistFactory workspace or patch set: {what}.") from None
     model.counts(observed)
     return model, observed

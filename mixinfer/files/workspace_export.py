@@ -56,15 +56,11 @@ class _Export:
         self.fitted = dict(zip(core.rows, core.space.evaluate(location.modes)[0][:, 0], strict=True))
         peak, sd = max(float(location.peak[0]), 0.0), float(location.sd[0] + location.one_event[0])
         top = 2 * peak + 15 * sd
-        self.settings: dict[str, Any] = {
-            core.interest: {"inits": [min(1.0, top / 2)], "bounds": [[0.0, top]]}
-        }
+        self.settings: dict[str, Any] = {core.interest: {"inits": [min(1.0, top / 2)], "bounds": [[0.0, top]]}}
         self.constraints: dict[str, float] = {}
         ends = np.cumsum([len(channel.bins) for channel in core.channels])
         for channel, part in zip(core.channels, np.split(counts, ends[:-1]), strict=True):
-            self._add_channel(
-                channel.name, [self._sample(each) for each in channel.components], part.tolist()
-            )
+            self._add_channel(channel.name, [self._sample(each) for each in channel.components], part.tolist())
         for name, shape in self.constraints.items():
             sample = {"name": "auxiliary", "data": [shape], "modifiers": [_modifier(name, "normfactor")]}
             self._add_channel(f"{name}_constraint", [sample], [shape - 1])
@@ -80,9 +76,7 @@ class _Export:
         scales = [self.parameters[each.rows[0]] for each in component.modifiers if isinstance(each, Scale)]
         factors = [self._factor(each) for each in scales if each.labels is None]
         nominal = component.nominal * np.prod([unit for unit, _ in factors])
-        modifiers = [_modifier(self.interest, "normfactor")] * component.signal + [
-            each for _, each in factors
-        ]
+        modifiers = [_modifier(self.interest, "normfactor")] * component.signal + [each for _, each in factors]
         modifiers += [self._shapesys(each, nominal) for each in scales if each.labels is not None]
         for each in component.modifiers:
             if isinstance(each, Morph):
@@ -114,9 +108,7 @@ class _Export:
         if not isinstance(prior, Gamma | PowerLaw | Uniform):
             low, middle, high = prior.quantile(np.array([-1.0, 0.0, 1.0])).tolist()
             if not isinstance(prior, LogNormal):
-                self._note(
-                    f"The prior of {name}, {prior}, is a normsys with the same median and 68% interval."
-                )
+                self._note(f"The prior of {name}, {prior}, is a normsys with the same median and 68% interval.")
             return middle, _modifier(name, "normsys", {"lo": low / middle, "hi": high / middle})
         unit = float(prior.mean)
         bounds = [SMALLEST_FACTOR, 20 * max(fitted / unit, 1.0)]
@@ -146,9 +138,7 @@ class _Export:
             # Taking the total out of a change to one bin would spread it over the others.
             if moved.sum() > 1 or len(nominal) == 1:
                 totals = sides.sum(axis=1) / nominal.sum()
-                modifiers.append(
-                    _modifier(name, "normsys", dict(zip(("lo", "hi"), totals.tolist(), strict=True)))
-                )
+                modifiers.append(_modifier(name, "normsys", dict(zip(("lo", "hi"), totals.tolist(), strict=True))))
                 sides /= totals[:, None]
             if not np.allclose(sides, nominal, rtol=1e-12, atol=0):
                 data = {"lo_data": sides[0].tolist(), "hi_data": sides[1].tolist()}
@@ -160,9 +150,7 @@ class _Export:
         return {
             "channels": self.channels,
             "observations": self.observations,
-            "measurements": [
-                {"name": "mixinfer", "config": {"poi": self.interest, "parameters": parameters}}
-            ],
+            "measurements": [{"name": "mixinfer", "config": {"poi": self.interest, "parameters": parameters}}],
             "version": VERSION,
         }
 

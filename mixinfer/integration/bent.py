@@ -22,9 +22,7 @@ LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a di
 class BentProposal:
     """One case's proposal. Its normal variables have a mean and a spread that `adapt` learns."""
 
-    def __init__(
-        self, model: RateModel, counts: Array, t: float, mode: Array, local: Expansion, case: int
-    ) -> None:
+    def __init__(self, model: RateModel, counts: Array, t: float, mode: Array, local: Expansion, case: int) -> None:
         self.model, self.counts, self.t, self.mode = model, counts, np.array([t]), mode[:, None]
         self._slopes, self._rates = local.slopes[case], local.rates[case][:, None]
         widths = local.stiffness[case] ** -0.5
@@ -81,12 +79,8 @@ class BentProposal:
             z[:, block] = self._mean + self._spread @ (each * (1 + flare * (squares - 2)))
             step, log_jacobian = self._sheared(z[:, block])
             v = self.mode + step
-            log_weights[block] = (
-                log_joint(self.model, self.counts[None], self.t, v[:, None])[0] + log_jacobian
-            )
-            log_weights[block] += (
-                np.log1p(flare * (3 * squares - 2)) - standard_normal_log_density(each)
-            ).sum(axis=0)
+            log_weights[block] = log_joint(self.model, self.counts[None], self.t, v[:, None])[0] + log_jacobian
+            log_weights[block] += (np.log1p(flare * (3 * squares - 2)) - standard_normal_log_density(each)).sum(axis=0)
         return z, log_weights + self._log_volume + np.linalg.slogdet(self._spread)[1]
 
     def adapt(self, z: Array, log_weights: Array) -> bool:

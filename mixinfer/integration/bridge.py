@@ -47,8 +47,7 @@ def bridge(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
     # Batches allow for autocorrelation, and whole chains for any that is slower than a batch.
     chain_variance = max(batches.var(ddof=1) / batches.size, batches.mean(axis=1).var(ddof=1) / CHAINS / 2)
     variance = (
-        from_proposal.var() / from_proposal.size / from_proposal.mean() ** 2
-        + chain_variance / batches.mean() ** 2
+        from_proposal.var() / from_proposal.size / from_proposal.mean() ** 2 + chain_variance / batches.mean() ** 2
     )
     return estimate, math.sqrt(variance)
 
@@ -76,9 +75,7 @@ class NodeSampler:
         precision = np.linalg.inv(frame.root @ frame.root.T)
         precision[0], precision[:, 0], precision[0, 0] = 0, 0, 1
         centre = float(self.target.natural(frame.mean[:1])[0])
-        self.frames[centre] = Gaussian(
-            np.append(0.0, frame.mean[1:]), np.linalg.inv(np.linalg.cholesky(precision)).T
-        )
+        self.frames[centre] = Gaussian(np.append(0.0, frame.mean[1:]), np.linalg.inv(np.linalg.cholesky(precision)).T)
         natural = self.target.natural(values.ravel())
         low, middle, high = np.quantile(natural, [0.16, 0.5, 0.84])
         return float(middle), float(max(high - low, 1e-9 * abs(middle), 1e-300) / 2)
@@ -89,11 +86,7 @@ class NodeSampler:
     def is_possible(self, value: float) -> bool:
         frame = self._nearest(value)
         points = frame.mean + self.rng.standard_normal((200, len(frame.mean))) @ frame.root.T
-        return bool(
-            np.isfinite(
-                self.target.log_density(points, self.target.unconstrained(np.array([value]))[0])
-            ).any()
-        )
+        return bool(np.isfinite(self.target.log_density(points, self.target.unconstrained(np.array([value]))[0])).any())
 
     def log_likelihood(self, value: float, depth: float) -> tuple[float, float]:
         if not self.is_possible(value):
@@ -155,20 +148,14 @@ def integrate(targets: Sequence[Conditional], request: Request, seed: int, progr
             min(centre + 1.5 * reach, upper - (upper - centre) / 10 if high_gap == 0 else upper),
         )
         axis = axis_for(target.bounds, (low_gap, high_gap), span)
-        return tabulate(
-            evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10
-        )
+        return tabulate(evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10)
 
 
-def integrate_rate_model(
-    core: RateModel, counts: Array, request: Request, seed: int, progress: bool
-) -> Table:
+def integrate_rate_model(core: RateModel, counts: Array, request: Request, seed: int, progress: bool) -> Table:
     location = locate(core, counts[None])
     # This prior only guides the first guess, and is removed from the curve.
     peak, width = np.clip(location.peak[0], *core.bounds), location.sd[0] + location.one_event[0]
-    guide = TruncatedNormal(
-        float(peak), float(5 * width + abs(peak)), lower=core.bounds[0], upper=core.bounds[1]
-    )
+    guide = TruncatedNormal(float(peak), float(5 * width + abs(peak)), lower=core.bounds[0], upper=core.bounds[1])
     two_modes = one_sided(core, counts)
     models = [to_pymc(each, counts, guide) for each in branches(core, two_modes[:MOST_SPLITS])]
     table = integrate([Conditional(each, core.interest) for each in models], request, seed, progress)

@@ -30,11 +30,7 @@ class Gaussian:
 
     def log_density(self, points: Array) -> Array:
         z = np.linalg.solve(self.root, (points - self.mean).T)
-        return (
-            -0.5 * (z * z).sum(axis=0)
-            - np.linalg.slogdet(self.root)[1]
-            - 0.5 * len(z) * math.log(2 * math.pi)
-        )
+        return -0.5 * (z * z).sum(axis=0) - np.linalg.slogdet(self.root)[1] - 0.5 * len(z) * math.log(2 * math.pi)
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,7 @@ class Run:
     def gaussian(self, draws: slice = slice(None)) -> Gaussian:
         """The fit that matches both the draws and their gradients, which is exact for a normal target."""
         z, gradients = (each[:, draws].reshape(-1, each.shape[2]) for each in (self.z, self.gradients))
-        spread, stiffness = (
-            np.atleast_2d(np.cov(each.T)) + 1e-8 * np.eye(z.shape[1]) for each in (z, gradients)
-        )
+        spread, stiffness = (np.atleast_2d(np.cov(each.T)) + 1e-8 * np.eye(z.shape[1]) for each in (z, gradients))
         root = _power(spread, 0.5)
         covariance = root @ _power(root @ stiffness @ root, -0.5) @ root
         mean = z.mean(axis=0) + covariance @ gradients.mean(axis=0)
@@ -118,11 +112,7 @@ class Conditional:
             swaps, offset = {own: value.astype(own.dtype)}, 1
             for each, start in zip(others, starts[1:], strict=True):
                 old = model.rvs_to_values[each]
-                piece = (
-                    vector[offset : offset + start.size].reshape(start.shape)
-                    if start.ndim
-                    else vector[offset]
-                )
+                piece = vector[offset : offset + start.size].reshape(start.shape) if start.ndim else vector[offset]
                 swaps[old], offset = old.type.filter_variable(piece.astype(old.dtype)), offset + start.size
             return graph_replace(graph, swaps, strict=False)
 
@@ -146,10 +136,7 @@ class Conditional:
         transform, value = model.rvs_to_transforms[scalar], pt.vector()
         maps = [value + 0] * 2
         if transform is not None:
-            maps = [
-                direction(value, *scalar.owner.inputs)
-                for direction in (transform.forward, transform.backward)
-            ]
+            maps = [direction(value, *scalar.owner.inputs) for direction in (transform.forward, transform.backward)]
         if set(model.basic_RVs) & set(ancestors(maps)):
             raise ValueError(
                 f"The bounds of {scalar.name!r} depend on other variables, so its curve has no fixed range."
@@ -194,9 +181,7 @@ class Conditional:
         )
         stats = trace.sample_stats
         with np.errstate(all="ignore"):
-            rhat = np.nan_to_num(
-                az.rhat(trace, var_names=["z"], method="split")["z"].values, nan=np.inf
-            ).max()
+            rhat = np.nan_to_num(az.rhat(trace, var_names=["z"], method="split")["z"].values, nan=np.inf).max()
         return Run(
             frame,
             trace.posterior["z"].values,

@@ -45,18 +45,13 @@ def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effor
         )
         starts = [locate(each, counts).modes for each in models] if two_modes else [location.modes]
         evaluate = summed(
-            [
-                ImportanceSampler(each, counts, start, own, effort)
-                for each, start in zip(models, starts, strict=True)
-            ]
+            [ImportanceSampler(each, counts, start, own, effort) for each, start in zip(models, starts, strict=True)]
         )
         request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
     else:  # nodes are cheap here, so accuracy is too
         request, first_nodes = replace(request, tolerance=request.tolerance / 50), 24
         evaluate = (
-            _by_quadrature(model, counts, location, request.tolerance)
-            if model.space.size
-            else _plain(model, counts)
+            _by_quadrature(model, counts, location, request.tolerance) if model.space.size else _plain(model, counts)
         )
     axis, span = layout(model, counts, location, request.depth)
     return with_missed_modes(tabulate(evaluate, axis, model.bounds, span, request, first_nodes), two_modes)
@@ -82,14 +77,10 @@ def profile(model: RateModel, counts: Array, request: Request) -> Table:
         return heights, np.full_like(heights, 1e-3)
 
     axis, span = layout(model, counts, location, request.depth)
-    return tabulate(
-        evaluate if model.space.size else _plain(model, counts), axis, model.bounds, span, request
-    )
+    return tabulate(evaluate if model.space.size else _plain(model, counts), axis, model.bounds, span, request)
 
 
-def layout(
-    model: RateModel, counts: Array, location: Location, depth: float
-) -> tuple[Axis, tuple[float, float]]:
+def layout(model: RateModel, counts: Array, location: Location, depth: float) -> tuple[Axis, tuple[float, float]]:
     """An axis on which log L is smooth, and a guess at the range within `depth` of the peaks."""
     lower, upper = model.bounds
     peak = np.clip(location.peak, lower, upper)
@@ -129,9 +120,7 @@ def _by_quadrature(model: RateModel, counts: Array, location: Location, toleranc
 
         knots = np.tile(_wide_knots(prior), (len(t), 1))
         if counts.sum(axis=1).min() > NARROW_FROM:
-            modes, local = find_modes(
-                model, np.tile(counts.mean(axis=0), (len(t), 1)), t, location.modes[:, :1]
-            )
+            modes, local = find_modes(model, np.tile(counts.mean(axis=0), (len(t), 1)), t, location.modes[:, :1])
             around = modes.T + local.precision()[:, 0] ** -0.5 * np.array([-8, -3, 0, 3, 8])
             knots = np.hstack([knots, prior.value(np.maximum(around, prior.lowest_coordinate))])
         integrals = expectation(log_likelihood, prior, knots, tolerance)
@@ -144,14 +133,10 @@ def _wide_knots(prior: Prior) -> Array:
     """Knots that reach as far as data could pull a parameter."""
     knots = prior.knots
     beyond = max(abs(knots[0]), abs(knots[-1])) * np.array([10.0, 1e3, 1e6, 1e10])
-    return np.concatenate(
-        [knots, beyond[: 4 * math.isinf(prior.upper)], -beyond[: 4 * math.isinf(prior.lower)]]
-    )
+    return np.concatenate([knots, beyond[: 4 * math.isinf(prior.upper)], -beyond[: 4 * math.isinf(prior.lower)]])
 
 
-def _average_over_efficiency(
-    inner: Table, prior: Prior, bounds: tuple[float, float], request: Request
-) -> Table:
+def _average_over_efficiency(inner: Table, prior: Prior, bounds: tuple[float, float], request: Request) -> Table:
     tolerance = request.tolerance / 15
     inner_error = inner.error(request.depth + 4)[:, None]
     # The inner curve's own knots matter only where it is narrower than the prior.
@@ -161,16 +146,12 @@ def _average_over_efficiency(
     def evaluate(s: Array) -> tuple[Array, Array]:
         divisor = np.where(s > 0, s, 1.0)[:, None]
         knots = np.hstack([np.tile(prior_knots, (len(s), 1)), inner_knots / divisor])
-        integrals = expectation(
-            lambda efficiency: inner(s[:, None, None] * efficiency), prior, knots, tolerance
-        )
+        integrals = expectation(lambda efficiency: inner(s[:, None, None] * efficiency), prior, knots, tolerance)
         return integrals.log_values, integrals.errors
 
     relevant = inner.nodes[(inner.depths() < request.depth + 4).any(axis=0)]
     low, middle, high = prior.quantile(np.array([-3.5, 0.0, 5.0]))
     span = relevant[0] / high, min(relevant[-1] / max(low, middle / 10) * 1.5, bounds[1])
     gaps = (min(-inner.axis.low_pole / high, span[1] / 10), bounds[1])
-    outer = tabulate(
-        evaluate, axis_for(bounds, gaps, span), bounds, span, replace(request, tolerance=tolerance), 22
-    )
+    outer = tabulate(evaluate, axis_for(bounds, gaps, span), bounds, span, replace(request, tolerance=tolerance), 22)
     return replace(outer, errors=outer.errors + inner_error)

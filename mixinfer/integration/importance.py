@@ -59,9 +59,7 @@ def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) ->
         with np.errstate(all="ignore"):
             for _ in range(2):
                 excess = counts.T - model.rates(np, t[node], model.space.evaluate(centre + shift)[0], events)
-                shift += covariance @ (
-                    log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift
-                )
+                shift += covariance @ (log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift)
         modes[:, :, node] = centre + shift
 
     def weigh(cases: Array, z: Array) -> Array:
@@ -80,9 +78,7 @@ def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) ->
 class ImportanceSampler:
     """log L and its error at any values of the signal, for counts of shape (experiments, bins)."""
 
-    def __init__(
-        self, model: RateModel, counts: Array, start: Array, request: Request, effort: Effort
-    ) -> None:
+    def __init__(self, model: RateModel, counts: Array, start: Array, request: Request, effort: Effort) -> None:
         self.model, self.counts, self.start, self.request, self.effort = model, counts, start, request, effort
         self.first_points = effort.first_points or (256 if request.tolerance < 0.02 else 64)
         self._highest = np.full((len(counts), 1), -np.inf)
@@ -152,9 +148,7 @@ class ImportanceSampler:
             values[hard], errors[hard] = np.array(self._each(by_bent_proposal, hard)).T
         return values, errors
 
-    def _each(
-        self, function: Callable[[int], tuple[float, float]], cases: Array
-    ) -> list[tuple[float, float]]:
+    def _each(self, function: Callable[[int], tuple[float, float]], cases: Array) -> list[tuple[float, float]]:
         """Large models spend their time inside NumPy, where threads run side by side."""
         options = {"description": "Integrating", "total": len(cases), "show": self.effort.progress}
         if self.model.space.size < THREADED_SIZE:

@@ -40,15 +40,11 @@ def marginalize(
     target = Conditional(model, name)
 
     def recompute(depth: float, reach: tuple[float, ...]) -> Table:
-        return bridge.integrate(
-            [target], Request(tolerance, depth, reach, may_level_off=True), seed, progress
-        )
+        return bridge.integrate([target], Request(tolerance, depth, reach, may_level_off=True), seed, progress)
 
     table = recompute(positive(depth, "depth"), ())
     nuisances = {
-        each.name: pm.printing.str_for_dist(each).partition(" ~ ")[2]
-        for each in model.free_RVs
-        if each.name != name
+        each.name: pm.printing.str_for_dist(each).partition(" ~ ")[2] for each in model.free_RVs if each.name != name
     }
     record = Record(
         name,

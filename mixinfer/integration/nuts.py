@@ -38,9 +38,7 @@ def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
         "quiet": not sys.stderr.isatty(),
         "random_seed": seed,
     }
-    trace = pm.sample(
-        model=model, nuts_sampler="nutpie", compute_convergence_checks=False, **defaults | dict(options)
-    )
+    trace = pm.sample(model=model, nuts_sampler="nutpie", compute_convergence_checks=False, **defaults | dict(options))
     problems = convergence_problems(trace, [variable.name for variable in model.free_RVs])
     trace.posterior.attrs["convergence"] = "; ".join(problems) or "passed"
     if problems:

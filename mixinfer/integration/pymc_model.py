@@ -76,14 +76,10 @@ def to_pymc(
         if (counts != np.round(counts)).any():  # pm.Poisson would round them in silence
             pm.CustomDist("observed", rate, logp=_poisson_of_any_count, observed=counts, dims="bin")
         elif core.conditional:
-            pm.Multinomial(
-                "observed", n=int(events), p=rate / rate.sum(), observed=counts.astype(int), dims="bin"
-            )
+            pm.Multinomial("observed", n=int(events), p=rate / rate.sum(), observed=counts.astype(int), dims="bin")
         else:
             # The floor keeps the gradient finite in a bin that is empty in the model and the data.
-            pm.Poisson(
-                "observed", rate + np.where(counts == 0, 1e-300, 0), observed=counts.astype(int), dims="bin"
-            )
+            pm.Poisson("observed", rate + np.where(counts == 0, 1e-300, 0), observed=counts.astype(int), dims="bin")
     # So that a curve made from this model still refuses a product that would count these twice.
     model.shared_nuisances = [each.name for each in core.parameters if each.shared]
     return model

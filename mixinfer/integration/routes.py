@@ -69,7 +69,7 @@ def choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple
     table = job.tabulate(ran, depth)
     too_large = table.error(depth)[0] > job.acceptable
     if too_large and len(two_modes := one_sided(job.model, job.counts)) > MOST_SPLITS:
-        note = f"Only {MOST_SPLITS} of the one-sided variations {two_modes} can be integrated over both their modes; make the rest symmetric."
+        note = f"Both modes count for only {MOST_SPLITS} of the one-sided {two_modes}; make the rest symmetric."
         return ran, table, (*missed_tolerance(table, depth, job.acceptable), note)
     if method == "auto" and too_large:
         other = job.tabulate("pymc", depth)

@@ -51,9 +51,7 @@ class Model(ABC):
         """The model's core. f as a rescaling of s needs the number of `events`."""
         return self._build(self._parameter(parameter), events, "")
 
-    def prepare(
-        self, observed: Any, parameter: str | None = None, channel: str = ""
-    ) -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
         """The core and the counts for these data."""
         counts = self.counts(observed)
         return self._build(self._parameter(parameter), float(counts.sum()), channel), counts
@@ -94,13 +92,9 @@ class Model(ABC):
         depth
             How far below the peak, in log L, the curve is tabulated.
         """
-        return self._curve(
-            observed, parameter, one_of(method, METHODS, "method"), tolerance, depth, seed, progress
-        )
+        return self._curve(observed, parameter, one_of(method, METHODS, "method"), tolerance, depth, seed, progress)
 
-    def profile_likelihood(
-        self, observed: Any, *, parameter: str | None = None, depth: float = DEPTH
-    ) -> Curve:
+    def profile_likelihood(self, observed: Any, *, parameter: str | None = None, depth: float = DEPTH) -> Curve:
         """The likelihood maximized over the nuisance parameters, with their priors as constraint terms."""
         return self._curve(observed, parameter, "profile", None, depth, 0, False)
 

@@ -34,9 +34,7 @@ def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
 def gamma_factors(name: str, sds: Array, labels: tuple[str, ...]) -> Parameter:
     """Each bin's true yield over its estimate."""
     where = f"each of {len(labels)} bins" if len(labels) > 1 else "one bin"
-    return Parameter(
-        name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}"
-    )
+    return Parameter(name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}")
 
 
 class Templates(Mixture):
@@ -79,9 +77,7 @@ class Templates(Mixture):
         if before == len(self._starts):
             return ()
         reason = f" and at least {binning.ENOUGH_EVENTS:g} effective background events" if merge else ""
-        return (
-            f"The {before} bins were merged into {len(self._starts)}, so that each has positive yields{reason}.",
-        )
+        return (f"The {before} bins were merged into {len(self._starts)}, so that each has positive yields{reason}.",)
 
     @property
     def effective_events(self) -> Array:
@@ -105,9 +101,7 @@ class Templates(Mixture):
 
         def per_bin(relative: Array) -> Array:
             if len(relative) != len(unmerged):
-                raise ValueError(
-                    f"A PerBin of {name} has {len(relative)} values, but there are {len(unmerged)} bins."
-                )
+                raise ValueError(f"A PerBin of {name} has {len(relative)} values, but there are {len(unmerged)} bins.")
             summed = np.sqrt(np.add.reduceat((relative * unmerged) ** 2, self._starts))
             return np.divide(summed, sums.yields, out=relative[self._starts], where=sums.yields > 0)
 

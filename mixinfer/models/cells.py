@@ -60,9 +60,7 @@ def choose_cells(samples: Mapping[str, Sorted], exact: bool) -> Cells:
     edges = np.append(edges[edges < thin.min(initial=np.inf)], thin)
     sums = {name: each.sums(edges) for name, each in samples.items()}
     backgrounds = [name for name in sums if name != SIGNAL]
-    stretches = binning.merge_from_the_top(
-        [sums[SIGNAL]], [sums[name] for name in backgrounds], binning.ENOUGH_EVENTS
-    )
+    stretches = binning.merge_from_the_top([sums[SIGNAL]], [sums[name] for name in backgrounds], binning.ENOUGH_EVENTS)
     scales = {name: _cautious_scales(each, stretches) for name, each in sums.items()}
     events = {name: each.yields / scales[name] for name, each in sums.items()}
 

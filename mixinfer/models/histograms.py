@@ -58,12 +58,8 @@ class Histogram:
             )
         self.yields = frozen(values)
         self.variances = own if variances is None else frozen(as_column(variances, "variances"))
-        if self.variances is not None and (
-            self.variances.shape != values.shape or (self.variances < 0).any()
-        ):
-            raise ValueError(
-                f"variances must hold {len(values)} numbers, one for each yield, and none below 0."
-            )
+        if self.variances is not None and (self.variances.shape != values.shape or (self.variances < 0).any()):
+            raise ValueError(f"variances must hold {len(values)} numbers, one for each yield, and none below 0.")
         self.variations = {
             name: given
             if isinstance(given, PerBin) or np.isscalar(given)
@@ -98,14 +94,10 @@ class HistogramModel(Templates):
         exact_templates: bool = False,
     ) -> None:
         given = ({} if signal is None else {SIGNAL: signal}) | named_backgrounds(background)
-        histograms = {
-            name: each if isinstance(each, Histogram) else Histogram(each) for name, each in given.items()
-        }
+        histograms = {name: each if isinstance(each, Histogram) else Histogram(each) for name, each in given.items()}
         sizes = {name: len(each.yields) for name, each in histograms.items()}
         if len(set(sizes.values())) > 1 or max(sizes.values()) > binning.MOST_BINS:
-            raise ValueError(
-                f"The histograms need the same number of bins, at most {binning.MOST_BINS}, not {sizes}."
-            )
+            raise ValueError(f"The histograms need the same number of bins, at most {binning.MOST_BINS}, not {sizes}.")
         self._size = max(sizes.values())
         self._axis = next((each.edges for each in histograms.values() if each.edges is not None), None)
         positions, samples, sums, uncertain = np.arange(self._size), {}, {}, set()
@@ -128,11 +120,7 @@ class HistogramModel(Templates):
         self.notes = self._merge_note(merge) + self._allowance_note()
 
     def _require_same_edges(self, edges: Array | None, name: str) -> None:
-        if (
-            edges is not None
-            and self._axis is not None
-            and not np.allclose(edges, self._axis, rtol=1e-6, atol=0)
-        ):
+        if edges is not None and self._axis is not None and not np.allclose(edges, self._axis, rtol=1e-6, atol=0):
             raise ValueError(f"The bin edges of {name} differ from those of the other histograms.")
 
     def _labels(self) -> tuple[str, ...]:

@@ -36,9 +36,7 @@ class JointModel(Model):
 
     def __init__(self, channels: Mapping[str, Mixture] | Sequence[Mixture]) -> None:
         named = (
-            channels
-            if isinstance(channels, Mapping)
-            else {f"channel{i}": each for i, each in enumerate(channels, 1)}
+            channels if isinstance(channels, Mapping) else {f"channel{i}": each for i, each in enumerate(channels, 1)}
         )
         self.channels = dict(named)
         if not self.channels or not all(isinstance(each, Mixture) for each in self.channels.values()):
@@ -61,14 +59,10 @@ class JointModel(Model):
                 one_of(name, self.channels, "channel")
             observed = [observed[name] for name in self.channels if name in observed]
         if not hasattr(observed, "__len__") or len(observed) != len(self.channels):
-            raise ValueError(
-                f"The observed data must hold one entry for each of the channels {list(self.channels)}."
-            )
+            raise ValueError(f"The observed data must hold one entry for each of the channels {list(self.channels)}.")
         return list(observed)
 
-    def prepare(
-        self, observed: Any, parameter: str | None = None, channel: str = ""
-    ) -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
         pairs = zip(self.channels.items(), self._by_channel(observed), strict=True)
         cores, counts = zip(
             *(model.prepare(data, self._parameter(parameter), name) for (name, model), data in pairs),
@@ -80,11 +74,7 @@ class JointModel(Model):
         return self.prepare(observed)[1]
 
     def totals(self) -> dict[str, float]:
-        return {
-            f"{name}.{key}": total
-            for name, each in self.channels.items()
-            for key, total in each.totals().items()
-        }
+        return {f"{name}.{key}": total for name, each in self.channels.items() for key, total in each.totals().items()}
 
     def scales(self, parameter: str, events: float | None) -> dict[str, float]:
         each = {model.scales("s", None).get("mu") for model in self.channels.values() if model.has_signal}

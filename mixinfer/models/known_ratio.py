@@ -37,8 +37,7 @@ def of_probabilities(training_odds: float, values: Array) -> Array:
 def of_densities(signal: Any, background: Any, values: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = [
-            each.logpdf(values) if hasattr(each, "logpdf") else np.log(each(values))
-            for each in (signal, background)
+            each.logpdf(values) if hasattr(each, "logpdf") else np.log(each(values)) for each in (signal, background)
         ]
         return logs[0] - logs[1]
 
@@ -96,13 +95,9 @@ class KnownRatioModel(Mixture):
         points, counts = _two_points(sums[:, filled], filled * WIDTH - LARGEST)
         # Each of the rest adds log r + log s, so only their mean matters.
         rest = np.concatenate(extremes)
-        return (
-            (np.append(points, rest.mean()), np.append(counts, len(rest))) if len(rest) else (points, counts)
-        )
+        return (np.append(points, rest.mean()), np.append(counts, len(rest))) if len(rest) else (points, counts)
 
-    def prepare(
-        self, observed: Any, parameter: str | None = None, channel: str = ""
-    ) -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
         """Each group of events becomes a bin, and one more bin holds the scores that nothing was seen at."""
         points, counts = self._grouped(observed)
         signal, background = expit(points), expit(-points)
@@ -118,17 +113,15 @@ class KnownRatioModel(Mixture):
         yields = np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])
         labels = (*(f"{index}: log ratio {point:.4g}" for index, point in enumerate(points)), "elsewhere")
         sources = {SIGNAL: Source(yields[0]), BACKGROUND: Source(yields[1])}
-        return self._assemble(
-            labels, sources, self._parameter(parameter), float(counts.sum()), channel
-        ), np.append(counts, 0)
+        return self._assemble(labels, sources, self._parameter(parameter), float(counts.sum()), channel), np.append(
+            counts, 0
+        )
 
     def counts(self, observed: Any) -> Array:
         return self.prepare(observed, "s")[1]
 
     def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        raise ValueError(
-            "With a supplied ratio the bins follow the events, so the core needs the observed data."
-        )
+        raise ValueError("With a supplied ratio the bins follow the events, so the core needs the observed data.")
 
     def _fixed(self, parameter: str) -> dict[str, str]:
         return super()._fixed(parameter) | {"density ratio": "as supplied"}

@@ -64,16 +64,12 @@ class Mixture(Model):
             efficiency = efficiency.factor
         self.efficiency = as_prior(1.0 if efficiency is None else efficiency, "The efficiency")
         if isinstance(self.efficiency, Prior) and not self.efficiency.proper:
-            raise ValueError(
-                "The efficiency needs a proper prior: the data only see its product with the signal."
-            )
+            raise ValueError("The efficiency needs a proper prior: the data only see its product with the signal.")
         if isinstance(b, Mapping):
             for name in b:
                 one_of(name, self._backgrounds, "background")
             if missing := [name for name in self._backgrounds if name not in b]:
-                raise ValueError(
-                    f"b has no prior for {missing[0]!r}; mi.Relative(0) takes its yield as it is."
-                )
+                raise ValueError(f"b has no prior for {missing[0]!r}; mi.Relative(0) takes its yield as it is.")
             groups = [(f"b_{name}", [name], prior) for name, prior in b.items()]
         else:
             groups = [("b", self._backgrounds, b)]
@@ -159,9 +155,7 @@ class Mixture(Model):
                 self._required_total(SIGNAL, "mu")
             unit = 1.0 if conditional else 1 / self.scales(parameter, events).get(parameter, 1.0)
             known, factors = factor("efficiency", self.efficiency)
-            components.append(
-                sources[SIGNAL].component(SIGNAL, None if conditional else unit * known, factors, True)
-            )
+            components.append(sources[SIGNAL].component(SIGNAL, None if conditional else unit * known, factors, True))
         for label, members, prior, relative in self._b:
             known, factors = (1.0, ()) if conditional else factor(label, prior)
             together = sum(self._expected[name] or 1.0 for name in members)

@@ -23,7 +23,7 @@ class RatioFit:
 
 
 def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
-    """A design matrix and the penalty on its roughness. The first and the `ordinary` top cells have the last columns."""
+    """A design matrix and its roughness penalty. The first and the `ordinary` top cells have the last columns."""
     cells = np.arange(len(positions))
     own = [cells == end for end in np.union1d(0, cells[-ordinary:])]
     smooth = ~np.any(own, axis=0)
@@ -34,9 +34,7 @@ def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
         pieces = max(1, int(np.ceil((high - low) / KNOT_SPACING)))
         spacing = (high - low) / pieces
         knots = low + spacing * np.arange(-2, pieces + 3)
-        spline = (
-            BSpline.design_matrix(np.clip(positions, low, high - 1e-9), knots, 2).toarray() * smooth[:, None]
-        )
+        spline = BSpline.design_matrix(np.clip(positions, low, high - 1e-9), knots, 2).toarray() * smooth[:, None]
         differences = np.diff(np.eye(pieces + 2), 2, axis=0) / spacing**1.5
     differences = np.pad(differences, ((0, 0), (0, len(own))))
     return np.column_stack([spline, *own]), differences.T @ differences

@@ -127,9 +127,7 @@ class UnbinnedModel(Mixture):
             terms = tuple(map(str, range(self._slopes.shape[1])))
             common = (
                 gamma_factors(f"{prefix}density", self._pooled[:smooth] ** -0.5, labels[:smooth]),
-                Parameter(
-                    f"{prefix}log_ratio", STANDARD, terms, description=f"a spline of {len(terms)} terms"
-                ),
+                Parameter(f"{prefix}log_ratio", STANDARD, terms, description=f"a spline of {len(terms)} terms"),
             )
         for name, nominal in self._nominal.items():
             variations, parameters = self._variations[name]
@@ -138,9 +136,7 @@ class UnbinnedModel(Mixture):
                 top = gamma_factors(f"{prefix}{name}_simulation", self._top_sds[name], labels[smooth:])
                 parameters, sign = (*parameters, *common, top), 1 if name == SIGNAL else -1
                 statistics.append(Scale(common[0].rows + top.rows if common else top.rows))
-                statistics += [
-                    Share(ratio.rows, sign * self._logits, sign * self._slopes) for ratio in common[1:]
-                ]
+                statistics += [Share(ratio.rows, sign * self._logits, sign * self._slopes) for ratio in common[1:]]
             sources[name] = Source(nominal, tuple(statistics), variations, parameters)
         return labels, sources
 

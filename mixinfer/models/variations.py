@@ -31,8 +31,7 @@ def variation_terms(
         else:
             parameters.append(Parameter(name, STANDARD, shared=True))
             down, up = (
-                log_ratios(side) if isinstance(side, Sample) else np.full(bins, np.log(side))
-                for side in variation
+                log_ratios(side) if isinstance(side, Sample) else np.full(bins, np.log(side)) for side in variation
             )
         downs.append(down)
         ups.append(up)

@@ -141,9 +141,7 @@ class _Builder:
         for name, data in by_type.pop("normsys").items():
             row, sides = self._declare(name, "alpha")[0], np.array([data["lo"], data["hi"]], dtype=float)
             if not (np.isfinite(sides) & (sides > 0)).all():
-                raise ValueError(
-                    f"Normsys {name!r} needs lo and hi above 0, not {data['lo']} and {data['hi']}."
-                )
+                raise ValueError(f"Normsys {name!r} needs lo and hi above 0, not {data['lo']} and {data['hi']}.")
             if (sides != 1).any():
                 moving[row] = sides
         if moving:
@@ -242,9 +240,7 @@ class WorkspaceModel(Model):
         if isinstance(observed, Mapping):
             for channel in self.core.channels:
                 if channel.name not in observed:
-                    raise ValueError(
-                        f"No observation is named as channel {channel.name!r}; they are {list(observed)}."
-                    )
+                    raise ValueError(f"No observation is named as channel {channel.name!r}; they are {list(observed)}.")
                 if (size := np.size(observed[channel.name])) != len(channel.bins):
                     raise ValueError(
                         f"Channel {channel.name!r} has {len(channel.bins)} bins, but {size} observed counts."
@@ -252,9 +248,7 @@ class WorkspaceModel(Model):
             observed = np.concatenate([np.ravel(observed[channel.name]) for channel in self.core.channels])
         counts = as_counts(observed, "Each observed count", whole=False).ravel()
         if len(counts) != len(self.core.bins):
-            raise ValueError(
-                f"The workspace has {len(self.core.bins)} bins, but {len(counts)} counts were observed."
-            )
+            raise ValueError(f"The workspace has {len(self.core.bins)} bins, but {len(counts)} counts were observed.")
         return counts
 
     def totals(self) -> dict[str, float]:

@@ -44,9 +44,7 @@ def plot_curves(
     drawn = [each for each in ax.lines if (each.get_gid() or "").startswith(_CURVE)]
     parameter = str(drawn[0].get_gid()).split(":")[1] if drawn else labelled[0][1].parameter
     labelled = [(label, curve.to(parameter)) for label, curve in labelled]
-    ranges = np.array(
-        [_visible_range(curve, 8 if log else 6) for _, curve in labelled] + [ax.get_xlim()] * bool(drawn)
-    )
+    ranges = np.array([_visible_range(curve, 8 if log else 6) for _, curve in labelled] + [ax.get_xlim()] * bool(drawn))
     for index, (label, curve) in enumerate(labelled, len(drawn)):
         # Each line runs as far as it is known, so that a wider curve drawn later does not leave it short.
         ends = np.clip([ranges.min(), ranges.max()], *curve.table.bounds)

@@ -35,9 +35,7 @@ def _stack(fit: Fit, ax: Axes, edges: Array) -> None:
     below = np.zeros(len(fit.bins))
     for name in names:
         colour = (
-            COLOURS[1]
-            if name in fit.signals
-            else BACKGROUND_COLOURS[backgrounds.index(name) % len(BACKGROUND_COLOURS)]
+            COLOURS[1] if name in fit.signals else BACKGROUND_COLOURS[backgrounds.index(name) % len(BACKGROUND_COLOURS)]
         )
         above = below + fit.components[name]
         ax.stairs(above, edges, baseline=below, fill=True, color=colour, label=plain(name).lstrip("_"))
@@ -45,9 +43,7 @@ def _stack(fit: Fit, ax: Axes, edges: Array) -> None:
 
 
 def _label_bins(fit: Fit, ax: Axes, lower: Axes) -> None:
-    firsts = [
-        index for index, name in enumerate(fit.channels) if index == 0 or name != fit.channels[index - 1]
-    ]
+    firsts = [index for index, name in enumerate(fit.channels) if index == 0 or name != fit.channels[index - 1]]
     if len(firsts) == 1:
         step = math.ceil(len(fit.bins) / MOST_LABELS)
         ticks, labels = np.arange(len(fit.bins))[::step], fit.bins[::step]
@@ -57,9 +53,7 @@ def _label_bins(fit: Fit, ax: Axes, lower: Axes) -> None:
         for first in firsts[1:]:
             ax.axvline(first - 0.5, **GUIDE)
             lower.axvline(first - 0.5, **GUIDE)
-    slanted: dict[str, Any] = (
-        {"rotation": 35, "ha": "right"} if max(map(len, labels)) * len(labels) > 55 else {}
-    )
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if max(map(len, labels)) * len(labels) > 55 else {}
     lower.set_xticks(ticks, [plain(label) for label in labels], fontsize="small", **slanted)
     lower.set_xlabel("Bin" if len(firsts) == 1 else "Channel")
     ax.tick_params(labelbottom=False)
@@ -77,9 +71,7 @@ def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
         "linewidth": 0,
     }
     ax.stairs(fit.band[1], edges, baseline=fit.band[0], label="68% of the fit", **band)
-    ax.errorbar(
-        centres, fit.observed, np.sqrt(fit.observed), fmt="o", color="black", markersize=3.5, label="Data"
-    )
+    ax.errorbar(centres, fit.observed, np.sqrt(fit.observed), fmt="o", color="black", markersize=3.5, label="Data")
     top = max((fit.observed + np.sqrt(fit.observed)).max(), fit.band.max(), 1e-3)
     least = expected[expected > 0].min(initial=top)
     room = 1.1 + 0.15 * math.ceil((len(fit.components) + 2) / 3)  # for the legend
@@ -116,9 +108,7 @@ def plot_predictive(result: Check, ax: Axes | None) -> Axes:
     ax.hist(np.minimum(result.replicated, bulk), 40, range=(0, bulk), color=COLOURS[6], label="Replicates")
     relation = "≤" if result.distance > result.replicated.max() else "="
     beyond = f" (off the scale, at {result.distance:.3g})" * (shown < result.distance)
-    ax.axvline(
-        shown, color=COLOURS[1], linewidth=1.8, label=f"Data{beyond}: p {relation} {result.p_value:.2g}"
-    )
+    ax.axvline(shown, color=COLOURS[1], linewidth=1.8, label=f"Data{beyond}: p {relation} {result.p_value:.2g}")
     ax.set(xlabel="Squared distance from the model", ylabel="Replicated experiments")
     ax.set(xlim=(-0.02 * bulk, 1.05 * max(bulk, shown)), ylim=(0, 1.2 * ax.get_ylim()[1]))
     ax.legend(loc="upper right", edgecolor="none", framealpha=0.9)
@@ -137,9 +127,7 @@ def _name_rows(ax: Axes, names: list[str], total: int, spare: float = 0) -> None
 def plot_nuisances(result: Check, ax: Axes | None, most: int) -> Axes:
     ax = axes(ax)
     rows = [
-        (each.name, each.pull, each.width)
-        for each in result.nuisances.values()
-        if each.pull is not None and each.width
+        (each.name, each.pull, each.width) for each in result.nuisances.values() if each.pull is not None and each.width
     ]
     if not rows:
         return _say(ax, "No nuisance parameter has a constraint")

@@ -28,9 +28,7 @@ def plot_neal_figure(experiment: NealExperiment, number: int, figure: Figure | N
     if figure is None:
         import matplotlib.pyplot as plt
 
-        figure = plt.figure(
-            figsize=(FIGURE_SIZE[0], FIGURE_SIZE[1] + 2.8 * (panels - 1)), layout="constrained"
-        )
+        figure = plt.figure(figsize=(FIGURE_SIZE[0], FIGURE_SIZE[1] + 2.8 * (panels - 1)), layout="constrained")
     each = [axes(ax) for ax in figure.subplots(panels, squeeze=False)[:, 0]]
     if number in (3, 4):
         _likelihoods(experiment.null if number == 3 else experiment.alternative, experiment.f, *each)
@@ -102,9 +100,7 @@ def _ratios(experiment: NealExperiment, ax: Axes) -> None:
     )
     # Counts tie, so the line goes between the last column that is accepted and the first that is not.
     columns = np.concatenate([cut.null, cut.alternative])
-    ax.axvline(
-        (cut.threshold + columns[columns > cut.threshold + 1e-6].min(initial=columns.max())) / 2, **GUIDE
-    )
+    ax.axvline((cut.threshold + columns[columns > cut.threshold + 1e-6].min(initial=columns.max())) / 2, **GUIDE)
     ax.axhline(bins.threshold, **GUIDE)
     ratio = rf"$\log L({experiment.f:g}) / L(0)$"
     ax.set(xlabel=f"One cut: {ratio}", ylabel=f"{experiment.null[BINS].counts.shape[1]} bins: {ratio}")

@@ -43,16 +43,12 @@ def plot_signal_by_setting(
     ax = axes(ax)
     band = integrated.posterior().interval(level, shortest=True)
     ax.axhspan(*band, color=COLOURS[1], alpha=0.2, linewidth=0, label="setting integrated out")
-    lows, highs = np.transpose(
-        [curve.posterior().interval(level, shortest=True) for curve in assumed.values()]
-    )
+    lows, highs = np.transpose([curve.posterior().interval(level, shortest=True) for curve in assumed.values()])
     ax.vlines(list(assumed), lows, highs, color=COLOURS[0])
     peaks = [curve.peak for curve in assumed.values()]
     ax.plot(list(assumed), peaks, "o", color=COLOURS[0], clip_on=False, label="setting assumed")
     ax.axvline(best, label="best-fitting setting", **GUIDE)
     meaning = MEANINGS[integrated.parameter].capitalize()
     ax.set(xlabel=f"Assumed {plain(name)}", ylabel=meaning, ylim=(0, 1.45 * max(highs.max(), band[1])))
-    ax.legend(
-        frameon=False, loc="upper left", title=f"{100 * level:g}% credible, flat prior", alignment="left"
-    )
+    ax.legend(frameon=False, loc="upper left", title=f"{100 * level:g}% credible, flat prior", alignment="left")
     return ax

@@ -90,9 +90,7 @@ def plot_limits(
         ax.barh(rows, quantiles[high] - quantiles[low], 0.6, quantiles[low], **style)
     ax.vlines(quantiles[2], rows - 0.3, rows + 0.3, color="black", label="Median")
     _name_rows(ax, list(studies), headroom=0.15 * len(rows))
-    ax.set(
-        xlabel=_limit_label(next(iter(studies.values())).parameter, level), xlim=(0, 1.05 * quantiles.max())
-    )
+    ax.set(xlabel=_limit_label(next(iter(studies.values())).parameter, level), xlim=(0, 1.05 * quantiles.max()))
     ax.legend(frameon=False, ncols=3, loc="upper center", fontsize="small", columnspacing=1, handlelength=1)
     return ax
 
@@ -141,8 +139,7 @@ def plot_error_rates(tests: Mapping[Any, ErrorRates], ax: Axes | None = None) ->
     for index, (label, test) in enumerate(tests.items()):
         thresholds = np.unique(test.null)[:-1]
         one, two = (
-            np.searchsorted(np.sort(each), thresholds, "right") / len(each)
-            for each in (test.null, test.alternative)
+            np.searchsorted(np.sort(each), thresholds, "right") / len(each) for each in (test.null, test.alternative)
         )
         style = line_style(index)
         ax.plot(1 - one, two, label=label and plain(str(label)), **style)
@@ -157,9 +154,7 @@ def plot_error_rates(tests: Mapping[Any, ErrorRates], ax: Axes | None = None) ->
 def plot_signal_needed(needed: SignalNeeded, ax: Axes | None = None) -> Axes:
     """The share of experiments that reach the evidence, at each signal tried."""
     ax, signal = axes(ax), needed.signal
-    ax.axvspan(
-        signal.low, min(signal.high, max(needed.powers)), color=_OUTER["color"], label=f"Needed: {signal}"
-    )
+    ax.axvspan(signal.low, min(signal.high, max(needed.powers)), color=_OUTER["color"], label=f"Needed: {signal}")
     ax.axvline(signal.value, **GUIDE)
     ax.axhline(needed.power, **GUIDE)
     ax.errorbar(list(needed.powers), *_bars(list(needed.powers.values())), **_POINTS)

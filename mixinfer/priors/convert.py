@@ -95,9 +95,7 @@ def _from_scipy(frozen: Any, lowest: float) -> Prior:
     family, arguments = frozen.dist.name, _arguments(frozen)
     lower, upper = map(float, frozen.support())
     if not max(lower, lowest) < upper:
-        raise ValueError(
-            f"scipy.stats.{family} with {arguments} is invalid, or lies wholly below {lowest:g}."
-        )
+        raise ValueError(f"scipy.stats.{family} with {arguments} is invalid, or lies wholly below {lowest:g}.")
     if family in _BY_MEAN_AND_SD and lower == 0 and upper in (1, math.inf):
         return _BY_MEAN_AND_SD[family](float(frozen.mean()), float(frozen.std()))
     lower = max(lower, lowest)

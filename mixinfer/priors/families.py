@@ -33,8 +33,7 @@ class ByMeanAndSd(Prior):
             )
         if not np.all((self.mean > self.lower) & (self.mean < self.upper)):
             raise ValueError(
-                f"The mean of a {family} prior must lie between {self.lower:g} and {self.upper:g}, "
-                f"not at {self.mean}."
+                f"The mean of a {family} prior must lie between {self.lower:g} and {self.upper:g}, not at {self.mean}."
             )
 
 
@@ -188,9 +187,7 @@ class Beta(ByMeanAndSd):
         super().__post_init__()
         widest = math.sqrt(self.mean * (1 - self.mean))
         if self.sd >= widest:
-            raise ValueError(
-                f"A Beta prior of mean {self.mean} needs an sd below {widest:.4g}, not {self.sd}."
-            )
+            raise ValueError(f"A Beta prior of mean {self.mean} needs an sd below {widest:.4g}, not {self.sd}.")
 
     @cached_property
     def shapes(self) -> tuple[float, float]:
@@ -207,9 +204,7 @@ class Beta(ByMeanAndSd):
 
     def quantile(self, z: Array) -> Array:
         tail = np.maximum(ndtr(-np.abs(z)), 1e-100)  # SciPy's inverse is unreliable further out
-        return np.where(
-            z < 0, special.betaincinv(*self.shapes, tail), special.betainccinv(*self.shapes, tail)
-        )
+        return np.where(z < 0, special.betaincinv(*self.shapes, tail), special.betainccinv(*self.shapes, tail))
 
     def log_density(self, v: Array, x: Array) -> Array:
         a, b = self.shapes  # from v, since x rounds to 1 where a small b still puts mass
@@ -269,9 +264,7 @@ class TruncatedNormal(Prior):
         return self.mu + self.sigma * np.where(z < 0, distance, -distance)
 
     def pymc_arguments(self) -> tuple[str, dict[str, Any]]:
-        bounds = {
-            side: getattr(self, side) for side in ("lower", "upper") if math.isfinite(getattr(self, side))
-        }
+        bounds = {side: getattr(self, side) for side in ("lower", "upper") if math.isfinite(getattr(self, side))}
         return "TruncatedNormal", {"mu": self.mu, "sigma": self.sigma, **bounds}
 
     def __repr__(self) -> str:

@@ -11,9 +11,7 @@ from mixinfer.priors.improper import Flat, Jeffreys
 from mixinfer.priors.relative import Free, Relative
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_SPREAD = re.compile(
-    rf"(?:(?P<family>[a-z]+):)?(?P<mean>{_NUMBER})(?:\+/?-|±)(?P<sd>{_NUMBER})(?P<percent>%?)"
-)
+_SPREAD = re.compile(rf"(?:(?P<family>[a-z]+):)?(?P<mean>{_NUMBER})(?:\+/?-|±)(?P<sd>{_NUMBER})(?P<percent>%?)")
 _PAIR = re.compile(rf"(?P<family>uniform|off):(?P<first>{_NUMBER})[:,](?P<second>{_NUMBER})")
 _FAMILIES: dict[str, Any] = {"gamma": Gamma, "lognormal": LogNormal, "beta": Beta, "normal": Normal}
 _WORDS = {"free": Free, "flat": Flat, "jeffreys": Jeffreys}
@@ -33,9 +31,7 @@ def parse_prior(text: str) -> Any:
     if compact in _WORDS:
         return _WORDS[compact]()
     if match := _PAIR.fullmatch(compact):
-        return (Uniform if match["family"] == "uniform" else OffSource)(
-            float(match["first"]), float(match["second"])
-        )
+        return (Uniform if match["family"] == "uniform" else OffSource)(float(match["first"]), float(match["second"]))
     if match := _SPREAD.fullmatch(compact):
         family = one_of(match["family"] or ("lognormal" if match["percent"] else "gamma"), _FAMILIES, "prior")
         mean = float(match["mean"])

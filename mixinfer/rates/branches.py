@@ -33,9 +33,7 @@ def one_sided(model: RateModel, counts: Array) -> list[str]:
     local = expand(model, counts[None], t, centre)
     steps = np.eye(model.space.size)[:, rows]
     rates = model.rates(np, t, model.space.evaluate(centre + np.hstack([-steps, steps]))[0], counts.sum())
-    down, up = np.split(
-        (rates - local.rates.T) / np.sqrt(np.maximum(local.rates.T, counts[:, None]) + 1), 2, axis=1
-    )
+    down, up = np.split((rates - local.rates.T) / np.sqrt(np.maximum(local.rates.T, counts[:, None]) + 1), 2, axis=1)
     if not ((down * up).sum(axis=0) > 0).any() and not (np.abs(down + up) > 1).any():
         return []
     others = local.slopes[0] * model.space.width

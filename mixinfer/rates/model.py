@@ -34,9 +34,7 @@ class Parameter:
 
     @cached_property
     def rows(self) -> tuple[str, ...]:
-        return (
-            (self.name,) if self.labels is None else tuple(f"{self.name}[{label}]" for label in self.labels)
-        )
+        return (self.name,) if self.labels is None else tuple(f"{self.name}[{label}]" for label in self.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +121,7 @@ class RateModel:
             index = np.array([position.get(row, 0) for row in modifier.rows], dtype=int)
             free = np.array([row in position for row in modifier.rows], dtype=float)[:, None]
             constants = np.array([0.0 if row in position else known[row] for row in modifier.rows])[:, None]
-            where = (
-                slice(int(index[0]), int(index[-1]) + 1)
-                if len(index) and (np.diff(index) == 1).all()
-                else index
-            )
+            where = slice(int(index[0]), int(index[-1]) + 1) if len(index) and (np.diff(index) == 1).all() else index
             readers[modifier] = (
                 where if free.any() else None,
                 *((None, None) if free.all() else (free, constants)),
@@ -221,21 +215,12 @@ class RateModel:
     def efficiency(self) -> Parameter | None:
         """A parameter that multiplies the whole signal and does nothing else, if there is one."""
         signals = [each for channel in self.channels for each in channel.components if each.signal]
-        factors = {
-            modifier.rows
-            for each, modifier in self._modifiers()
-            if each.signal and isinstance(modifier, Scale)
-        }
+        factors = {modifier.rows for each, modifier in self._modifiers() if each.signal and isinstance(modifier, Scale)}
         for parameter in self.parameters:
             if parameter.labels is None and parameter.rows in factors and parameter.prior.lower >= 0:
                 uses = [pair for pair in self._modifiers() if parameter.name in pair[1].rows]
                 alone = all(isinstance(each, Scale) and each.rows == parameter.rows for _, each in uses)
-                if (
-                    alone
-                    and [each for each, _ in uses] == signals
-                    and self.bounds[0] == 0
-                    and not self.conditional
-                ):
+                if alone and [each for each, _ in uses] == signals and self.bounds[0] == 0 and not self.conditional:
                     return parameter
         return None
 
@@ -253,11 +238,7 @@ class RateModel:
         slowest: dict[tuple[str, ...], float] = {}
         for component in (each for channel in self.channels for each in channel.components):
             if component.signal and component.nominal.any():
-                factors = [
-                    each.rows
-                    for each in component.modifiers
-                    if isinstance(each, Scale) and each.rows in powers
-                ]
+                factors = [each.rows for each in component.modifiers if isinstance(each, Scale) and each.rows in powers]
                 if not factors:
                     return math.inf
                 weakest = min(factors, key=powers.__getitem__)
@@ -267,9 +248,7 @@ class RateModel:
 
 def _nominal(prior: Prior) -> Any:
     centre = getattr(prior, "mu", prior.mean)
-    return (
-        centre if np.all((centre > prior.lower) & (centre < prior.upper)) else prior.quantile(np.array(0.0))
-    )
+    return centre if np.all((centre > prior.lower) & (centre < prior.upper)) else prior.quantile(np.array(0.0))
 
 
 def merge_parameters(parameters: Sequence[Parameter]) -> tuple[Parameter, ...]:

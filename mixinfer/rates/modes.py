@@ -85,16 +85,12 @@ def expand(model: RateModel, counts: Array, t: Array, v: Array, *, profile: bool
         curvature = (2 * prior[:, 0] - prior[:, 1] - prior[:, 2]) / step**2
         curvature = np.fmax(curvature, (1e-6 if profile else 1e-2) / model.space.width**2)
         # Fisher's information lacks Σ (λ − n) · ∂²log λ. Its diagonal is free, and matters in tense fits.
-        misfit = (
-            np.einsum("jc,jpc->pc", excess, slopes**2) - np.einsum("jc,jpc->pc", excess, up - down) / step**2
-        )
+        misfit = np.einsum("jc,jpc->pc", excess, slopes**2) - np.einsum("jc,jpc->pc", excess, up - down) / step**2
         stiffness = curvature + np.fmax(misfit, -0.7 * curvature)
     return Expansion(centre.T, np.ascontiguousarray(slopes.transpose(2, 1, 0)), stiffness.T, gradient.T)
 
 
-def _best_step(
-    model: RateModel, counts: Array, t: Array, v: Array, steps: Array, profile: bool
-) -> tuple[Array, Array]:
+def _best_step(model: RateModel, counts: Array, t: Array, v: Array, steps: Array, profile: bool) -> tuple[Array, Array]:
     """The best point along `steps`, and whether it beats `v`."""
     trials = v[:, :, None] + steps[:, :, None] * np.append(_STEPS, 0.0)
     heights = log_joint(model, counts, t, trials, profile=profile)

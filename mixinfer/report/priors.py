@@ -42,18 +42,14 @@ def slider(curve: Curve, level: float) -> dict[str, Any]:
             {
                 "name": family,
                 "start": start,
-                "steps": [
-                    _step(curve, label, prior, level, grid, low, high) for label, prior in priors.items()
-                ],
+                "steps": [_step(curve, label, prior, level, grid, low, high) for label, prior in priors.items()],
             }
             for family, (priors, start) in families.items()
         ],
     }
 
 
-def _step(
-    curve: Curve, label: str, prior: Prior, level: float, grid: Array, low: float, high: float
-) -> dict[str, Any]:
+def _step(curve: Curve, label: str, prior: Prior, level: float, grid: Array, low: float, high: float) -> dict[str, Any]:
     log_prior = prior.logpdf(grid)
     step = {"label": label, "prior": _heights(log_prior), "bayes_factor": "given for the exponential family"}
     try:

@@ -30,9 +30,7 @@ class Checkpoint:
         if manifest.exists():
             self._require_same(manifest, ours)
         elif any(not path.name.startswith(".") for path in self.folder.iterdir()):
-            raise FileExistsError(
-                f"{self.folder} holds other files. Give the checkpoint a folder of its own."
-            )
+            raise FileExistsError(f"{self.folder} holds other files. Give the checkpoint a folder of its own.")
         else:
             with whole_file(manifest) as scratch:
                 scratch.write_text(json.dumps(ours))

@@ -85,6 +85,4 @@ class Band:
     def __repr__(self) -> str:
         if self.quantiles.ndim > 1:
             return f"<Band at {self.median.size} values>"
-        return "median {2:.4g}; 68% from {1:.4g} to {3:.4g}; 95% from {0:.4g} to {4:.4g}".format(
-            *self.quantiles
-        )
+        return "median {2:.4g}; 68% from {1:.4g} to {3:.4g}; 95% from {0:.4g} to {4:.4g}".format(*self.quantiles)

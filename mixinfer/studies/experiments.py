@@ -84,11 +84,7 @@ def compare_models(
     The first model is the baseline, and the source unless one is given. The options are those of
     :func:`pseudo_experiments`.
     """
-    if (
-        not isinstance(models, Mapping)
-        or not models
-        or not all(isinstance(m, Model) for m in models.values())
-    ):
+    if not isinstance(models, Mapping) or not models or not all(isinstance(m, Model) for m in models.values()):
         raise TypeError("A study needs a model, and a comparison a dictionary of models by name.")
     if source is not None and not isinstance(source, Model | Pool):
         raise TypeError(f"The source must be a model or a mi.Pool, not {type(source).__name__}.")
@@ -131,9 +127,7 @@ def _true_signal(choices: Mapping[str, float | None], n_events: int | None) -> t
         raise ValueError("Give the true signal as exactly one of s=, mu= and f=; 0 means background only.")
     ((name, value),) = given
     if not (math.isfinite(value) and 0 <= value <= (1 if name == "f" else math.inf)):
-        raise ValueError(
-            f"The true {name} must be {'from 0 to 1' if name == 'f' else '0 or more'}, not {value}."
-        )
+        raise ValueError(f"The true {name} must be {'from 0 to 1' if name == 'f' else '0 or more'}, not {value}.")
     if name == "f" and n_events is None:
         raise ValueError("A signal fraction f needs n_events=, the number of events in each experiment.")
     return name, abs(float(value))
@@ -162,9 +156,7 @@ class Comparison(Mapping[str, Study]):
         name = next(iter(self)) if baseline is None else one_of(baseline, self, "model")
         return self[name], {other: study for other, study in self.items() if other != name}
 
-    def gain(
-        self, value: float, reference: float = 0.0, *, baseline: str | None = None
-    ) -> dict[str, Estimate]:
+    def gain(self, value: float, reference: float = 0.0, *, baseline: str | None = None) -> dict[str, Estimate]:
         """How much larger each model's log L(value)/L(reference) is than the baseline's, on average."""
         first, others = self._against(baseline)
         ratios = first.log_ratio(value, reference)

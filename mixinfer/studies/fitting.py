@@ -107,9 +107,7 @@ class Need:
         values = where(table)
         heights = table(values) if values.ndim == 1 else np.einsum("iik->ik", table(values))
         depths = table.values.max(axis=1, keepdims=True) - heights
-        depths[
-            np.isinf(depths) | (depths <= np.where(values == 0, ZERO_DEPTH, 0)) | (depths <= piece.depth)
-        ] = 0
+        depths[np.isinf(depths) | (depths <= np.where(values == 0, ZERO_DEPTH, 0)) | (depths <= piece.depth)] = 0
         short = ((depths > 0) & (depths <= DEEPEST)) | ~table.covers(values)
         return cls(depths, short.any(axis=1), (values.min(), values.max()))
 
@@ -136,9 +134,7 @@ def warn_of_depth(needs: Iterable[Need]) -> None:
         )
 
 
-def single_curve(
-    core: RateModel, counts: Array, record: Record, method: str = "auto", seed: int = 0
-) -> Curve:
+def single_curve(core: RateModel, counts: Array, record: Record, method: str = "auto", seed: int = 0) -> Curve:
     """One experiment's curve, to the accuracy of ``marginal_likelihood``."""
     job = Job(core, counts, None, seed, False)
     ran, table, notes = choose_route(job, method, DEPTH)

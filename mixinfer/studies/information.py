@@ -97,10 +97,7 @@ def information_kept(
     rows = []
     for index, starts in enumerate(best):
         ratios = np.array(
-            [
-                _ratios(each, own[min(index, len(own) - 1)])
-                for each, own in zip(trained, partitions, strict=True)
-            ]
+            [_ratios(each, own[min(index, len(own) - 1)]) for each, own in zip(trained, partitions, strict=True)]
         )
         held_out, error = _expected_log_ratio(sums, ratios)
         rows.append((_expected_log_ratio(whole, _ratios(whole, starts, 0))[0], held_out, error))
@@ -136,9 +133,7 @@ def _fold_sums(sample: Sample, candidates: Array, rng: np.random.Generator) -> A
 def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
     """For each number of bins that is possible, the first cell of each bin."""
     running = np.pad(np.cumsum(sums, axis=-1), ((0, 0), (0, 0), (1, 0)))
-    (s, _), (b, variance) = (
-        running[:, :, None, :] - running[:, :, :, None]
-    )  # from the row's edge to the column's
+    (s, _), (b, variance) = running[:, :, None, :] - running[:, :, :, None]  # from the row's edge to the column's
     allowed = np.triu((b > 0) & (s >= 0) & (b * b >= binning.ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
     with np.errstate(all="ignore"):
         # As in Akaike's criterion: noise in b flatters a bin as much as it then costs on other events.

@@ -51,16 +51,12 @@ class NealExperiment:
             cut = error_rates(self.null[CUT], self.alternative[CUT], next_higher)
         reached = cut.type_one.value or TYPE_ONE
         others = (name for name in self.null if name != CUT)
-        return {CUT: cut} | {
-            name: error_rates(self.null[name], self.alternative[name], reached) for name in others
-        }
+        return {CUT: cut} | {name: error_rates(self.null[name], self.alternative[name], reached) for name in others}
 
     def __repr__(self) -> str:
         lines = [f"{len(self.null[CUT])} experiments each at f = 0 and f = {self.f:g}, with 95% intervals"]
         for name, rates in self.error_rates.items():
-            lines.append(
-                f"{name}: Type II error {rates.type_two} at a Type I error of {rates.type_one.value:.4f}"
-            )
+            lines.append(f"{name}: Type II error {rates.type_two} at a Type I error of {rates.type_one.value:.4f}")
             if name in self.gains:
                 lines.append("  gain over the cut: {} with signal, {} without".format(*self.gains[name]))
         return "\n".join(lines)
@@ -106,9 +102,7 @@ def neal_experiment(
     """
     scores = [frozen(as_column(each, "The probabilities")) for each in (signal, background)]
     if any(((each < 0) | (each > 1)).any() for each in scores):
-        raise ValueError(
-            "Neal's experiment takes probabilities, from 0 to 1; pass logits through expit first."
-        )
+        raise ValueError("Neal's experiment takes probabilities, from 0 to 1; pass logits through expit first.")
     if "checkpoint" in options:
         raise TypeError("Neal's experiment is two studies, and takes no checkpoint; use compare_models.")
     probability(f, "f")
@@ -119,7 +113,5 @@ def neal_experiment(
         UNBINNED: UnbinnedModel(scores[0], scores[1], **settings),
     }
     pool = Pool(*scores, replace=replace)
-    null, alternative = (
-        compare_models(models, f=each, n_events=n_events, source=pool, **options) for each in (0, f)
-    )
+    null, alternative = (compare_models(models, f=each, n_events=n_events, source=pool, **options) for each in (0, f))
     return NealExperiment(scores[0], scores[1], cut, f, null, alternative)

@@ -52,10 +52,7 @@ class Plan:
         rows = index * self.chunk_size + np.arange(size)
         in_cells = self.truth.draw(rng, self.chunk_size)[:size]
         counts = [each.counts(in_cells) for each in self.analyses]
-        return [
-            (own, each.fitter.fit(own, rows, self.depth))
-            for each, own in zip(self.analyses, counts, strict=True)
-        ]
+        return [(own, each.fitter.fit(own, rows, self.depth)) for each, own in zip(self.analyses, counts, strict=True)]
 
     def with_exact_templates(self) -> Plan:
         def exact(analysis: Analysis) -> Analysis:
@@ -102,11 +99,7 @@ def _with_fixed_bins(model: Model, events: Sequence[Mapping[str, Any]]) -> Model
         RoundedRatios(part, own) if isinstance(part, KnownRatioModel) else part
         for part, own in zip(parts, events, strict=True)
     ]
-    return (
-        JointModel(dict(zip(model.channels, parts, strict=True)))
-        if isinstance(model, JointModel)
-        else parts[0]
-    )
+    return JointModel(dict(zip(model.channels, parts, strict=True))) if isinstance(model, JointModel) else parts[0]
 
 
 def _views(model: Model, core: RateModel) -> list[View]:
@@ -147,9 +140,7 @@ def make_plan(
     for index, (model, core) in enumerate(zip(models, cores, strict=True)):
         offsets = np.cumsum([0, *(len(channel.bins) for channel in core.channels)])
         targets = np.concatenate([each.targets[index] + at for each, at in zip(cells, offsets, strict=False)])
-        analyses.append(
-            Analysis(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events))
-        )
+        analyses.append(Analysis(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events)))
     signals, backgrounds = map(len, pool.samples.values()) if pool else (0, 0)
     truth = Truth(
         hold_nuisances(true_core, signal, n_events, nuisances),

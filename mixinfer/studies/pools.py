@@ -38,9 +38,7 @@ class Pool:
             raise TypeError("A Pool takes one sample of signal and one of background.")
         self.samples, self.replace = named_samples(signal, background), replace
         if not replace and any(np.ptp(each.weights) for each in self.samples.values()):
-            raise ValueError(
-                "Events of unequal weights cannot be drawn without replacement; use replace=True."
-            )
+            raise ValueError("Events of unequal weights cannot be drawn without replacement; use replace=True.")
 
     def __repr__(self) -> str:
         signal, background = map(len, self.samples.values())
@@ -76,9 +74,7 @@ class RoundedRatios(Mixture):
         if not events:
             raise ValueError("A supplied ratio needs scores, but the source has only counts. Use a mi.Pool.")
         ratios = np.concatenate([self._log_ratios(each.scores) for each in events.values()])
-        weights = np.concatenate(
-            [np.abs(each.weights) / np.abs(each.weights).sum() for each in events.values()]
-        )
+        weights = np.concatenate([np.abs(each.weights) / np.abs(each.weights).sum() for each in events.values()])
         self._steps, bins = np.unique(np.floor(ratios / RATIO_STEP), return_inverse=True)
         amounts = np.bincount(bins, weights)
         means = np.bincount(bins, weights * ratios) / amounts

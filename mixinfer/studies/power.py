@@ -70,9 +70,7 @@ def error_rates(null: Study, alternative: Study, type_one: float = 0.05) -> Erro
 
     threshold = threshold_for(type_one)
     missed = share_of(under_alternative <= threshold)
-    most, least = (
-        np.mean(under_alternative <= threshold_for(rate)) for rate in wilson_interval(type_one, len(null))
-    )
+    most, least = (np.mean(under_alternative <= threshold_for(rate)) for rate in wilson_interval(type_one, len(null)))
     type_two = Estimate(
         missed.value,
         max(missed.value - math.hypot(missed.value - missed.low, missed.value - least), 0.0),

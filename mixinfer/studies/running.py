@@ -81,9 +81,7 @@ class Runner:
             for index, piece in enumerate(pieces)
             if Need.of(piece, where).short.any()
         ]
-        bar = progress_bar(
-            self._completed(tasks), description="Extending", total=len(tasks), show=self.progress
-        )
+        bar = progress_bar(self._completed(tasks), description="Extending", total=len(tasks), show=self.progress)
         for index, deeper in bar:
             found[index] = deeper
         result = [piece for each in found for piece in each]

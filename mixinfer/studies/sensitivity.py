@@ -90,9 +90,7 @@ def prior_sensitivity(
         return single_curve(varied, counts, model.record(varied, float(counts.sum())), seed=seed)
 
     trials = [
-        (name, given)
-        for name, each in priors.items()
-        for given in (each if isinstance(each, Sequence) else [each])
+        (name, given) for name, each in priors.items() for given in (each if isinstance(each, Sequence) else [each])
     ]
     baseline = curve_of(core)
     cases: list[tuple[str, str, Curve, PriorLike]] = [("nothing", "as given", baseline, None)]
@@ -147,20 +145,14 @@ def _with_prior(core: RateModel, varied: Parameter, prior: Prior | float) -> Rat
     if not isinstance(prior, Prior):
         return core.fixing({varied.name: prior})
     if varied is core.efficiency and not prior.proper:
-        raise ValueError(
-            f"{varied.name} needs a proper prior: the data only see its product with the signal."
-        )
+        raise ValueError(f"{varied.name} needs a proper prior: the data only see its product with the signal.")
     others = [each for each in core.parameters if each is not varied]
     return replace(core, parameters=(*others, replace(varied, prior=prior)))
 
 
 def _alternatives(prior: Prior) -> list[Prior | float]:
     if not prior.proper:
-        return [
-            each
-            for each in (Jeffreys(typical=prior.mean), Flat(typical=prior.mean))
-            if str(each) != str(prior)
-        ]
+        return [each for each in (Jeffreys(typical=prior.mean), Flat(typical=prior.mean)) if str(each) != str(prior)]
     mean, sd = (prior.mu, prior.sigma) if isinstance(prior, TruncatedNormal) else (prior.mean, prior.sd)
     others: list[Prior | float] = [float(prior.mean)]
     for moments in ((mean, sd / 2), (mean, 2 * sd), (mean - sd, sd), (mean + sd, sd)):

@@ -202,8 +202,7 @@ def _fit_setting(
     values = np.array(list(samples))
     grid = np.linspace(values[0], values[-1], _GRID_POINTS)
     p, q = (
-        _smooth_shares(values, [pair[role] for pair in samples.values()], bins.thresholds, grid)
-        for role in range(2)
+        _smooth_shares(values, [pair[role] for pair in samples.values()], bins.thresholds, grid) for role in range(2)
     )
     # The simulation's own noise adds to each bin's variance, and so divides its deviance.
     shares = binning.yields(background, bins.thresholds) / background.weights.sum()

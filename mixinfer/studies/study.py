@@ -64,9 +64,7 @@ class Study:
         lower, upper = self._core.bounds
         outside = ~(np.isfinite(values) & (values >= lower) & (values <= upper))
         if outside.any():
-            raise ValueError(
-                f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}."
-            )
+            raise ValueError(f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}.")
         return self._gather(lambda piece: piece.fresh()(values), self._accurate(lambda _: values))
 
     @property
