@@ -84,10 +84,7 @@ def test_backgrounds_and_variations(scores):
     """)
     of_first = {"luminosity": 0.03, "spectrum": (0.15 - 0.01 * first, 0.15 + 0.01 * first)}
     of_second = {
-        "scale": (
-            mi.Sample(second - 0.05),
-            mi.Sample(second + 0.05, total=2200),
-        ),  # rescaled with the nominal
+        "scale": (mi.Sample(second - 0.05), mi.Sample(second + 0.05, total=220)),
         "rate": (0.9, 1.2),
         "modelling": mi.PerBin(0.05),
     }

@@ -353,7 +353,9 @@ def test_exact_exports_give_the_same_curves(name):
     assert export_approximations(model, observed) == ()
     curve = curve.to(spec["measurements"][0]["config"]["poi"])
     values = curve.posterior().upper_limit(0.95) * np.array([0, 0.3, 0.7, 1.3])
-    assert_profile_equals_pyhf(model, observed, spec, values, parameter=curve.parameter)
+    # The export keeps Jeffreys' half event, which a profile of the count itself does not have.
+    profiled = mi.CountingModel(mi.Gamma(4.5 / 2, 4.5**0.5 / 2), signal=3) if name == "off source" else model
+    assert_profile_equals_pyhf(profiled, observed, spec, values, parameter=curve.parameter)
     again, counts = mi.read_workspace(spec)
     np.testing.assert_allclose(again.marginal_likelihood(counts).log_ratio(values), curve.log_ratio(values), atol=0.02)
 

@@ -17,6 +17,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from mixinfer.checks import Array, one_of
+from mixinfer.integration.pymc_model import without_blas_warning
 
 CHAINS = 4
 
@@ -93,6 +94,7 @@ class Conditional:
     The vector's first entry is the scalar while it is free, and a standard normal dummy while it is fixed.
     """
 
+    @without_blas_warning()
     def __init__(self, model: pm.Model, name: str) -> None:
         scalar = free_scalar(model, name)
         self._set_transform(model, scalar)

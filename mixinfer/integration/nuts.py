@@ -11,6 +11,8 @@ import arviz as az
 import numpy as np
 import pymc as pm
 
+from mixinfer.integration.pymc_model import without_blas_warning
+
 LARGEST_RHAT, FEWEST_EFFECTIVE_DRAWS = 1.01, 400
 
 
@@ -29,6 +31,7 @@ def convergence_problems(trace: Any, names: list[str]) -> list[str]:
     return problems
 
 
+@without_blas_warning()
 def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
     # A signal's posterior often piles up at 0, which needs smaller steps than the usual 0.8 gives.
     defaults = {
@@ -46,6 +49,6 @@ def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
         warnings.warn(
             f"The chains may not have converged: {'; '.join(problems)}. {advice}",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return trace

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,25 @@ from mixinfer.checks import Array
 from mixinfer.curves.posterior import ImproperPosterior
 from mixinfer.priors import Flat, Normal, PowerLaw, Prior, PriorLike, Uniform, as_prior
 from mixinfer.rates import RateModel
+from mixinfer.rates.model import RESERVED
+
+
+@contextmanager
+def without_blas_warning() -> Iterator[None]:
+    """PyMC 5 from pip warns that its C code has no BLAS, which these small, Numba-sampled models do not need."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        yield
+
+
+def _safe(name: str) -> str:
+    """A name that PyMC and netCDF, which reads a slash as a path, both accept."""
+    return f"{name}_nuisance" if name in RESERVED else name.replace("/", "_")
 
 
 def _variable(
     name: str, prior: Prior, bounds: tuple[float, float] = (-math.inf, math.inf), dims: str | None = None
 ) -> Any:
-    name = name.replace("/", "_")  # netCDF reads a slash as a path
     lower, upper = max(bounds[0], prior.lower), min(bounds[1], prior.upper)
     if isinstance(prior, PowerLaw):
         variable = pm.HalfFlat(name) if math.isinf(upper) else pm.Uniform(name, lower, upper)
@@ -65,9 +80,9 @@ def to_pymc(
         for parameter in core.parameters:
             dims = None
             if parameter.labels is not None:
-                dims = "bin" if parameter.labels == core.bins else f"{parameter.name}_bin".replace("/", "_")
+                dims = "bin" if parameter.labels == core.bins else f"{_safe(parameter.name)}_bin"
                 model.add_coord(dims, parameter.labels)
-            entries.append(pt.atleast_1d(_variable(parameter.name, parameter.prior, dims=dims)))
+            entries.append(pt.atleast_1d(_variable(_safe(parameter.name), parameter.prior, dims=dims)))
         x = pt.concatenate(entries)[:, None] if entries else pt.zeros((0, 1))
         rate = core.rates(pt, signal, x, events)[:, 0]
         if not core.conditional and "b" not in model.named_vars:

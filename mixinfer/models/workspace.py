@@ -15,11 +15,11 @@ from mixinfer.models.base import Model
 from mixinfer.models.constraints import Settings
 from mixinfer.priors import Gamma, Normal
 from mixinfer.rates import Channel, Component, Parameter, RateModel
+from mixinfer.rates.model import RESERVED
 from mixinfer.rates.modifiers import Modifier, NormSys, Scale, Shift
 
 TYPES = ("histosys", "normsys", "normfactor", "lumi", "staterror", "shapesys", "shapefactor")
 PER_BIN = ("staterror", "shapesys", "shapefactor")
-RESERVED = ("mu", "rate", "observed", "bin", "chain", "draw")  # in our models and their traces
 
 
 def by_name(entries: Iterable[Any], what: str) -> dict[str, Any]:

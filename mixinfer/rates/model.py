@@ -17,6 +17,7 @@ from mixinfer.rates.modifiers import ONE, Modifier, Scale, Shift
 from mixinfer.rates.space import Space
 
 MOST_PARAMETERS = 2000
+RESERVED = ("mu", "rate", "observed", "bin", "chain", "draw")  # in our models and their traces
 
 
 @dataclass(frozen=True, eq=False)
