@@ -8,6 +8,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import mixinfer as mi
+from mixinfer.curves.table import Axis, Table
 from mixinfer.priors.text import parse_prior
 
 
@@ -205,3 +206,9 @@ def test_priors_given_as_functions(curve):
 
 def test_a_heavy_tail_has_no_mean():
     assert mi.CountingModel(3, mi.Gamma(1, 0.8)).marginal_likelihood(3).posterior().mean == math.inf
+
+
+def test_a_rough_last_node_cannot_make_the_tail_rise():
+    nodes, values = np.arange(8.0), np.array([[0, -1, -3, -6, -10, -23, -26, -21.0]])
+    table = Table(Axis(-1.0), (0, math.inf), nodes, values, np.zeros_like(values))
+    assert (np.diff(table(np.array([7.0, 20, 1e6]))) < 0).all()

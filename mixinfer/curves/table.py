@@ -81,6 +81,10 @@ class Table:
     def end_slopes(self) -> Array:
         """d log L / du past the first and the last node; shape (experiments, 2)."""
         slopes = self._differences[1][:, [0, -1]]
+        # A rough deep node can make the last step rise. Then the mean fall from the peak stands in for it.
+        distances = self.u[self.values.argmax(axis=1), None] - self.u[[0, -1]]
+        mean_slopes = self.depths()[:, [0, -1]] / np.where(distances == 0, 1, distances)
+        slopes = np.where((slopes * [-1, 1] > 0) & (distances != 0), mean_slopes, slopes)
         return np.where(np.abs(slopes) < PLATEAU_SLOPE, 0.0, slopes)
 
     @cached_property
