@@ -17,7 +17,7 @@ ENOUGH_EVENTS = 5.0  # effective background events in each bin
 NEIGHBOURS = 21
 MARGIN = 2.0  # how far the smoothed Σw²/Σw of a whole sample may exceed the observed one
 MOST_BINS = 1000
-UNSEEN_EVENTS = 0.25
+UNSEEN_EVENTS = 0.4  # with 0.25, 200 PINGU events give 11% false peaks
 
 
 def as_thresholds(given: ArrayLike) -> Array:

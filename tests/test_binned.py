@@ -70,8 +70,8 @@ def random_histograms(rng):
     counts = rng.poisson(rng.gamma(simulated, scale) + rng.choice([0, 1, 3]) * signal)
     curve = mi.HistogramModel(signal, mi.Histogram(yields, yields * scale)).marginal_likelihood(counts)
     heavy = np.maximum(scale, scale**0.25 * (yields @ scale / yields.sum()) ** 0.75)
-    means = (simulated + 0.25) * scale + heavy / 4
-    sds = np.sqrt((simulated + 0.25) * scale**2 + heavy**2 / 4)
+    means = (simulated + 0.1) * scale + 0.4 * heavy
+    sds = np.sqrt((simulated + 0.1) * scale**2 + 0.4 * heavy**2)
     return curve, lambda mu: plain.gamma_bins_log_likelihood(counts, signal, means, sds, mu)
 
 
