@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.integration.points import flared_points
 from mixinfer.rates import RateModel
 from mixinfer.rates.modes import Expansion, blocks, log_joint
 
@@ -29,20 +29,18 @@ class BentProposal:
         scaled = self._slopes * widths[:, None]
         information, directions = np.linalg.eigh(scaled @ scaled.T)
         axes = widths[:, None] * directions / np.sqrt(1 + information.clip(0))
-        splits = np.unique(np.searchsorted(information, np.square(LAYERS)))
-        splits = splits[splits < len(mode)]
-        self._axes, self._splits = (
-            axes,
-            np.unique(np.append(splits, len(mode) - 1)) if len(splits) else splits,
-        )
+        splits = np.searchsorted(information, np.square(LAYERS))
+        self._very_tight = bool(information[-1] > LAYERS[1] ** 2)
+        self._axes, self._splits = axes, np.unique(splits[splits < len(mode) - self._very_tight])
         self._responses = [axes[:, split:] @ (axes[:, split:].T @ self._slopes) for split in self._splits]
         self._log_volume = np.linalg.slogdet(axes)[1]
         self._mean, self._spread = np.zeros((len(mode), 1)), np.eye(len(mode))
+        self._adapted = False
 
     def _curvature(self, step: Array) -> Array:
         """How far the log rates are from their linear prediction, in standard deviations of the counts."""
         with np.errstate(all="ignore"):
-            x = self.model.space.evaluate(self.mode + step)[0]
+            x = self.model.space.values(self.mode + step)
             ratios = self.model.rates(np, self.t, x, self.counts.sum()) / self._rates
         return np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
 
@@ -52,13 +50,12 @@ class BentProposal:
         for split, response in zip(self._splits, self._responses, strict=True):
             step += self._axes[:, done:split] @ z[done:split]
             done = split
-            if split == len(z) - 1:
-                break
             curvature = self._curvature(step)
             step -= response @ (curvature - cancelled)
             cancelled = curvature
-        if not len(self._splits):
-            return self._axes @ z, np.zeros(1)
+        if not self._very_tight:
+            return step + self._axes[:, done:] @ z[done:], np.zeros(1)
+        step += self._axes[:, done:-1] @ z[done:-1]
         # The tightest direction's width varies enough to matter, so it is measured at each point.
         axis = self._axes[:, -1:]
         pull = axis.T @ self._slopes
@@ -68,20 +65,18 @@ class BentProposal:
         offset = (slopes * (here - cancelled)).sum(axis=0) / stiffness
         return step + axis * (z[-1] * stiffness**-0.5 - offset), -0.5 * np.log(stiffness)
 
-    def weigh(self, normals: Array) -> tuple[Array, Array]:
-        """The variables that standard `normals` map to, and their log importance weights."""
-        # Slightly heavy tails cost a tenth of the points, and guard against a target that has them.
-        flare = 0.06 / math.sqrt(len(normals))
-        z, log_weights = np.empty_like(normals), np.empty(normals.shape[1])
-        for block in blocks(normals.shape[1], len(normals) // 2):
-            each = normals[:, block]
-            squares = each * each
-            z[:, block] = self._mean + self._spread @ (each * (1 + flare * (squares - 2)))
+    def weigh(self, count: int, seed: int, first: int) -> tuple[Array, Array]:
+        """The variables for the points from `first` up to `count`, and their log importance weights."""
+        z, log_densities = (each[..., first:] for each in flared_points(len(self.mode), count, seed))
+        log_weights = self._log_volume - log_densities
+        if self._adapted:
+            z = self._mean + self._spread @ z
+            log_weights += np.linalg.slogdet(self._spread)[1]
+        for block in blocks(z.shape[1], len(z) // 2):
             step, log_jacobian = self._sheared(z[:, block])
-            v = self.mode + step
-            log_weights[block] = log_joint(self.model, self.counts[None], self.t, v[:, None])[0] + log_jacobian
-            log_weights[block] += (np.log1p(flare * (3 * squares - 2)) - standard_normal_log_density(each)).sum(axis=0)
-        return z, log_weights + self._log_volume + np.linalg.slogdet(self._spread)[1]
+            step += self.mode
+            log_weights[block] += log_joint(self.model, self.counts[None], self.t, step[:, None])[0] + log_jacobian
+        return z, log_weights
 
     def adapt(self, z: Array, log_weights: Array) -> bool:
         """Move towards the weighted moments if they clearly differ from the proposal's, and say whether so."""
@@ -90,7 +85,7 @@ class BentProposal:
         weights = np.exp(log_weights - log_weights.max())
         weights = np.minimum(weights, weights.mean() * math.sqrt(len(weights)) / 2)
         weights /= weights.sum()
-        standard = np.linalg.solve(self._spread, z - self._mean)
+        standard = np.linalg.solve(self._spread, z - self._mean) if self._adapted else z
         shift = standard @ weights
         # Directions come from one half of the points and their variances from the other, or noise would pass
         # for structure.
@@ -106,4 +101,5 @@ class BentProposal:
             return False
         self._mean = self._mean + self._spread @ shift[:, None] * offset / (shift @ shift + 1e-300)
         self._spread = self._spread @ (directions * stretch @ directions.T)
+        self._adapted = True
         return True

@@ -127,9 +127,10 @@ class Conditional:
         )
         self._log_density.trust_input = True
         with pm.Model(model=None) as flat:
-            mean, root = pm.Data("frame_mean", self.start.mean), pm.Data("frame_root", self.start.root)
-            free, held = pm.Data("scalar_is_free", 1.0), pm.Data("scalar_value", 0.0)
-            vector = mean + root @ pm.Flat("z", shape=size)
+            # One array holds all that changes between runs, since each shared variable is slow to compile.
+            data = pm.Data("frame", np.zeros((size + 3, size)))
+            free, held = data[-2, 0], data[-1, 0]
+            vector = data[size] + (data[:size] * pm.Flat("z", shape=size)).sum(axis=1)
             prior = pt.switch(free > 0, substituted(model.logp(own_terms), vector, vector[0]), dummy(vector))
             pm.Potential("density", substituted(rest, vector, pt.switch(free > 0, vector[0], held)) + prior)
         self._sampler = nutpie.compile_pymc_model(flat)
@@ -165,12 +166,8 @@ class Conditional:
 
     def run(self, frame: Gaussian, value: float | None, draws: int, seed: int, **settings: Any) -> Run:
         """Sample with the scalar at the unconstrained `value`, or free under its own prior for None."""
-        sampler = self._sampler.with_data(
-            frame_mean=frame.mean,
-            frame_root=np.ascontiguousarray(frame.root),
-            scalar_is_free=np.array(float(value is None)),
-            scalar_value=np.array(value or 0.0),
-        )
+        flags = np.outer([value is None, value or 0.0], np.ones(len(frame.mean)))
+        sampler = self._sampler.with_data(frame=np.ascontiguousarray(np.vstack([frame.root, frame.mean, flags])))
         trace = nutpie.sample(
             sampler,
             draws=draws,

@@ -58,7 +58,7 @@ def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) ->
         prior_pull = (local.gradient[node] - log_slopes @ (mean - rates))[:, None]
         with np.errstate(all="ignore"):
             for _ in range(2):
-                excess = counts.T - model.rates(np, t[node], model.space.evaluate(centre + shift)[0], events)
+                excess = counts.T - model.rates(np, t[node], model.space.values(centre + shift), events)
                 shift += covariance @ (log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift)
         modes[:, :, node] = centre + shift
 
@@ -162,9 +162,9 @@ class ImportanceSampler:
     def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:
         """Ever more points, starting afresh whenever they have taught the proposal something."""
         size, seed = self.model.space.size, self.effort.seed
-        count, kept = max(256, 2 ** (4 * size).bit_length()), np.empty(0)
+        count, kept = max(256, 2 ** (8 * size).bit_length()), np.empty(0)
         while True:
-            z, log_weights = proposal.weigh(normal_points(size, count, seed)[:, len(kept) :])
+            z, log_weights = proposal.weigh(count, seed, len(kept))
             kept = np.append(kept, log_weights)
             value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
             allowed = slack * max(

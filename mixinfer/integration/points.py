@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mixinfer.checks import Array
+from mixinfer.priors.base import standard_normal_log_density
 
 GROUPS = 8  # runs of the point sequence, whose spread gives the error
 ERRORS_PER_SD = 3.5
@@ -18,6 +19,14 @@ def normal_points(size: int, count: int, seed: int) -> Array:
 
     half = ndtri(qmc.Sobol(size, rng=seed).random(count // 2) + 2.0**-31).T
     return np.stack([half, -half], axis=2).reshape(size, count)
+
+
+@lru_cache(maxsize=12)
+def flared_points(size: int, count: int, seed: int) -> tuple[Array, Array]:
+    """The same points with slightly heavy tails, in case a target has them, and their log densities."""
+    z, flare = normal_points.__wrapped__(size, count, seed), 0.06 / size**0.5  # this costs a tenth of the points
+    log_densities = (standard_normal_log_density(z) - np.log1p(flare * (3 * z * z - 2))).sum(axis=0)
+    return z * (1 + flare * (z * z - 2)), log_densities
 
 
 def log_mean(log_weights: Array) -> tuple[Array, Array, Array]:

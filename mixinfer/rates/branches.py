@@ -32,7 +32,7 @@ def one_sided(model: RateModel, counts: Array) -> list[str]:
     t = np.array([0.1 if model.conditional else max(excess, 1 / max(slope.sum(), 1e-100))])
     local = expand(model, counts[None], t, centre)
     steps = np.eye(model.space.size)[:, rows]
-    rates = model.rates(np, t, model.space.evaluate(centre + np.hstack([-steps, steps]))[0], counts.sum())
+    rates = model.rates(np, t, model.space.values(centre + np.hstack([-steps, steps])), counts.sum())
     down, up = np.split((rates - local.rates.T) / np.sqrt(np.maximum(local.rates.T, counts[:, None]) + 1), 2, axis=1)
     if not ((down * up).sum(axis=0) > 0).any() and not (np.abs(down + up) > 1).any():
         return []

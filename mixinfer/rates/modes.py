@@ -140,7 +140,7 @@ def locate(model: RateModel, counts: Array) -> Location:
 
     def parts(v: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            slope, background = model.parts(np, model.space.evaluate(v)[0])
+            slope, background = model.parts(np, model.space.values(v))
         return (slope * events).T, (background * events).T
 
     slope, background = parts(v)

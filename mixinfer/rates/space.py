@@ -33,6 +33,9 @@ class Space:
             self.centre[rows], self.width[rows] = prior.centre_and_width
             self.lowest[rows] = prior.lowest_coordinate
 
+    def values(self, v: Array) -> Array:
+        return np.concatenate([v[:0], *(prior.value(v[rows]) for prior, rows in self.blocks)])
+
     def evaluate(self, v: Array) -> tuple[Array, Array]:
         """The values, and each one's log density in its coordinate, which is NaN or −inf out of range."""
         values, densities = [], []
