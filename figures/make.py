@@ -30,8 +30,7 @@ Figures = Iterator[tuple[str, Figure]]
 def miniboone(folder: Path) -> Figures:
     """The README's curves, and Neal's five figures."""
     signal, background, observed = (
-        mi.read_columns(folder / f"scores_{name}.csv")["score"]
-        for name in ("signal", "background", "observed")
+        mi.read_columns(folder / f"scores_{name}.csv")["score"] for name in ("signal", "background", "observed")
     )
     priors = {"b": mi.Gamma(9960, 300), "efficiency": mi.LogNormal(1, 0.1)}
     models = {
@@ -100,9 +99,7 @@ def level_curves(classifier: mi.PenalizedLogit, threshold: float, through: np.nd
     x, y = np.meshgrid(np.geomspace(20, 200, 120), np.geomspace(1, 60, 120))
     features = np.tile(through, (x.size, 1))
     features[:, 0], features[:, 1] = x.ravel(), y.ravel()
-    fitted, true = (
-        f(features).reshape(x.shape) for f in (classifier.decision_function, telescope.true_logit)
-    )
+    fitted, true = (f(features).reshape(x.shape) for f in (classifier.decision_function, telescope.true_logit))
 
     ax.set(xscale="log", yscale="log", xlabel="Channels hit", ylabel="Energy loss (arbitrary units)")
     for axis, ticks in ((ax.xaxis, [20, 30, 50, 100, 200]), (ax.yaxis, [2, 5, 10, 20, 50])):
@@ -139,9 +136,7 @@ def main() -> None:
     if arguments.scores.is_dir():
         groups.append(miniboone(arguments.scores))
     else:
-        print(
-            f"Skipping the MiniBooNE figures: there is no folder {arguments.scores}. Give one with --scores."
-        )
+        print(f"Skipping the MiniBooNE figures: there is no folder {arguments.scores}. Give one with --scores.")
     arguments.output.mkdir(parents=True, exist_ok=True)
     for group in groups:
         for name, figure in group:
