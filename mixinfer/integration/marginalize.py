@@ -43,14 +43,14 @@ def marginalize(
         return bridge.integrate([target], Request(tolerance, depth, reach, may_level_off=True), seed, progress)
 
     table = recompute(positive(depth, "depth"), ())
+    ours = getattr(model, "mixinfer_parameters", {})
     nuisances = {
-        each.name: pm.printing.str_for_dist(each).partition(" ~ ")[2] for each in model.free_RVs if each.name != name
+        each.name: str(ours[each.name])
+        if each.name in ours
+        else f"your {type(each.owner.op).__name__.removesuffix('RV')} prior"
+        for each in model.free_RVs
+        if each.name != name
     }
-    record = Record(
-        name,
-        "pymc",
-        nuisances=nuisances,
-        fixed={"all else": "as in the PyMC model"},
-        shared=tuple(getattr(model, "shared_nuisances", ())),
-    )
+    shared = tuple(each.name for each in ours.values() if each.shared and each.name != name)
+    record = Record(name, "pymc", nuisances=nuisances, fixed={"all else": "as in the PyMC model"}, shared=shared)
     return Curve(table, record.noting(missed_tolerance(table, depth, tolerance)), recompute)

@@ -95,6 +95,6 @@ def to_pymc(
         else:
             # The floor keeps the gradient finite in a bin that is empty in the model and the data.
             pm.Poisson("observed", rate + np.where(counts == 0, 1e-300, 0), observed=counts.astype(int), dims="bin")
-    # So that a curve made from this model still refuses a product that would count these twice.
-    model.shared_nuisances = [each.name for each in core.parameters if each.shared]
+    # So that a curve made from this model states its priors, and refuses a product that would count any twice.
+    model.mixinfer_parameters = {_safe(each.name): each for each in core.parameters}
     return model

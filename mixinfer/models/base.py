@@ -63,7 +63,7 @@ class Model(ABC):
             method,
             self.scales(parameter, events),
             ({} if events is None else {"observed": events}) | self.totals(),
-            {each.name: each.description or str(each.prior) for each in core.parameters},
+            {each.name: str(each) for each in core.parameters},
             self._fixed(parameter),
             tuple(each.name for each in core.parameters if each.shared),
             self.notes,

@@ -33,6 +33,9 @@ class Parameter:
     shared: bool = False
     description: str = ""
 
+    def __str__(self) -> str:
+        return self.description or str(self.prior)
+
     @cached_property
     def rows(self) -> tuple[str, ...]:
         return (self.name,) if self.labels is None else tuple(f"{self.name}[{label}]" for label in self.labels)
