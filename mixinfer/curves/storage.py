@@ -51,7 +51,7 @@ def read(path: PathLike) -> tuple[Table, Record]:
         raise ValueError(f"{path} is not a saved curve; those come from Curve.save or --save.")
     if document.get("version") != VERSION:
         raise ValueError(
-            f"{path} has format version {document.get('version')}, but this mixinfer reads version {VERSION}. "
+            f"{path} has format version {document.get('version')!r}, but this mixinfer reads version {VERSION}. "
             "Upgrade mixinfer."
         )
     try:
