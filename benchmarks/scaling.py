@@ -63,7 +63,7 @@ def jobs(k, folder):
     (folder / "workspace.json").write_text(json.dumps(mi.to_workspace(histogram, counts)))
     saved = [folder / f"{n}.json" for n in range(2 * k)]
     for n, path in enumerate(saved):
-        mi.CountingModel(mi.Gamma(5, 1)).marginal_likelihood(3 + n % 5).save(path)
+        mi.CountingModel(mi.Gamma(5 + n / 10, 1)).marginal_likelihood(3 + n % 5).save(path)
     totals = ["--signal-total", 30, "--background-total", 2000 * k, "--features", "x*"]
     return {
         "Binned curve: 60,000 simulated": lambda: mi.BinnedModel(signal, background, **PRIORS).marginal_likelihood(

@@ -109,6 +109,7 @@ class Sorted:
 
     def __init__(self, sample: Sample) -> None:
         weights, self.effective_events = sample.weights, sample.effective_events
+        self.has_variations = bool(sample.variations)
         self.equal_weights = bool(weights.min() == weights.max())
         if self.equal_weights:
             self.scores, self.weights = np.sort(sample.scores), weights

@@ -265,3 +265,12 @@ def test_very_light_events_do_not_inflate_the_uncertainty(make):
     samples = [mi.Sample(scores, weights) for weights in (events.w_signal, events.w_background)]
     observed = telescope.true_logit(telescope.observe(0))
     assert limit(make(*samples), observed) < 1.5 * limit(mi.BinnedModel(*samples, exact_templates=True), observed)
+
+
+def test_a_variation_may_move_the_data_past_a_sharp_edge():
+    rng = np.random.default_rng(4)
+    signal, background, observed = (1 + rng.exponential(scale, 5000) for scale in (5, 1, 1))
+    varied = mi.Sample(background, variations={"scale": (mi.Sample(0.95 * background), mi.Sample(1.05 * background))})
+    assert mi.BinnedModel(signal, varied).counts(0.9 * observed).sum() == 5000
+    with pytest.raises(ValueError, match="do not look like"):
+        mi.BinnedModel(signal, varied).counts(np.log(observed))

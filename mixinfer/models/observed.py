@@ -23,7 +23,8 @@ def observed_scores(observed: ArrayLike, simulated: Sequence[Sorted]) -> Array:
     lowest, highest = scores.min(), scores.max()
     low, high = min(each.scores[0] for each in simulated), max(each.scores[-1] for each in simulated)
     # Far more than a sample of this size could plausibly have missed.
-    missed = min(max(0.02, 20 / min(each.effective_events for each in simulated)), 0.5)
+    least = 0.3 if any(each.has_variations for each in simulated) else 0.02  # these can move a sharp edge
+    missed = min(max(least, 20 / min(each.effective_events for each in simulated)), 0.5)
     outside = np.count_nonzero((scores < low) | (scores > high)) if lowest < low or highest > high else 0
     too_wide = outside > 0 and betainc(outside, events - outside + 1, missed) < 1e-6
     span = np.array([lowest, np.nextafter(highest, np.inf)])
