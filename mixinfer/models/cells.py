@@ -48,7 +48,7 @@ def _thin_bins(samples: Mapping[str, Sorted]) -> Array:
     sums = [each.sums(edges) for each in backgrounds]
     starts = binning.merge_from_the_top([samples[SIGNAL].sums(edges)], sums, binning.ENOUGH_EVENTS)
     means, sds = np.array([each.merged(starts).gamma_moments() for each in sums]).transpose(1, 0, 2)
-    needed = THIN_EVENTS / min(each.regularity for each in sums) ** 0.5  # erratic weights need more
+    needed = THIN_EVENTS / min(each.regularity for each in sums)  # erratic weights need more
     thin = means.sum(axis=0) ** 2 < needed * (sds**2).sum(axis=0)
     return edges[starts[1:] - 1][np.logical_or.accumulate(thin[1:])]
 
