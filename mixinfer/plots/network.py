@@ -1,6 +1,7 @@
 """What a Bayesian network learned about its inputs, and whether its chains settled."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,7 +35,7 @@ def plot_chains(loss_trace: Array, warm_up: int, r_hat: float, ax: Axes | None =
     """Each chain's training loss by iteration, on a scale that shows the iterations after the warm-up."""
     ax = axes(ax)
     for index, losses in enumerate(loss_trace):
-        style = line_style(index) | {"linewidth": 1.0}
+        style: dict[str, Any] = line_style(index) | {"linewidth": 1.0}
         ax.plot(np.arange(len(losses)) + 1, losses, label=f"chain {index + 1}", **style)
     ax.axvline(warm_up, label="end of warm-up", **GUIDE)
     low, high = loss_trace[:, warm_up:].min(), loss_trace[:, warm_up:].max()
