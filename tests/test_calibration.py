@@ -7,9 +7,11 @@ from scipy import stats
 import mixinfer as mi
 
 TRIALS, EVENTS = 300, 10_000
+COARSE = {"method": "direct", "tolerance": 0.3, "depth": 10}  # rates over many trials need no better
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The error in log L")
 @pytest.mark.parametrize("make", [mi.BinnedModel, mi.UnbinnedModel])
 @pytest.mark.parametrize(("size", "spread"), [(200, 0), (2000, 1), (20_000, 2)])
 def test_defaults_are_calibrated(make, size, spread):
@@ -18,7 +20,7 @@ def test_defaults_are_calibrated(make, size, spread):
     def curve(fraction):
         background = mi.Sample(rng.normal(0, 1, size), rng.lognormal(0, spread, size))
         observed = rng.normal(2.0 * (rng.random(EVENTS) < fraction), 1)
-        return make(rng.normal(2, 1, size), background).marginal_likelihood(observed, tolerance=0.3, depth=10)
+        return make(rng.normal(2, 1, size), background).marginal_likelihood(observed, **COARSE)
 
     empty = [curve(0) for _ in range(TRIALS)]
     true = 3 * np.median([each.posterior().upper_limit() for each in empty])

@@ -143,7 +143,7 @@ def _splits(table: Table, between: Array, request: Request) -> Array:
     jumps = np.abs(np.diff(table.values, axis=1))
     # Where log L hardly moves beyond its own error, more nodes would only trace the noise.
     around = np.pad(jumps, ((0, 0), (1, 1)), mode="edge")
-    coarse &= around[:, 2:] + around[:, :-2] > 30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1])
+    coarse &= around[:, 2:] + around[:, :-2] > np.minimum(30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1]), 1)
     coarse |= (depths < 10) & (jumps > LARGEST_JUMP)
     split = coarse.any(axis=0)
     # Polynomials swing where a long interval meets a short one.
