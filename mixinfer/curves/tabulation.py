@@ -14,6 +14,7 @@ from mixinfer.curves.table import PLATEAU_SLOPE, STENCIL, ZERO_DEPTH, Axis, Tabl
 DEPTH = 42.0  # how far below its peak a curve is tabulated in full
 MOST_NODES = 400
 FARTHEST = 28.0  # in u: twelve decades
+LARGEST_SWING = 0.045
 LARGEST_JUMP = 30.0  # of log L between nodes; larger ones could hide a peak
 
 # From values of the signal to log L and its error, each of shape (experiments, values).
@@ -80,7 +81,7 @@ def tabulate(
             continue
         table = Table(axis, bounds, nodes[usable], known[0][:, usable], known[1][:, usable], request.depth)
         between, noise = table.interpolation_errors()
-        wanted = np.concatenate([_splits(table, between - noise / 3, request), _extensions(table, limits, request)])
+        wanted = np.concatenate([_splits(table, between, noise, request), _extensions(table, limits, request)])
         # Where L vanishes from some point on, close in on that point instead of going past it.
         tried = axis.forward(nodes)
         walls = tried[~usable]
@@ -136,18 +137,22 @@ def _interval_depths(table: Table) -> Array:
     return np.minimum(depths[:, 1:], depths[:, :-1])
 
 
-def _splits(table: Table, between: Array, request: Request) -> Array:
+def _splits(table: Table, between: Array, noise: Array, request: Request) -> Array:
     """The middles of the intervals that are too coarse."""
     depths = _interval_depths(table)
-    coarse = between > request.tolerance * slack(depths - request.depth)
+    allowed, lengths = request.tolerance * slack(depths - request.depth), np.diff(table.u)
+    coarse = between - noise / 3 > allowed
     jumps = np.abs(np.diff(table.values, axis=1))
     # Where log L hardly moves beyond its own error, more nodes would only trace the noise.
     around = np.pad(jumps, ((0, 0), (1, 1)), mode="edge")
     coarse &= around[:, 2:] + around[:, :-2] > np.minimum(30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1]), 1)
     coarse |= (depths < 10) & (jumps > LARGEST_JUMP)
+    # A long interval at either end magnifies the nodes' noise, which a node in its middle cures.
+    ends = [0, -1]
+    swinging = (between > np.maximum(3 * allowed, LARGEST_SWING)) & (depths <= request.depth)
+    coarse[:, ends] |= swinging[:, ends] & (lengths[ends] > 0.7 * lengths[[1, -2]])
     split = coarse.any(axis=0)
     # Polynomials swing where a long interval meets a short one.
-    lengths = np.diff(table.u)
     after = np.where(split, lengths / 2, lengths)
     split[1:] |= lengths[1:] > 5 * after[:-1]
     split[:-1] |= lengths[:-1] > 5 * after[1:]
