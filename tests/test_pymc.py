@@ -15,15 +15,20 @@ slow = pytest.mark.slow
 PRIORS = {"b": mi.Gamma(500, 30), "efficiency": mi.LogNormal(1, 0.1)}
 
 
+@pytest.fixture
+def seed():
+    return 0
+
+
 def with_a_second_seed(test):
     """Stated errors are 95% bounds, and chains amplify rounding, so one miss is allowed but two are not."""
 
     @functools.wraps(test)
     def run(*arguments, **options):
         try:
-            test(*arguments, **options, seed=0)
+            test(*arguments, **options)
         except (AssertionError, RuntimeWarning):
-            test(*arguments, **options, seed=1)
+            test(*arguments, **options | {"seed": 1})
 
     return run
 
@@ -70,7 +75,7 @@ def test_numpy_and_pymc_give_the_same_log_density(name):
     "name", ["binned", *(pytest.param(each, marks=slow) for each in ("counting", "fraction", "unbinned"))]
 )
 @with_a_second_seed
-def test_draws_agree_with_the_curve(name, tmp_path, seed=0):
+def test_draws_agree_with_the_curve(name, tmp_path, seed):
     model, observed = case(name)
     curve, trace = model.marginal_likelihood(observed), model.sample(observed, seed=seed)
     draws, levels = trace.posterior[curve.parameter].values, np.array([0.1, 0.5, 0.9])
@@ -102,7 +107,7 @@ def test_priors_that_pymc_cannot_take_are_refused():
 @slow
 @pytest.mark.parametrize("name", ["counting", "binned", "unbinned", "one-sided"])
 @with_a_second_seed
-def test_the_two_integrators_agree(name, seed=0):
+def test_the_two_integrators_agree(name, seed):
     model, observed = case(name)
     direct, sampled = (
         model.marginal_likelihood(observed, method=method, seed=seed, progress=False) for method in ("direct", "pymc")
@@ -201,7 +206,7 @@ UNLIKE_MODELS = [
     "make", [pytest.param(each, marks=[] if each is own_term_added else slow) for each in UNLIKE_MODELS]
 )
 @with_a_second_seed
-def test_marginalize_matches_exact_curves(make, seed=0):
+def test_marginalize_matches_exact_curves(make, seed):
     model, name, exact = make()
     curve = mi.marginalize(model, name, seed=seed, progress=False)
     assert plain.worst_error(curve, exact) < min(0.05, curve.error + 0.002)
