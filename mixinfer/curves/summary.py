@@ -27,7 +27,7 @@ def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
     except ImproperPosterior as refusal:
         notes.append(str(refusal))
     if curve.table.covers(0.0):
-        evidence = _finite(curve.log_ratio(curve.peak))
+        evidence = _finite(curve.log_ratio_peak_to_zero)
         if evidence is None:
             notes.append(f"L(0) = 0: these data are impossible at {curve.parameter} = 0.")
     return {

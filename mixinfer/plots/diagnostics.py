@@ -170,7 +170,7 @@ def plot_check(result: Check, figure: Figure | None = None) -> Figure:
     figure.set_size_inches(11.5, 8.5)
     # Subfigures, so that long names in one plot do not squeeze its neighbours.
     panels = [each.subplots() for each in np.ravel(figure.subfigures(2, 2))]  # type: ignore[arg-type]
-    plots = (result.plot_fit, result.plot_predictive, result.plot_nuisances, result.plot_impacts)
+    plots: tuple[Any, ...] = (result.plot_fit, result.plot_predictive, result.plot_nuisances, result.plot_impacts)
     for plot, ax in zip(plots, panels, strict=True):
         plot(ax)
     return figure

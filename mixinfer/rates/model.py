@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array, one_of
 from mixinfer.priors import Prior
-from mixinfer.rates.modifiers import ONE, Modifier, Scale, Shift
+from mixinfer.rates.modifiers import ONE, Modifier, Scale
 from mixinfer.rates.space import Space
 
 MOST_PARAMETERS = 2000
@@ -105,16 +105,6 @@ class RateModel:
         for channel in self.channels:
             for component in channel.components:
                 yield from ((component, modifier) for modifier in component.modifiers)
-
-    @cached_property
-    def can_be_negative(self) -> bool:
-        signed = {row for parameter in self.parameters if parameter.prior.lower < 0 for row in parameter.rows}
-        return self.bounds[0] < 0 or any(
-            isinstance(modifier, Shift)
-            or (isinstance(modifier, Scale) and bool(signed.intersection(modifier.rows)))
-            or component.nominal.min() < 0
-            for component, modifier in self._modifiers()
-        )
 
     @cached_property
     def _readers(self) -> dict[Modifier, tuple[Any, Array | None, Array | None]]:

@@ -166,7 +166,7 @@ def locate(model: RateModel, counts: Array) -> Location:
         t = t + shift
         v = _best_step(model, counts, t, v, steps.T, False)[0]
         slope, background = parts(v)
-        if (shift**2 * information + (solved[:, :, 0] * local.gradient).sum(axis=1) < 4).all() or _ > 10:
+        if (shift**2 * information + (solved[:, :, 0] * local.gradient).sum(axis=1) < 4).all():
             break
     with np.errstate(all="ignore"):
         cancelling = np.where((counts > 0) & (slope > 0), background / slope, np.inf).min(axis=1)
