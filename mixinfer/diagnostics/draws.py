@@ -11,7 +11,7 @@ from scipy.special import ndtr, softmax
 
 from mixinfer.checks import Array
 from mixinfer.curves.posterior import Posterior
-from mixinfer.integration.importance import normal_points
+from mixinfer.integration.points import normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.rates import RateModel
 from mixinfer.rates.modes import blocks, find_modes, locate, log_joint

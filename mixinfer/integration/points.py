@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mixinfer.checks import Array
+from mixinfer.integration.sobol import sobol_points
 from mixinfer.priors.base import standard_normal_log_density
 
 GROUPS = 8  # runs of the point sequence, whose spread gives the error
@@ -15,9 +16,7 @@ ERRORS_PER_SD = 3.5
 @lru_cache(maxsize=12)
 def normal_points(size: int, count: int, seed: int) -> Array:
     """Scrambled Sobol points as standard normals of shape (size, count), each followed by its mirror image."""
-    from scipy.stats import qmc
-
-    half = ndtri(qmc.Sobol(size, rng=seed).random(count // 2) + 2.0**-31).T
+    half = ndtri(sobol_points(size, count // 2, seed) + 2.0**-31).T
     return np.stack([half, -half], axis=2).reshape(size, count)
 
 

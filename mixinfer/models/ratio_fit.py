@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.special import expit
 
 from mixinfer.checks import Array
@@ -33,8 +32,9 @@ def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
         low, high = positions[smooth].min(), positions[smooth].max() + 1e-6
         pieces = max(1, int(np.ceil((high - low) / KNOT_SPACING)))
         spacing = (high - low) / pieces
-        knots = low + spacing * np.arange(-2, pieces + 3)
-        spline = BSpline.design_matrix(np.clip(positions, low, high - 1e-9), knots, 2).toarray() * smooth[:, None]
+        distances = np.abs((positions[:, None] - low) / spacing + 0.5 - np.arange(pieces + 2))
+        # The quadratic B-spline on even knots.
+        spline = ((1.5 - distances).clip(0) ** 2 - 3 * (0.5 - distances).clip(0) ** 2) / 2 * smooth[:, None]
         differences = np.diff(np.eye(pieces + 2), 2, axis=0) / spacing**1.5
     differences = np.pad(differences, ((0, 0), (0, len(own))))
     return np.column_stack([spline, *own]), differences.T @ differences
