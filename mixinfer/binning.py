@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array, as_column
+from mixinfer.ordering import by_score, typical_sizes
 from mixinfer.samples import Sample
 
 ENOUGH_EVENTS = 5.0  # effective background events in each bin
-NEIGHBOURS = 21
 MARGIN = 2.0  # how far the smoothed Σw²/Σw of a whole sample may exceed the observed one
 MOST_BINS = 1000
 UNSEEN_EVENTS = 0.4  # with 0.25, 200 PINGU events give 11% false peaks
@@ -114,22 +114,14 @@ class Sorted:
         if self.equal_weights:
             self.scores, self.weights = np.sort(sample.scores), weights
         else:
-            order = np.argsort(sample.scores)
-            ordered = sample.scores[order]
-            if (ordered[1:] == ordered[:-1]).any():
-                # Among tied scores, neighbours must not depend on how the file was ordered.
-                order = np.lexsort((weights.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), sample.scores))
-            self.scores, self.weights = ordered, weights[order]
+            self.scores, self.weights = by_score(sample.scores, weights)
 
     @cached_property
     def _smoothed(self) -> tuple[Array, float, float]:
         """The running geometric mean g of the weights' sizes; mean(r)/κ and κ, for r = |w|/g."""
         sizes = np.abs(self.weights)
-        width, running = min(NEIGHBOURS, len(sizes)), np.zeros(len(sizes) + 1)
-        np.cumsum(np.log(sizes, out=running[1:]), out=running[1:])  # in place, for ten million events
-        smooth = np.pad(running[width:] - running[:-width], ((width - 1) // 2, width // 2), mode="edge")
-        np.exp(np.divide(smooth, width, out=smooth), out=smooth)
-        ratios = np.divide(sizes, smooth, out=running[1:])
+        smooth = typical_sizes(sizes)
+        ratios = sizes / smooth
         regularity = ratios.sum() ** 2 / (ratios @ ratios) / len(ratios)
         # That takes r to vary alike at all scores. Where it does not, the whole sample's own Σw²/Σw shows it.
         observed = (sizes @ sizes / sizes.sum()) / (smooth @ smooth / smooth.sum())

@@ -198,3 +198,35 @@ def test_the_profile_of_an_off_source_count_is_li_and_mas(off):
     assert curve.log_ratio_peak_to_zero == pytest.approx(
         5 * np.log(5 / null) + special.xlogy(off, off / 5 / null), abs=0.01
     )
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 4), (22, 128), (3, 65_536), (2001, 16)])
+def test_sobol_points_are_those_of_scipy_under_a_scramble(size, count):
+    from scipy.stats import qmc
+
+    from mixinfer.integration.sobol import sobol_points
+
+    ours, plain = sobol_points(size, count, seed=size), qmc.Sobol(size, scramble=False).random(count)
+    assert (np.sort((ours * count).astype(int), axis=0) == np.arange(count)[:, None]).all()
+
+    # A scramble keeps the place of the first binary digit in which two points differ.
+    def first_difference(points):
+        digits = (points * count).astype(int)
+        return np.frexp(digits ^ digits[0])[1]
+
+    assert np.array_equal(first_difference(ours), first_difference(plain))
+    assert not np.array_equal(ours, sobol_points(size, count, seed=0))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_events_are_ordered_by_score_alone_whatever_the_order_of_the_file(seed):
+    from mixinfer.ordering import by_score
+
+    rng = np.random.default_rng(seed)
+    values = np.concatenate([rng.normal(size=30), [0.0, -0.0, np.inf, -np.inf, 1e305, 5e-324, -5e-324]])
+    scores = rng.choice(values, 5000) * (1 + 2.0**-52 * rng.integers(3, size=5000))
+    weights, shuffle = rng.normal(size=5000), rng.permutation(5000)
+    ordered = by_score(scores, weights)
+    assert np.array_equal(ordered[0], np.sort(scores))
+    assert sorted(zip(*ordered, strict=True)) == sorted(zip(scores, weights, strict=True))
+    assert np.array_equal(ordered, by_score(scores[shuffle], weights[shuffle]))

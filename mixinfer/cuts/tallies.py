@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from mixinfer.checks import Array
+from mixinfer.ordering import ascending, typical_sizes
 from mixinfer.samples import Sample
 
 FOLDS = 20
 EVEN_STEPS = 1000
 TAIL_STEP = 1.02
 TOP_EVENTS = 20_000
-NEIGHBOURS = 21
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Ranking:
     """Scores in ascending `order`. Samples that are the same rows with two weights can share one."""
 
     def __init__(self, scores: Array) -> None:
-        self.order, self.ascending = _sort(scores)
+        self.order, self.ascending = ascending(scores)
 
     def tallies(self, thresholds: Array, folds: Array, *weightings: Array) -> list[tuple[Tally, Tally]]:
         """For each set of weights, the tally of all events and one with each fold left out in turn."""
@@ -82,7 +81,7 @@ def _typical_effective_events(top_weights: Array, passing: Array) -> Array:
     The passing events' own Σw² looks best just when they happen to lack the rare large weights.
     """
     sizes = np.maximum(np.abs(top_weights) / np.abs(top_weights).max(), 1e-100)
-    smooth = np.exp(uniform_filter1d(np.log(sizes), NEIGHBOURS))
+    smooth = typical_sizes(sizes)
     # Weighted, or else the steep fall of importance weights in a sparse tail would pass for scatter.
     regularity = sizes.sum() ** 2 / (smooth.sum() * (sizes**2 / smooth).sum())
     effective = regularity * smooth.cumsum() ** 2 / (smooth**2).cumsum()
@@ -103,23 +102,3 @@ def _spread_ranks(count: int) -> Array:
     """Every rank of a small sample; of a large one, steps of 0.1% that grow finer towards both ends."""
     tail = np.geomspace(1, count, int(np.log(count) / np.log(TAIL_STEP)) + 2).round().astype(int) - 1
     return np.concatenate([np.linspace(0, count - 1, EVEN_STEPS).round().astype(int), tail, count - 1 - tail])
-
-
-def _sort(scores: Array) -> tuple[Array, Array]:
-    """The order of the scores, and the scores in it.
-
-    NumPy sorts values much faster than indices, so each index rides in the last bits of its score.
-    """
-    index_bits = (1 << len(scores).bit_length()) - 1
-    keys = np.clip(scores, -1e300, 1e300)  # an infinity with other last bits would be NaN
-    bits = keys.view(np.int64)
-    bits &= ~index_bits
-    bits |= np.arange(len(scores))
-    keys.sort()
-    bits &= index_bits
-    ascending = scores.take(bits)
-    if (ascending[1:] < ascending[:-1]).any():
-        # Scores that differ only in those bits. A stable sort is quick on what is nearly in order.
-        mended = np.argsort(ascending, kind="stable")
-        return bits.take(mended), ascending.take(mended)
-    return bits, ascending
