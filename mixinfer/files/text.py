@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,9 @@ def open_text(path: Path, decimal: str | None) -> Iterator[Table]:
 
         def chunks(names: list[str]) -> Iterator[list[Array]]:
             types = {layout.names.index(name): _cell_type(layout, name) for name in names}
-            blocks = chain([head[layout.first_line :]], iter(partial(file.readlines, CHUNK_CHARACTERS), []))
-            for numbers, lines in _event_lines(blocks, layout, path):
-                yield _parse(lines, numbers, layout, types, decimal)
+            rest = iter(lambda: file.read(CHUNK_CHARACTERS) + file.readline(), "")
+            for numbers, text in _event_lines(chain(["".join(head[layout.first_line :])], rest), layout, path):
+                yield _parse(text, numbers, layout, types, decimal)
 
         yield Table(layout.offered_names, chunks)
 
@@ -55,19 +55,22 @@ def _cell_type(layout: Layout, name: str) -> type:
     return bool if {cell.lower() for cell in cells} <= {"true", "false"} else str
 
 
-def _event_lines(blocks: Iterator[list[str]], layout: Layout, path: Path) -> Iterator[tuple[Array, list[str]]]:
+def _event_lines(blocks: Iterator[str], layout: Layout, path: Path) -> Iterator[tuple[Array, str]]:
     """Each block's lines that hold events, after their line numbers."""
     start, blank = layout.first_line + 1, layout.separator + " \t\n"
+    no_event = re.compile(rf"\n((?=[{layout.separator} \t]*(?:\n|$)|{COMMENT.pattern}).*)")
     first_blank, warned = 0, False
-    for block in blocks:
-        kept = [bool(line.strip(blank)) and not ("#" in line and COMMENT.match(line)) for line in block]
-        numbers = start + np.flatnonzero(kept)
-        for index in np.flatnonzero(np.logical_not(kept)):
-            # Some programs write an event with no values as a blank line, or as bare separators.
-            line = block[index]
-            if not line.strip(blank) and line.count(layout.separator) + 1 == len(layout.names):
-                first_blank = first_blank or start + int(index)
-        start += len(block)
+    for block in filter(None, blocks):
+        # Runs of events, with the line that is none between each two.
+        parts, runs = no_event.split("\n" + block.removesuffix("\n")), []
+        for run, line in zip_longest(parts[::2], parts[1::2]):
+            runs.append(np.arange(start, start := start + run.count("\n")))
+            if line is not None:
+                # Some programs write an event with no values as a blank line, or as bare separators.
+                if not line.strip(blank) and line.count(layout.separator) + 1 == len(layout.names):
+                    first_blank = first_blank or start
+                start += 1
+        numbers = np.concatenate(runs)
         if not len(numbers):
             continue
         if not warned and 0 < first_blank < numbers[-1]:
@@ -77,16 +80,16 @@ def _event_lines(blocks: Iterator[list[str]], layout: Layout, path: Path) -> Ite
                 stacklevel=2,
             )
             warned = True
-        yield numbers, [line for line, keep in zip(block, kept, strict=True) if keep]
+        yield numbers, "".join(parts[::2])[1:]
 
 
-def _parse(lines: list[str], numbers: Array, layout: Layout, types: dict[int, type], decimal: str) -> list[Array]:
+def _parse(lines: str, numbers: Array, layout: Layout, types: dict[int, type], decimal: str) -> list[Array]:
     import pyarrow as pa
     from pyarrow import csv
 
     if layout.separator == SPACES:
-        lines = [" ".join(line.split()) + "\n" for line in lines]
-    text = "".join(lines).encode() + b"\n"
+        lines = " ".join(lines.replace("\n", " \0 ").split()).replace(" \0 ", "\n")  # all lines in one split
+    text = lines.encode() + b"\n"
     places = list(map(str, range(len(layout.names))))
     try:
         table = csv.read_csv(
@@ -102,7 +105,7 @@ def _parse(lines: list[str], numbers: Array, layout: Layout, types: dict[int, ty
         )
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(str(error), numbers, layout, decimal)) from None
-    if len(table) != len(lines):
+    if len(table) != len(numbers):
         raise ValueError(f"A quoted cell after line {numbers[0] - 1} runs over its line. Close the quote.")
     columns = [arrow_values(column.chunk(0)) for column in table.columns]
     return [np.strings.strip(column) if column.dtype.kind == "U" else column for column in columns]
