@@ -42,7 +42,7 @@ def test_the_minimum_is_that_of_scikit_learn(seed, exact):
     peer.fit(np.tile(terms, (2, 1)), np.repeat([1, 0], 3000), np.r_[events.w_signal, events.w_background])
 
     found = solution.coefficients
-    ours = events.loss(basis(X) @ found) + found[1:] @ quadratic @ found[1:]
+    ours = events.loss(Design(basis, X).times(found)) + found[1:] @ quadratic @ found[1:]
     theirs = events.loss(peer.decision_function(terms)) + (peer.coef_**2).sum() / 2
     assert solution.converged
     assert ours == pytest.approx(theirs, abs=3 * newton.TOLERANCE)

@@ -19,7 +19,7 @@ from mixinfer.analysis.settings import Settings
 from mixinfer.files.folders import whole_folder
 from mixinfer.files.hepdata import fill_submission
 from mixinfer.files.tables import curve_points, write_csv
-from mixinfer.plots.figures import drawn, save_figure
+from mixinfer.plots.figures import drawn, laid_out, save_figure
 from mixinfer.report.page import misfit, render
 from mixinfer.saving import PathLike
 
@@ -67,7 +67,7 @@ def _figures(analysis: Analysis) -> dict[str, Figure]:
         drawings |= {"nuisances": check.plot_nuisances, "impacts": check.plot_impacts} if check.nuisances else {}
     if cut := analysis.cut:
         drawings |= {"scores": cut.plot_scores, "cut": cut.plot, "roc": cut.plot_roc}
-    return {name: drawn(draw) for name, draw in drawings.items()}
+    return {name: laid_out(drawn(draw)) for name, draw in drawings.items()}
 
 
 def _write_numbers(analysis: Analysis, folder: Path) -> None:

@@ -36,10 +36,6 @@ class KernelBasis:
         """The number of terms before the kernels."""
         return 1 + len(self.metric)
 
-    def __call__(self, X: Array) -> Array:
-        """Every function at every row of scaled features, in double precision."""
-        return np.column_stack([np.ones(len(X)), X, self.kernels(X @ self.metric)])
-
     def kernels(self, points: Array) -> Array:
         """The kernels at points that are already multiplied by the metric."""
         return gaussian(lifted(points), self.exponents())
@@ -64,15 +60,15 @@ def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -
 
 
 class Design:
-    """A basis at many rows, in their precision. Kernels beyond `CACHE_BYTES` are recomputed at each use."""
+    """A basis at many rows, in their precision. It will `keep` up to `CACHE_BYTES` of kernels between uses."""
 
-    def __init__(self, basis: KernelBasis, X: Array) -> None:
+    def __init__(self, basis: KernelBasis, X: Array, *, keep: bool = True) -> None:
         self.basis = basis
-        self._X = X
+        self._X, self._block_rows = X, _BLOCK_ROWS if keep else _BLOCK_ROWS // 8
         self._lifted = lifted(X @ basis.metric.astype(X.dtype))
         self._exponents = basis.exponents().astype(X.dtype)
         width = len(basis.centres)
-        self._cached = np.empty((min(len(X), CACHE_BYTES // (X.itemsize * width)), width), X.dtype)
+        self._cached = np.empty((min(len(X), keep * CACHE_BYTES // (X.itemsize * width)), width), X.dtype)
         for rows in self._slices(0, len(self._cached)):
             gaussian(self._lifted[rows], self._exponents, out=self._cached[rows])
 
@@ -99,7 +95,7 @@ class Design:
         return matrix
 
     def _slices(self, start: int, stop: int) -> Iterator[slice]:
-        return (slice(at, min(at + _BLOCK_ROWS, stop)) for at in range(start, stop, _BLOCK_ROWS))
+        return (slice(at, min(at + self._block_rows, stop)) for at in range(start, stop, self._block_rows))
 
     def _uncached_blocks(self) -> Iterator[tuple[slice, Array]]:
         for rows in self._slices(len(self._cached), len(self._X)):

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from mixinfer.checks import Array, one_of, positive, probability
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.events import Events
-from mixinfer.classifiers.kernel_basis import KernelBasis
+from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY
 from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.scaling import fit_scaling
@@ -153,7 +153,7 @@ class PenalizedLogit(WeightedClassifier):
             )
 
     def _logit(self, X: Array) -> Array:
-        return self.basis_(self.scaling_(X)[:, self.columns_]) @ self.coefficients_
+        return Design(self.basis_, self.scaling_(X)[:, self.columns_], keep=False).times(self.coefficients_)
 
     def _scaled_events(self, X: Array, w_signal: Array, w_background: Array) -> Events:
         self.scaling_ = fit_scaling(X, w_signal + w_background, self.scaling)

@@ -77,4 +77,6 @@ def _table(curve: Curve) -> dict[str, Any]:
 
 
 def _dump(path: Path, documents: list[dict[str, Any]]) -> None:
-    path.write_text(yaml.safe_dump_all(documents, allow_unicode=True, sort_keys=False), encoding="utf-8")
+    path.write_text(
+        yaml.dump_all(documents, Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False), encoding="utf-8"
+    )

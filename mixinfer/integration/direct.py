@@ -17,6 +17,7 @@ from mixinfer.rates import RateModel
 from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
 from mixinfer.rates.modes import Location, blocks, find_modes, locate, log_joint
 
+MANY_BINS = 100
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
 
 
@@ -49,7 +50,8 @@ def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effor
         )
         request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
     else:  # nodes are cheap here, so accuracy is too
-        request, first_nodes = replace(request, tolerance=request.tolerance / 50), 24
+        gain, first_nodes = (5, 12) if model.space.size and len(model.bins) > MANY_BINS else (50, 24)
+        request = replace(request, tolerance=request.tolerance / gain)
         evaluate = (
             _by_quadrature(model, counts, location, request.tolerance) if model.space.size else _plain(model, counts)
         )
@@ -122,7 +124,8 @@ def _by_quadrature(model: RateModel, counts: Array, location: Location, toleranc
         if counts.sum(axis=1).min() > NARROW_FROM:
             modes, local = find_modes(model, np.tile(counts.mean(axis=0), (len(t), 1)), t, location.modes[:, :1])
             around = modes.T + local.precision()[:, 0] ** -0.5 * np.array([-8, -3, 0, 3, 8])
-            knots = np.hstack([knots, prior.value(np.maximum(around, prior.lowest_coordinate))])
+            few = knots[:, [0, -1]] if len(model.bins) > MANY_BINS else knots
+            knots = np.hstack([few, prior.value(np.maximum(around, prior.lowest_coordinate))])
         integrals = expectation(log_likelihood, prior, knots, tolerance)
         return integrals.log_values, integrals.errors
 

@@ -25,6 +25,14 @@ def drawn(draw: Callable[[Axes], Any], size: tuple[float, float] = FIGURE_SIZE) 
     return figure
 
 
+def laid_out(figure: Figure) -> Figure:
+    """The figure with its layout settled, which saving it would otherwise work out again for each format."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure
+
+
 def save_figure(figure: Figure | Callable[[Axes], Any], path: PathLike, *, overwrite: bool = False) -> None:
     """Write a figure, or what a function draws on fresh axes."""
     metadata = _METADATA[figure_format(path)]
