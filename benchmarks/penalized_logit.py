@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_limits
 from timing import timed
 
 from mixinfer import Sample
-from mixinfer.classifiers.events import Events
 from mixinfer.classifiers.penalized_logit import PenalizedLogit
+from mixinfer.classifiers.rows import Rows
 from mixinfer.classifiers.scaling import fit_scaling
 from mixinfer.cuts import average_upper_limit, optimize_cut
 from mixinfer.datasets import telescope
@@ -37,7 +37,7 @@ EARLY_STOPPING = {"n_estimators": 5000, "early_stopping_rounds": 50}
 def with_odds(events, odds):
     """The events with this ratio of signal to background and a mean weight of 1, and the logit's shift."""
     factor = odds * events.w_background.sum() / events.w_signal.sum()
-    tilted = Events(events.X, factor * events.w_signal, events.w_background)
+    tilted = Rows(events.X, factor * events.w_signal, events.w_background)
     return tilted.scaled(1 / tilted.weights.mean()), np.log(factor)
 
 
@@ -81,14 +81,14 @@ def best_cut(scores, events):
 
 def simulated(size, seed):
     simulation = telescope.simulate(size, seed=seed)
-    return Events(simulation.features, simulation.w_signal, simulation.w_background)
+    return Rows(simulation.features, simulation.w_signal, simulation.w_background)
 
 
 def population(size):
     """Fresh events whose weight is shared out by the true logit, which removes most of their noise."""
     events = simulated(size, seed=1000)
     truth = telescope.true_logit(events.X)
-    return Events(events.X, events.weights * expit(truth), events.weights * expit(-truth)), truth
+    return Rows(events.X, events.weights * expit(truth), events.weights * expit(-truth)), truth
 
 
 def excess_kl(scores, events):
@@ -125,7 +125,7 @@ def scikit_learn_search(events, ours, solver, dtype):
     tilted, shift = with_odds(events, 0.1)
     tilted = tilted.scaled(tilted.weights.sum() / (tilted.weights @ tilted.weights) / ours.dispersion_)
     scaling = fit_scaling(events.X, tilted.weights, "auto")
-    scaled = Events(scaling(events.X).astype(dtype), tilted.w_signal, tilted.w_background)
+    scaled = Rows(scaling(events.X).astype(dtype), tilted.w_signal, tilted.w_background)
     training, tuning = scaled.split(0.2, np.random.default_rng(0))
 
     def fits(part, n_centres, sigma, penalties):
@@ -217,7 +217,7 @@ def held_out_mrf(events, seeds=range(5), resamples=40):
 def pingu():
     table = pd.read_parquet(DATA / "pingu" / "events.parquet")
     features = table.filter(like="reco_")
-    held_out_mrf(Events(features.to_numpy(), table.w_signal.to_numpy(), table.w_background.to_numpy()))
+    held_out_mrf(Rows(features.to_numpy(), table.w_signal.to_numpy(), table.w_background.to_numpy()))
 
 
 def higgsml():
@@ -225,7 +225,7 @@ def higgsml():
     table = pd.concat([signal, background])
     is_signal, weights = np.arange(len(table)) < len(signal), table.KaggleWeight.to_numpy()
     features = table.filter(regex="^(DER|PRI)_").to_numpy()
-    held_out_mrf(Events(features, 16.5377 * weights * is_signal, 32.7104 * weights * ~is_signal))
+    held_out_mrf(Rows(features, 16.5377 * weights * is_signal, 32.7104 * weights * ~is_signal))
 
 
 PEERS = [("newton-cholesky", "float64"), ("newton-cholesky", "float32"), ("lbfgs", "float32")]

@@ -122,7 +122,7 @@ class Sorted:
         sizes = np.abs(self.weights)
         smooth = typical_sizes(sizes)
         ratios = sizes / smooth
-        regularity = ratios.sum() ** 2 / (ratios @ ratios) / len(ratios)
+        regularity = float(ratios.sum() ** 2 / (ratios @ ratios) / len(ratios))
         # That takes r to vary alike at all scores. Where it does not, the whole sample's own Σw²/Σw shows it.
         observed = (sizes @ sizes / sizes.sum()) / (smooth @ smooth / smooth.sum())
         return smooth, min(ratios.mean() / regularity, MARGIN * observed), regularity
@@ -137,7 +137,7 @@ class Sorted:
         for index in np.flatnonzero(events):
             w, g = (each[edges[index] : edges[index + 1]] for each in (weights, smooth))
             columns[:, index] = w.sum(), w @ w, g.sum(), inflation * (g @ g)
-        return Sums(columns, float(regularity), float(columns[1].sum() / columns[0].sum()))
+        return Sums(columns, regularity, float(columns[1].sum() / columns[0].sum()))
 
     @cached_property
     def _shares(self) -> Array:

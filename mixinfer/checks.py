@@ -2,7 +2,9 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,21 @@ def first_rows(mask: Array) -> str:
     rows = np.flatnonzero(mask)
     more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more} (counting from 0)"
+
+
+def listed(names: Iterable[Any], most: int = 20) -> str:
+    """The first few, quoted, for a message."""
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where in the user's input an error arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
 def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False) -> Array:
@@ -54,6 +71,18 @@ def positive(value: float, name: str) -> float:
     return float(value)
 
 
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    if not (isinstance(value, Real) and least <= float(value) < math.inf and float(value).is_integer()):
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def require_rows(size: int, columns: Mapping[str, Array]) -> None:
+    for name, values in columns.items():
+        if len(values) != size:
+            raise ValueError(f"There are {size} rows of features but {len(values)} values of {name}.")
+
+
 def probability(value: float, name: str = "The level") -> float:
     """A confidence or credibility level."""
     if not 0 < value < 1:
@@ -69,8 +98,7 @@ def one_of(value: str, choices: Iterable[str], name: str) -> str:
     by_lower_case = {option.lower(): option for option in options}
     nearest = difflib.get_close_matches(str(value).lower(), by_lower_case, n=1)
     hint = f"Did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
-    listed = ", ".join(map(repr, options[:20])) + (", ..." if len(options) > 20 else "")
-    raise ValueError(f"Unknown {name} {value!r}. {hint}The choices are {listed}.")
+    raise ValueError(f"Unknown {name} {value!r}. {hint}The choices are {listed(options)}.")
 
 
 def frozen(values: ArrayLike) -> Array:

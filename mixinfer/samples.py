@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.checks import Array, as_column, frozen, positive
+from mixinfer.checks import Array, as_column, frozen, positive, within
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Sample:
     scores: Array
     weights: Array
     total: float | None
-    variations: Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin]
+    _variations: dict[str, Any]
+    _stated_total: bool
 
     def __init__(
         self,
@@ -84,10 +86,9 @@ class Sample:
             name: self._variation(name, given, values, scale) for name, given in (variations or {}).items()
         }
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "variations":
-            return MappingProxyType(self._variations)
-        raise AttributeError(name)
+    @property
+    def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin]:
+        return MappingProxyType(self._variations)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Sample cannot be changed; make a new one.")
@@ -100,19 +101,10 @@ class Sample:
         varied = f", variations {list(self.variations)}" if self.variations else ""
         return f"<Sample of {len(self)} events ({self.effective_events:.4g} effective), {size}{varied}>"
 
-    @property
+    @cached_property
     def effective_events(self) -> float:
         """(Σw)² / Σw²: how many unweighted events would be as precise."""
         return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
-
-    def required_total(self, role: str, purpose: str) -> float:
-        """The expected number of events, or an error if the sample is only a shape."""
-        if self.total is None:
-            raise ValueError(
-                f"{purpose} needs the expected number of {role} events, but that sample is only a shape. "
-                "Give it weights or a total."
-            )
-        return self.total
 
     def _variation(self, name: str, given: Any, scores: Array, scale: float) -> Any:
         if isinstance(given, PerBin):
@@ -122,12 +114,10 @@ class Sample:
             return 1 / up, up
         if len(given) != 2:
             raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
-        try:
+        with within(f"Variation {name!r}"):
             if all(np.isscalar(side) for side in given):
                 return tuple(positive(side, "A factor on the yield") for side in given)
             return tuple(self._varied_sample(side, scores, scale) for side in given)
-        except ValueError as error:
-            raise ValueError(f"Variation {name!r}: {error}") from None
 
     def _varied_sample(self, side: Any, scores: Array, scale: float) -> Sample:
         if not isinstance(side, Sample):
@@ -135,3 +125,18 @@ class Sample:
         if side.total is None:
             return Sample(side.scores, total=self.weights.sum())
         return side if side._stated_total else Sample(side.scores, side.weights * scale)
+
+
+def as_sample(given: Sample | ArrayLike) -> Sample:
+    """Plain scores are a shape."""
+    return given if isinstance(given, Sample) else Sample(given)
+
+
+def required_total(total: float | None, role: str, purpose: str) -> float:
+    """The expected number of events, or an error for a mere shape."""
+    if total is None:
+        raise ValueError(
+            f"{purpose} needs the expected number of {role} events, but has only a shape. Give that sample weights "
+            "or a total (or give the model signal=, if it has no samples)."
+        )
+    return total

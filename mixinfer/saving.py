@@ -1,10 +1,12 @@
 """Writing a file so that a failure leaves the earlier one whole."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PathLike = str | os.PathLike[str]
 
@@ -29,3 +31,9 @@ def whole_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_json(document: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Strict JSON, which has no NaN."""
+    with whole_file(path, overwrite=overwrite) as scratch:
+        scratch.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")

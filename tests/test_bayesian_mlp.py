@@ -39,7 +39,7 @@ def random_problem(hidden, size, seed):
     rng = np.random.default_rng(seed)
     layers = [rng.normal(size=layer.shape) for layer in network.starting_network([3, *hidden], rng)[0]]
     inputs = network.with_ones(rng.normal(size=(size, 3)), float)
-    return layers, network.Events(inputs, rng.beta(0.3, 0.3, size), rng.lognormal(size=size)), rng
+    return layers, network.Batch(inputs, rng.beta(0.3, 0.3, size), rng.lognormal(size=size)), rng
 
 
 def flat(layers):
@@ -112,7 +112,7 @@ def test_leverage_is_the_squared_force_of_one_event():
     scales = [np.ones(layer.shape[1]) for layer in layers]
     masses = list(map(LayerMass, *fisher_factors(layers, events, log_odds, rng), scales))
     for row, leverage in enumerate(leverages(layers, masses, events.inputs)):
-        wrong_by_one = network.Events(events.inputs[[row]], expit(log_odds[[row]]) - 1, np.ones(1))
+        wrong_by_one = network.Batch(events.inputs[[row]], expit(log_odds[[row]]) - 1, np.ones(1))
         forces = map(LayerMass.force, masses, network.loss_gradient(layers, wrong_by_one))
         assert leverage == pytest.approx(np.square(flat(forces)).sum(), rel=1e-5)
 
@@ -186,7 +186,7 @@ def test_saving_keeps_the_scores_and_the_diagnostics(fitted, tmp_path):
 def test_plots_name_the_features_in_order_of_relevance(fitted):
     model, _ = fitted
     ax = model.plot_relevance()
-    labels = [label.get_text() for label in ax.get_yticklabels()]
+    labels = [label.get_text() for label in ax.get_yticklabels()][:: -1 if ax.yaxis_inverted() else 1]  # upward
     assert (labels[0], set(labels[-2:])) == ("constant", {"slope", "bowl"})
     assert_array_equal(model.plot_chains().lines[1].get_ydata(), model.loss_trace_[1])
     with pytest.raises(ValueError, match="6 features but 1 names"):
@@ -222,7 +222,7 @@ def test_separable_classes_with_broken_features_give_finite_distinct_scores():
 
 def test_a_trajectory_that_overflows_is_refused():
     X, y, _ = bowl(300, 0)
-    events = network.Events(network.with_ones(X), y.astype("f"), np.ones(300, "f"))
+    events = network.Batch(network.with_ones(X), y.astype("f"), np.ones(300, "f"))
     chain = hamiltonian.Chain(events, hamiltonian.Plan([4], 100, 1, 50, True), np.random.default_rng(0))
     start, chain.step_size = flat(chain.layers), 1e6
     chain.advance(events, 1)

@@ -11,9 +11,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from mixinfer.classifiers import kernel_basis, metric, newton
 from mixinfer.classifiers.calibration import calibration
-from mixinfer.classifiers.events import Events, thin
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.newton import NewtonSolver
+from mixinfer.classifiers.rows import Rows, thin
 from mixinfer.classifiers.scaling import SCALINGS, fit_scaling
 
 
@@ -22,7 +22,7 @@ def two_weight_events(size, seed, dtype=np.float32):
     X = rng.normal(size=(size, 3))
     share = expit(X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=size))
     weights = rng.lognormal(sigma=0.7, size=size)
-    return Events(*(part.astype(dtype) for part in (X, weights * share, weights * (1 - share))))
+    return Rows(*(part.astype(dtype) for part in (X, weights * share, weights * (1 - share))))
 
 
 @pytest.mark.parametrize("exact", [False, True])
@@ -104,7 +104,7 @@ def test_thinning_is_unbiased():
 def test_a_rare_class_survives_condensing_and_splitting():
     is_signal = (np.arange(100_000) % 2000 == 0).astype(float)
     rng = np.random.default_rng(0)
-    events = Events(np.zeros((100_000, 1)), is_signal, 1 - is_signal)
+    events = Rows(np.zeros((100_000, 1)), is_signal, 1 - is_signal)
     condensed = events.condensed(np.full(100_000, np.log(1 / 1999)), 50_000, rng)
     assert len(condensed) < 20_000
     assert condensed.w_signal.sum() / condensed.weights.sum() == pytest.approx(1 / 2000, rel=0.01)
@@ -113,7 +113,7 @@ def test_a_rare_class_survives_condensing_and_splitting():
 
 def test_rows_that_all_matter_are_all_kept():
     is_signal = (np.arange(30_000) % 2).astype(float)
-    events = Events(np.zeros((30_000, 1)), is_signal, 1 - is_signal)
+    events = Rows(np.zeros((30_000, 1)), is_signal, 1 - is_signal)
     assert len(events.condensed(np.zeros(30_000), 50_000, np.random.default_rng(0))) == 30_000
 
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.analysis.events import Events, columns_of, names_of
+from mixinfer.analysis.events import Events, columns_of
 from mixinfer.analysis.models import best_cut, build_model, expected_background, kinds_of
+from mixinfer.analysis.request import all_tables, check_request, check_totals, is_table
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.summary import EXPECTED_CURVE
 from mixinfer.binning import as_thresholds
@@ -21,7 +22,7 @@ from mixinfer.integration.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL, named_backgrounds
 from mixinfer.priors import Prior, PriorLike
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, as_sample
 
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut
@@ -105,8 +106,8 @@ def analyze(
     one_of(method, METHODS, "method")
     thresholds = None if thresholds is None else as_thresholds(thresholds)
     one_of(parameter or "s", MEANINGS, "parameter")
-    given = {SIGNAL: signal} | named_backgrounds({"background": background} if _is_table(background) else background)
-    trains = _all_tables(given, features is not None or classifier is not None or bool(folds or holdout))
+    given = {SIGNAL: signal} | named_backgrounds({"background": background} if is_table(background) else background)
+    trains = all_tables(given, features is not None or classifier is not None or bool(folds or holdout))
     kinds = kinds_of(model, cut, thresholds, "all" if trains else "bins")
     if flux is not None and positive(flux, "flux") and cut is not None:
         raise ValueError("The flux limit is that of the best cut. Leave out either the cut or the flux.")
@@ -119,15 +120,15 @@ def analyze(
         names = choose_features(features, events, observable)
         # What can be refused without scores is refused before the training.
         stand_ins = {name: each.stand_in() for name, each in events.items()}
-        _check_request(stand_ins, b, efficiency, parameter, flux, observed is None)
+        check_request(stand_ins, b, efficiency, parameter, flux, observed is None)
         if observed is not None:
             feature_matrix(columns_of(observed), names, "observed events")
         scorer = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
         samples = {name: each.sample(scorer.held_out) for name, each in events.items()}
         observed = None if observed is None else scorer(observed)
     else:
-        samples = {name: each if isinstance(each, Sample) else Sample(each) for name, each in given.items()}
-        _check_totals(samples, b, flux, observed is None)
+        samples = {name: as_sample(each) for name, each in given.items()}
+        check_totals(samples, b, flux, observed is None)
         if observed is not None:
             observed = as_column(observed, "The observed scores", allow_infinite=True)
 
@@ -160,44 +161,6 @@ def analyze(
     if best and best.criterion.name == "mrf" and observed is not None:
         _warn_of_a_wrong_total(best, observed)
     return Analysis(curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed)
-
-
-def _is_table(given: Any) -> bool:
-    """Whether this is one sample's features. A dictionary of samples is not."""
-    if isinstance(given, Mapping):
-        return bool(given) and not any(isinstance(each, Sample) or _is_table(each) for each in given.values())
-    return isinstance(given, Events) or names_of(given) is not None or np.ndim(given) == 2
-
-
-def _all_tables(given: Mapping[str, Any], wants_training: bool) -> bool:
-    tables = [not isinstance(each, Sample) and _is_table(each) for each in given.values()]
-    if any(tables) != all(tables):
-        raise ValueError("Give features for all the samples, or scores for all; these are a mixture.")
-    if wants_training and not any(tables):
-        raise ValueError("These samples are scores already. Training needs tables of features, or mi.Events.")
-    return all(tables)
-
-
-def _check_request(
-    samples: Mapping[str, Sample], b: Any, efficiency: Any, parameter: str | None, flux: Any, blind: bool
-) -> None:
-    _check_totals(samples, b, flux, blind)
-    signal, *_ = samples.values()
-    backgrounds = {name: each for name, each in samples.items() if name != SIGNAL}
-    options = {"b": b, "efficiency": efficiency, "exact_templates": True}
-    build_model("bins", signal, backgrounds, cut=None, thresholds=[], **options).rate_model(parameter, 1.0)
-
-
-def _check_totals(samples: Mapping[str, Sample], b: Any, flux: float | None, blind: bool) -> None:
-    if flux is not None:
-        samples[SIGNAL].required_total(SIGNAL, "A flux limit")
-    backgrounds = {name: each for name, each in samples.items() if name != SIGNAL}
-    if (blind or flux is not None) and expected_background(backgrounds, b) is None:
-        purpose = "Without observed events, the analysis" if blind else "A flux limit"
-        raise ValueError(
-            f"{purpose} needs the expected number of background events. Give that sample weights or a total "
-            "(--background-total), or give b (--b)."
-        )
 
 
 def _warn_of_a_wrong_total(cut: Cut, observed: Array) -> None:

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixinfer.checks import Array
-
-MOST_COPIES = 8
+from mixinfer.classifiers.base import MOST_COPIES
 
 
 @dataclass(frozen=True)

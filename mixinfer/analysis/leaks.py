@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from mixinfer.analysis.events import Events, column, names_of, weight_like
+from mixinfer.checks import within
 from mixinfer.files.table import match_columns
 
 _NAMES = {
@@ -58,10 +59,8 @@ def _judge_values(name: str, samples: Mapping[str, Events], spared: bool) -> str
     """Refuses what is certain, and returns what is only likely."""
     ranges, counter = [], True
     for role, events in samples.items():
-        try:
+        with within(f"In the {role}"):
             values = column(events.table, name)
-        except ValueError as error:
-            raise ValueError(f"In the {role}: {error}") from None
         weights = events.weights()
         ranges.append((values.min(), values.max()))
         if np.ptp(weights) and np.ptp(values):

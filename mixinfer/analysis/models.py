@@ -13,7 +13,7 @@ from mixinfer.models.base import Model
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.mixture import named_backgrounds
 from mixinfer.priors import Free, Prior, Relative, as_prior
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, required_total
 
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut
@@ -86,7 +86,7 @@ def best_cut(signal: Sample, background: Backgrounds, b: Any, level: float = 0.9
 def _pooled(samples: Mapping[str, Sample], totals: Mapping[str, float] | None) -> Sample:
     if len(samples) == 1 and totals is None:
         return next(iter(samples.values()))
-    sizes = totals or {name: each.required_total(name, "A sum") for name, each in samples.items()}
+    sizes = totals or {name: required_total(each.total, name, "A sum") for name, each in samples.items()}
     weights = [each.weights * (sizes[name] / each.weights.sum()) for name, each in samples.items()]
     # The cut takes no account of variations, but says by name that it leaves them out.
     named = {name: (1.0, 1.0) for each in samples.values() for name in each.variations}

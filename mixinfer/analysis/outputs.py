@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,10 +17,10 @@ from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.settings import Settings
 from mixinfer.files.folders import whole_folder
 from mixinfer.files.hepdata import fill_submission
-from mixinfer.files.tables import curve_points, write_csv
+from mixinfer.files.spreadsheets import write_csv
 from mixinfer.plots.figures import drawn, laid_out, save_figure
 from mixinfer.report.page import misfit, render
-from mixinfer.saving import PathLike
+from mixinfer.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-result", 1
 
@@ -73,13 +72,13 @@ def _figures(analysis: Analysis) -> dict[str, Figure]:
 def _write_numbers(analysis: Analysis, folder: Path) -> None:
     result = {"format": FORMAT, "version": VERSION} | analysis.to_dict()
     result["check"] = analysis.check and analysis.check.to_dict()
-    (folder / "result.json").write_text(json.dumps(result, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_json(result, folder / "result.json")
     analysis.curve.save(folder / "curve.json")
     for kind, curve in analysis.curves.items():
         curve.save(folder / "curves" / f"{kind}.json")
-        points = np.column_stack(curve_points(curve)).tolist()
+        points = np.column_stack(curve.points()).tolist()
         write_csv(folder / "curves" / f"{kind}.csv", [curve.parameter, "log_likelihood_ratio"], points)
-    thresholds = analysis.models[analysis.kind].thresholds  # type: ignore[attr-defined]
+    thresholds = np.asarray(analysis.models[analysis.kind].thresholds)
     columns = [("from", [-np.inf, *thresholds]), ("below", [*thresholds, np.inf])]
     if analysis.observed is not None:
         columns.append(("observed", binning.count(analysis.observed, thresholds).astype(int)))  # type: ignore[arg-type]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import platform
 import warnings
@@ -18,7 +17,7 @@ from mixinfer.analysis.settings import Settings, stated, with_files
 from mixinfer.files.events import find_files
 from mixinfer.files.folders import refuse_folder
 from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike
+from mixinfer.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-record", 1
 RECORD, SETTINGS = "record.json", "analysis.toml"
@@ -79,7 +78,7 @@ def write_record(scratch: Path, folder: Path, seed: int, settings: Settings | No
         heading = "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
         (scratch / SETTINGS).write_text(heading + tomli_w.dumps(document), encoding="utf-8")
     record = Record(FORMAT, VERSION, seed, versions(), inputs, sorted([*_files_in(scratch), RECORD]))
-    (scratch / RECORD).write_text(json.dumps(msgspec.to_builtins(record), indent=1) + "\n", encoding="utf-8")
+    write_json(msgspec.to_builtins(record), scratch / RECORD)
 
 
 def _files_in(folder: Path) -> list[str]:

@@ -13,10 +13,10 @@ import numpy as np
 from mixinfer.analysis.events import Events, column, columns_of
 from mixinfer.analysis.folds import Dealer
 from mixinfer.analysis.training import fitted, scores_of, seeded
-from mixinfer.checks import Array, probability
+from mixinfer.checks import Array, probability, within
 from mixinfer.classifiers.base import WeightedClassifier, load_classifier
 from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike
+from mixinfer.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-scorer", 1
 DEFAULT_FOLDS, MOST_FOLDS = 3, 20
@@ -110,7 +110,7 @@ class Scorer:
             classifier.save(folder / f"fold{fold}.npz")
         header = {"format": FORMAT, "version": VERSION, "stored": stored}
         document = header | self.to_dict() | {"seed": self.dealer.seed, "common": self.dealer.common}
-        (folder / "scorer.json").write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+        write_json(document, folder / "scorer.json")
 
     @classmethod
     def load(cls, folder: PathLike) -> Scorer:
@@ -146,10 +146,8 @@ def _parts(positions: Array, folds: int, holdout: float | None) -> Array:
 
 
 def feature_matrix(table: Mapping[str, Any], features: Sequence[str], role: str = "simulation") -> Array:
-    try:
+    with within(f"In the {role}"):
         return np.column_stack([column(table, name) for name in features])
-    except ValueError as error:
-        raise ValueError(f"In the {role}: {error}") from None
 
 
 def _expected(events: Events) -> Array:

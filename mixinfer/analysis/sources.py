@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.events import Events, column, unnamed_weight, weight_like
 from mixinfer.analysis.settings import Observed, Simulated, section
-from mixinfer.checks import Array, one_of
+from mixinfer.checks import Array, listed, one_of, within
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.samples import PerBin, Sample
@@ -26,7 +26,7 @@ def read_events(
 ) -> Events:
     """The `features`, or else the scores under the name `SCORE`. `say` hears of an assumed weight."""
     names = column_names(source.paths[0], source.tree)
-    try:
+    with within(f"The {role} in {source.paths[0]}"):
         weight = unnamed_weight(names, _NAME_THE_WEIGHT) if source.weight is None else source.weight
         if weight is True:
             raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
@@ -35,8 +35,6 @@ def read_events(
         weights = [find_name(each, names) for each in (weight, *sides) if isinstance(each, str)]
         wanted = list(match_columns(features, names)) if features else []
         wanted = wanted or [_score_column(source.score or score, names, weights)]
-    except ValueError as error:
-        raise ValueError(f"The {role} in {source.paths[0]}: {error}") from None
     if weight and source.weight is None:
         say(f"The {role} is weighted by its column {weight!r}.")
     table = _read(source, [*wanted, *weights])
@@ -69,23 +67,19 @@ def read_events(
 def read_sample(role: str, source: Simulated, score: str | None, say: Callable[[str], Any]) -> Sample:
     """Simulated scores."""
     events = read_events(role, source, None, score, say)
-    try:
+    with within(f"The {role} in {source.paths[0]}"):
         return events.sample(lambda table, _: (slice(None), column(table, SCORE, allow_infinite=True)))
-    except ValueError as error:
-        raise ValueError(f"The {role} in {source.paths[0]}: {error}") from None
 
 
 def read_observed(source: Observed, features: Sequence[str] | None, score: str | None) -> Any:
     """A table of the `features`, or else the scores. Each row is one event, so weights are refused."""
     names = column_names(source.paths[0], source.tree)
-    try:
+    with within(f"The observed events in {source.paths[0]}"):
         if source.weight:
             raise ValueError("Each counts once, so they take no weight.")
         wanted = list(match_columns(features, names)) if features else []
         wanted = wanted or [_score_column(source.score or score, names, [])]
         weights = [name for name in weight_like(names) if source.weight is None and name not in wanted]
-    except ValueError as error:
-        raise ValueError(f"The observed events in {source.paths[0]}: {error}") from None
     table = _read(source, [*wanted, *weights])
     for name in weights:
         if (table[name] != 1).any():
@@ -107,7 +101,7 @@ def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str
         return others[0]
     if score is None and SCORE not in map(str.casefold, others):
         raise ValueError(
-            f"Its columns are {', '.join(map(repr, names[:20]))}{', ...' * (len(names) > 20)}. Name the one "
+            f"Its columns are {listed(names)}. Name the one "
             "with the classifier's scores (--score), or the features to train a classifier on (--features)."
         )
     name = find_name(score or SCORE, names)

@@ -40,7 +40,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
     result = analysis.curves[kind].to_dict(analysis.level, analysis.prior)
     if kind != "unbinned":
-        result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[attr-defined]
+        result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[union-attr]
     if analysis.blind:
         result["notes"].remove(EXPECTED_CURVE)  # a summary says it once; a saved curve must say it itself
         result["totals"] = analysis.models[kind].totals()

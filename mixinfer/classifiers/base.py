@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from mixinfer.checks import Array, as_column, first_rows, one_of, probability
+from mixinfer.checks import Array, as_column, first_rows, one_of, probability, require_rows
 from mixinfer.classifiers.calibration import calibration
 from mixinfer.classifiers.storage import read_classifier, write_classifier
 from mixinfer.progress import progress_bar
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # A row that occurs more often than this is a value that many events share, not copies of one event.
-_MOST_COPIES = 8
+MOST_COPIES = 8
 _ROWS_PER_BATCH = 4096
 
 
@@ -204,8 +204,7 @@ def load_classifier(path: PathLike) -> Any:
 
 def _weights(values: ArrayLike, name: str, size: int) -> Array:
     weights = as_column(values, name)
-    if len(weights) != size:
-        raise ValueError(f"There are {size} rows of features but {len(weights)} values of {name}.")
+    require_rows(size, {name: weights})
     if (weights < 0).any():
         raise ValueError(
             f"{name} is negative in {first_rows(weights < 0)}, so the likelihood has no maximum. Train on "
@@ -221,7 +220,7 @@ def _merge_copies(X: Array, w_signal: Array, w_background: Array) -> tuple[Array
     _, group, copies = np.unique(rows, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")
     group, used = group[order], used[order]
-    starts = np.flatnonzero((np.diff(group, prepend=-1) > 0) | (copies[group] > _MOST_COPIES))
+    starts = np.flatnonzero((np.diff(group, prepend=-1) > 0) | (copies[group] > MOST_COPIES))
     return (
         X[used[starts]],
         np.add.reduceat(w_signal[used], starts),

@@ -1,7 +1,6 @@
 """Neal's Bayesian neural network, as a scikit-learn classifier."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from mixinfer.checks import Array
+from mixinfer.checks import Array, whole_number
 from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.hamiltonian import Plan, run_chains
@@ -128,11 +127,11 @@ class BayesianMLP(WeightedClassifier):
         return plot_chains(self.loss_trace_, self.warm_up_, self.r_hat_, ax)
 
     def _fit(self, X: Array, w_signal: Array, w_background: Array) -> None:
-        plan, count = self._plan(len(X)), _whole(self.chains, "chains")
+        plan, count = self._plan(len(X)), whole_number(self.chains, "chains")
         weights = w_signal + w_background
         self.scaling_ = fit_scaling(X, weights, self.scaling)
         inputs = network.with_ones(self.scaling_(X))
-        events = network.Events(inputs, (w_signal / weights).astype(np.float32), weights.astype(np.float32))
+        events = network.Batch(inputs, (w_signal / weights).astype(np.float32), weights.astype(np.float32))
         rng = self._rng()
         workers = min(effective_n_jobs(self.n_jobs), count)
         if plan.iterations * count < _ITERATIONS_WORTH_WORKERS and len(X) <= plan.subset_size:
@@ -152,15 +151,15 @@ class BayesianMLP(WeightedClassifier):
         self.r_hat_, self.chain_spread_ = _median_r_hat(log_odds), _chain_spread(log_odds)
 
     def _plan(self, n_events: int) -> Plan:
-        hidden = [_whole(units, "Each size in hidden") for units in np.atleast_1d(self.hidden).tolist()]
+        hidden = [whole_number(units, "Each size in hidden") for units in np.atleast_1d(self.hidden).tolist()]
         if not hidden:
             raise ValueError("hidden must give the size of at least one layer, such as (25, 10).")
         subset_size = max(2048, n_events // 12) if self.subset_size is None else self.subset_size
         return Plan(
             hidden=hidden,
-            iterations=_whole(self.iterations, "iterations"),
-            draws=_whole(self.draws, "draws"),
-            subset_size=_whole(subset_size, "subset_size"),
+            iterations=whole_number(self.iterations, "iterations"),
+            draws=whole_number(self.draws, "draws"),
+            subset_size=whole_number(subset_size, "subset_size"),
             focus=self.focus,
         )
 
@@ -177,12 +176,6 @@ class BayesianMLP(WeightedClassifier):
         odds = np.exp(self._logit_draws(X).clip(-700, 700))
         background = 1 / (1 + odds)
         return np.log((odds * background).sum(axis=(0, 1))) - np.log(background.sum(axis=(0, 1)))
-
-
-def _whole(value: Any, name: str) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
-    return int(value)
 
 
 def _median_r_hat(log_odds: Array) -> float:

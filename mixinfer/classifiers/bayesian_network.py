@@ -26,7 +26,7 @@ EVENTS_IN_CACHE = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class Batch:
     """Training events: rows made by `with_ones`, the signal's share of each row's weight, and that weight."""
 
     inputs: Array
@@ -38,10 +38,10 @@ class Events:
         softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
         return float(np.sum(self.weights * (softplus - self.signal_share * log_odds), dtype=float))
 
-    def subset(self, rows: Array, rates: Array) -> "Events":
+    def subset(self, rows: Array, rates: Array) -> "Batch":
         """The events in `rows`, which stand for all if each was chosen with its probability in `rates`."""
         weights = np.divide(self.weights.take(rows), rates.take(rows), dtype=self.weights.dtype)
-        return Events(self.inputs.take(rows, axis=0), self.signal_share.take(rows), weights)
+        return Batch(self.inputs.take(rows, axis=0), self.signal_share.take(rows), weights)
 
 
 def with_ones(features: Array, dtype: DTypeLike = np.float32) -> Array:
@@ -79,7 +79,7 @@ def backward(layers: Layers, entering: Layers, output_slope: Array) -> Layers:
     return slopes[::-1]
 
 
-def loss_gradient(layers: Layers, events: Events) -> Layers:
+def loss_gradient(layers: Layers, events: Batch) -> Layers:
     """The gradient of the summed, weighted log loss by each layer."""
     entering, log_odds = forward(layers, events.inputs)
     slopes = backward(layers, entering, events.weights * (sigmoid(log_odds) - events.signal_share))

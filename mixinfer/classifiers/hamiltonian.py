@@ -12,14 +12,14 @@ from typing import Self
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
 from mixinfer.checks import Array
 from mixinfer.classifiers import bayesian_network as network
-from mixinfer.classifiers.bayesian_network import Events, Layers
+from mixinfer.classifiers.bayesian_network import Batch, Layers
 from mixinfer.classifiers.hamiltonian_mass import LayerMass, fisher_factors, leverages
 from mixinfer.classifiers.hamiltonian_subsets import subsets, visit_rates
 from mixinfer.progress import progress_bar
+from mixinfer.threads import one_thread
 
 HEATING = 0.1
 MEAN_STEPS = 50
@@ -53,7 +53,7 @@ class Plan:
 class Chain:
     """One Markov chain. It holds no events, so that it is cheap to pass between processes."""
 
-    def __init__(self, events: Events, plan: Plan, rng: np.random.Generator) -> None:
+    def __init__(self, events: Batch, plan: Plan, rng: np.random.Generator) -> None:
         self.plan, self.rng = plan, rng
         self.layers, self.scales = network.starting_network([events.inputs.shape[1] - 1, *plan.hidden], rng)
         self.log_odds = network.log_odds_of(self.layers, events.inputs)
@@ -74,16 +74,15 @@ class Chain:
     def _is_starting(self) -> bool:
         return self.iteration < max(self.plan.warm_up // 3, 5)
 
-    def advance(self, events: Events, iterations: int) -> Self:
+    def advance(self, events: Batch, iterations: int) -> Self:
         """Run some more iterations."""
-        # One thread is the fastest for matrices this small, and adds up in one order on any number of cores.
         # A trajectory that overflows is refused for its energy.
-        with threadpool_limits(1, "blas"), np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        with one_thread(), np.errstate(over="ignore", invalid="ignore", under="ignore"):
             for _ in range(iterations):
                 self._iterate(events)
         return self
 
-    def _iterate(self, events: Events) -> None:
+    def _iterate(self, events: Batch) -> None:
         # Scales drawn before the weights have learned anything would switch useful inputs off.
         if not self._is_starting:
             self.scales = network.draw_scales(self.layers, self.scales, self.rng)
@@ -114,14 +113,14 @@ class Chain:
         """How far to move a tuned value. Tuning dies away, since it would otherwise bias the draws."""
         return 1 / (1 / during_warm_up + max(self.iteration - self.plan.warm_up, 0))
 
-    def _masses(self, events: Events) -> list[LayerMass]:
+    def _masses(self, events: Batch) -> list[LayerMass]:
         gain = self._gain(max(0.3, 1 / (1 + self.iteration)))
         latest = fisher_factors(self.layers, events, self.log_odds, self.rng)
         for average, new in zip(self.factors[0] + self.factors[1], latest[0] + latest[1], strict=True):
             average += gain * (new - average)
         return list(map(LayerMass, *self.factors, self.scales))
 
-    def _rates(self, events: Events, masses: list[LayerMass]) -> Array:
+    def _rates(self, events: Batch, masses: list[LayerMass]) -> Array:
         """How often to visit each event. A hard one is heavy, often misjudged, or unlike the others."""
         if not self.plan.focus or self.plan.subset_size >= len(events.weights):
             return visit_rates(np.ones_like(events.weights), self.plan.subset_size)
@@ -135,7 +134,7 @@ class Chain:
         pull = events.weights * np.sqrt(self.squared_errors * self.leverages)
         return visit_rates(pull, self.plan.subset_size)
 
-    def _trajectory(self, events: Events, rates: Array, steps: int, masses: list[LayerMass], momenta: Layers) -> Layers:
+    def _trajectory(self, events: Batch, rates: Array, steps: int, masses: list[LayerMass], momenta: Layers) -> Layers:
         """Leapfrog steps, each on its own subset. Returns the last network, and updates `momenta`."""
         layers = [layer.copy() for layer in self.layers]
         precisions = [(scale**-2).astype(np.float32) for scale in self.scales]
@@ -176,10 +175,10 @@ class Chain:
 
 
 def run_chains(
-    events: Events, plan: Plan, rngs: Sequence[np.random.Generator], *, workers: int, progress: bool
+    events: Batch, plan: Plan, rngs: Sequence[np.random.Generator], *, workers: int, progress: bool
 ) -> list[Chain]:
     """Run one chain for each generator. They return to this process now and then, to report progress."""
-    with threadpool_limits(1, "blas"):
+    with one_thread():
         chains = [Chain(events, plan, rng) for rng in rngs]
     bar = progress_bar(description="Sampling networks", total=plan.iterations * len(chains), show=progress)
     # Copy-on-write, since joblib would otherwise hand a large chain its own arrays as read-only.

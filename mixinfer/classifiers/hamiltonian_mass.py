@@ -8,7 +8,7 @@ import numpy as np
 
 from mixinfer.checks import Array
 from mixinfer.classifiers import bayesian_network as network
-from mixinfer.classifiers.bayesian_network import Events, Layers
+from mixinfer.classifiers.bayesian_network import Batch, Layers
 
 _EVENTS_PER_ESTIMATE = 2048
 _LEAST_VARIANCE = 1e-4  # of a label; a saturated network would otherwise seem to have no curvature
@@ -40,7 +40,7 @@ class LayerMass:
         return np.einsum("ue,ue->e", np.square(self.unit_axes.T @ slopes), by_input)
 
 
-def fisher_factors(layers: Layers, events: Events, log_odds: Array, rng: np.random.Generator) -> tuple[Layers, Layers]:
+def fisher_factors(layers: Layers, events: Batch, log_odds: Array, rng: np.random.Generator) -> tuple[Layers, Layers]:
     """Each layer's matrix over units, and its matrix over inputs, from the most informative events."""
     probability = network.sigmoid(log_odds)
     variance = probability * (1 - probability) + _LEAST_VARIANCE

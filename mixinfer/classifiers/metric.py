@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.classifiers.events import Events
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.newton import NewtonSolver
+from mixinfer.classifiers.rows import Rows
 
 # These were chosen on validation splits of MiniBooNE's and of the Higgs challenge's training events.
 PENALTY = 0.2
@@ -48,7 +48,7 @@ _RELATIVE_RATES = (3.0, 1.0, 3.0, 1.0, 0.3, 9.0)  # in the order of Parameters
 
 
 def learn_metric(
-    events: Events,
+    events: Rows,
     sites: Array,
     sigma: float,
     guess: Array,
@@ -79,7 +79,7 @@ def learn_metric(
     return learned.metric.astype(float), learned.sites.astype(float)
 
 
-def gradient(at: Parameters, batch: Events, sigma: float) -> Parameters:
+def gradient(at: Parameters, batch: Rows, sigma: float) -> Parameters:
     """The gradient of the batch's loss, the kernel's penalty and the priors."""
     basis = at.basis(sigma)
     n_rows, centres = len(batch), basis.centres
@@ -106,7 +106,7 @@ def gradient(at: Parameters, batch: Events, sigma: float) -> Parameters:
     )
 
 
-def _draw_batches(events: Events, at: Parameters, sigma: float, rng: np.random.Generator) -> list[Events]:
+def _draw_batches(events: Rows, at: Parameters, sigma: float, rng: np.random.Generator) -> list[Rows]:
     """Batches that favour the rows that are hard to fit, weighted so that each stands for all rows."""
     logit = Design(at.basis(sigma), events.X).times(np.concatenate([at.intercept, at.slopes, at.heights]))
     chance = events.difficulty(logit)

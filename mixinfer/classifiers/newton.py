@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from mixinfer.checks import Array
-from mixinfer.classifiers.events import Events, thin
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
+from mixinfer.classifiers.rows import Rows, thin
 
 # A ridge that only coefficients in the hundreds feel. It keeps the minimum finite where a plane separates
 # the classes, and out of the rounding error where wide kernels are nearly alike.
@@ -41,7 +41,7 @@ class NewtonSolver:
     directions make up for its error. The gradient is always that of all rows, so the minimum is the same.
     """
 
-    def __init__(self, basis: KernelBasis, events: Events, *, exact: bool = False) -> None:
+    def __init__(self, basis: KernelBasis, events: Rows, *, exact: bool = False) -> None:
         self._design = Design(basis, events.X)
         self._events = events
         self._exact = exact

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,17 +11,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from mixinfer.checks import Array, one_of, positive, probability
 from mixinfer.classifiers.base import WeightedClassifier
-from mixinfer.classifiers.events import Events
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY
 from mixinfer.classifiers.newton import NewtonSolver, Solution
+from mixinfer.classifiers.rows import Rows
 from mixinfer.classifiers.scaling import fit_scaling
 from mixinfer.classifiers.tuning import Search, pilot_fit
 from mixinfer.progress import progress_bar
+from mixinfer.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,9 +129,8 @@ class PenalizedLogit(WeightedClassifier):
         probability(self.tuning_fraction, "tuning_fraction")
         positive(self.tol, "tol")
         check_scalar(self.max_centres, "max_centres", Integral, min_val=1)
-        # Products this small are slower on several threads, whose number would also change their rounding.
         with (
-            _thread_pools().limit(limits=1, user_api="blas"),
+            one_thread(),
             progress_bar(description="Penalized logit", show=self.progress) as bar,
         ):
             events = self._scaled_events(X, w_signal, w_background)
@@ -155,15 +153,15 @@ class PenalizedLogit(WeightedClassifier):
     def _logit(self, X: Array) -> Array:
         return Design(self.basis_, self.scaling_(X)[:, self.columns_], keep=False).times(self.coefficients_)
 
-    def _scaled_events(self, X: Array, w_signal: Array, w_background: Array) -> Events:
+    def _scaled_events(self, X: Array, w_signal: Array, w_background: Array) -> Rows:
         self.scaling_ = fit_scaling(X, w_signal + w_background, self.scaling)
         scaled = self.scaling_(X)
         self.columns_ = _distinct_columns(scaled)
         # Single precision halves the memory, and the time of the products that fill it.
         features = np.ascontiguousarray(scaled[:, self.columns_], dtype=np.float32)
-        return Events(features, w_signal.astype(np.float32), w_background.astype(np.float32))
+        return Rows(features, w_signal.astype(np.float32), w_background.astype(np.float32))
 
-    def _tuned_fit(self, events: Events, report: Callable[[str], None]) -> tuple[KernelBasis, float, Solution]:
+    def _tuned_fit(self, events: Rows, report: Callable[[str], None]) -> tuple[KernelBasis, float, Solution]:
         rng, as_paper = self._rng(), self.search == "paper"
         basis, pilot = pilot_fit(events, self.max_centres, rng)
         # In these units a gain of 1 in the log-likelihood is as significant as for unweighted events,
@@ -183,12 +181,6 @@ class PenalizedLogit(WeightedClassifier):
             report("final fit")
             solution = NewtonSolver(basis, events, exact=as_paper).resume(penalty, solution.coefficients)
         return basis, penalty, solution
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding the libraries takes longer than a small fit."""
-    return ThreadpoolController()
 
 
 def _distinct_columns(scaled: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mixinfer.checks import Array, as_column, one_of
+from mixinfer.checks import Array, as_column, one_of, require_rows
 from mixinfer.classifiers.storage import write_classifier
 from mixinfer.saving import PathLike
 
@@ -54,7 +54,7 @@ class SettingsAware(BaseEstimator):
         weights = np.ones(len(inputs)) if sample_weight is None else as_column(sample_weight, "sample_weight")
         if len(np.unique(labels)) != 2:
             raise ValueError(f"y must mark signal and background, but holds {np.unique(labels)[:5].tolist()}.")
-        _require_rows(len(inputs), y=labels, sample_weight=weights)
+        require_rows(len(inputs), {"y": labels, "sample_weight": weights})
         is_signal = labels == np.unique(labels)[1]
         _require_same_settings(columns, weights * is_signal, weights * ~is_signal)
         options = {} if sample_weight is None else {"sample_weight": weights}
@@ -64,7 +64,7 @@ class SettingsAware(BaseEstimator):
         """Learn from one set of events that is weighted to both hypotheses; `settings` is as in `fit`."""
         inputs, columns = self._training_inputs(X, settings)
         signal, background = as_column(w_signal, "w_signal"), as_column(w_background, "w_background")
-        _require_rows(len(inputs), w_signal=signal, w_background=background)
+        require_rows(len(inputs), {"w_signal": signal, "w_background": background})
         _require_same_settings(columns, signal, background)
         classifier = clone(self.classifier)
         if hasattr(classifier, "fit_reweighted"):
@@ -150,14 +150,8 @@ def _columns(settings: Settings, size: int) -> dict[str, Array]:
         name: as_column(np.full(size, values) if np.ndim(values) == 0 else values, f"Setting {name!r}")
         for name, values in settings.items()
     }
-    _require_rows(size, **{f"setting {name!r}": values for name, values in columns.items()})
+    require_rows(size, {f"setting {name!r}": values for name, values in columns.items()})
     return columns
-
-
-def _require_rows(size: int, **columns: Array) -> None:
-    for name, values in columns.items():
-        if len(values) != size:
-            raise ValueError(f"There are {size} rows of features but {len(values)} values of {name}.")
 
 
 def _require_same_settings(columns: Mapping[str, Array], w_signal: Array, w_background: Array) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mixinfer.checks import Array
-from mixinfer.classifiers.events import Events
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY, learn_metric
 from mixinfer.classifiers.newton import NewtonSolver, Solution
+from mixinfer.classifiers.rows import Rows
 
 FIRST_CENTRES = 64
 _GRID_WIDTHS = (2.0, 1.0, 0.5)  # in units of `natural_width`
@@ -57,7 +57,7 @@ def natural_width(n_features: int) -> float:
     return float(np.sqrt(n_features / 2))
 
 
-def pilot_fit(events: Events, max_centres: int, rng: np.random.Generator) -> tuple[KernelBasis, Solution]:
+def pilot_fit(events: Rows, max_centres: int, rng: np.random.Generator) -> tuple[KernelBasis, Solution]:
     """A small fit with a middling λ and σ, and no tuning."""
     rows = draw_by_weight(events.weights, min(len(events), FIRST_CENTRES, max_centres), rng)
     n_features = events.X.shape[1]
@@ -76,8 +76,8 @@ class Search:
 
     def __init__(
         self,
-        training: Events,
-        tuning: Events,
+        training: Rows,
+        tuning: Rows,
         *,
         as_paper: bool,
         tol: float,

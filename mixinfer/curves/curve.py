@@ -16,7 +16,7 @@ from mixinfer.curves import storage, summary
 from mixinfer.curves.posterior import Posterior, Posteriors, mass_past_the_nodes, signal_prior, weigh
 from mixinfer.curves.product import multiply
 from mixinfer.curves.record import Record
-from mixinfer.curves.table import Table
+from mixinfer.curves.table import Table, log_ratios, require_within
 from mixinfer.curves.tabulation import DEPTH
 from mixinfer.priors import Prior, PriorLike, as_prior
 from mixinfer.priors.improper import Density
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # Tabulates the same likelihood again, to a depth and over further values of the signal.
 Recompute = Callable[[float, tuple[float, ...]], Table]
 ERROR_DEPTH = 40.0
+POINTS, POINTS_DEPTH = 201, 20.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +70,7 @@ class Curve:
     @cached_property
     def peak(self) -> float:
         """The value of highest likelihood."""
-        return float(self.table.peaks()[0])
+        return float(self.table.summits()[0][0])
 
     @property
     def log_ratio_peak_to_zero(self) -> float:
@@ -78,18 +79,10 @@ class Curve:
 
     def log_ratio(self, value: ArrayLike, reference: float = 0.0) -> Any:
         """log L(value) − log L(reference); arrays too."""
-        values = np.asarray(value, dtype=float)
-        wanted = np.append(values, reference)
-        log_l = self._covering(wanted)(wanted)[0]
-        with np.errstate(invalid="ignore"):
-            ratios = np.where(wanted[:-1] == reference, 0.0, log_l[:-1] - log_l[-1])
-        return ratios.reshape(values.shape)[()]
+        return log_ratios(lambda values: self._covering(values)(values), value, reference)[0]
 
     def _covering(self, values: Array) -> Table:
-        lower, upper = self.table.bounds
-        outside = ~(np.isfinite(values) & (values >= lower) & (values <= upper))
-        if outside.any():
-            raise ValueError(f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}.")
+        require_within(values, self.table.bounds, self.parameter)
         table = self.table
         if not table.covers(values).all() and self.recompute is not None:
             table = self.recompute(DEPTH, (values.min(), values.max()))
@@ -163,6 +156,17 @@ class Curve:
         record = self.record.combined(other.record)
         recompute = partial(multiply, [(curve.table, curve.recompute) for curve in (self, other)])
         return Curve(recompute(DEPTH, ()), record, recompute)
+
+    def points(self) -> tuple[Array, Array]:
+        """Values of the signal, and log(L / L_max) there down to −20, close enough for straight lines."""
+        nodes = self.table.nodes
+        low, high = np.clip(self.support_interval(math.exp(POINTS_DEPTH)), nodes[0], nodes[-1])
+        # The table's own nodes crowd where the curve bends, even if it has a long tail.
+        ends = np.interp([low, high], nodes, np.arange(len(nodes)))
+        spread = np.interp(np.linspace(ends[0], ends[1], POINTS), np.arange(len(nodes)), nodes)
+        values = np.unique([float(f"{value:.7g}") for value in (*spread, self.peak)])
+        values = np.unique(np.append(values.clip(nodes[0], nodes[-1]), [0.0] * self.table.covers(np.zeros(1)).sum()))
+        return values, self.log_ratio(values, reference=self.peak)
 
     def to_dict(self, level: float = 0.9, prior: PriorLike = None) -> dict[str, Any]:
         """The summary's figures, unrounded and fit for JSON. Those that do not exist are None."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from mixinfer.curves.record import Record
 from mixinfer.curves.table import STENCIL, Axis, Table
-from mixinfer.saving import PathLike, whole_file
+from mixinfer.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-curve", 1
 LARGEST_FILE = 20_000_000
@@ -36,8 +36,7 @@ def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None
         "log_likelihood": table.values[0].tolist(),
         "errors": table.errors[0].tolist(),
     }
-    with whole_file(path, overwrite=overwrite) as scratch:
-        scratch.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_json(document, path, overwrite=overwrite)
 
 
 def read(path: PathLike) -> tuple[Table, Record]:

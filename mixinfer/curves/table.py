@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array
 
 STENCIL = 6  # nodes under each interpolating polynomial
+FINE_STEPS = 64  # between two nodes, in the search for a peak
 PLATEAU_SLOPE = 0.02
 ZERO_DEPTH = 100.0  # L(0) is held to the full tolerance unless it lies further below the peak than this
 
@@ -157,27 +160,42 @@ class Table:
         extra = np.concatenate([self.axis.backward(u), [bound for bound in self.bounds if math.isfinite(bound)]])
         return np.unique(np.concatenate([self.nodes, np.clip(extra, *self.bounds)]))
 
-    def peaks(self) -> Array:
-        """Where each experiment's log L is highest."""
-        peaks = []
-        for row, top in enumerate(self.values.argmax(axis=1)):
-            single = self.experiment(row)
-            low, high = self.nodes[max(top - 1, 0)], self.nodes[min(top + 1, len(self.nodes) - 1)]
-            for _ in range(3):
-                grid = np.linspace(low, high, 201)
-                best = int(single(grid)[0].argmax())
-                low, high = grid[max(best - 1, 0)], grid[min(best + 1, 200)]
-            at_open_end = grid[best] == self.nodes[0] and math.isfinite(self.bounds[0])
-            peaks.append(self.bounds[0] if at_open_end else grid[best])
-        return np.array(peaks)
-
-    def experiment(self, row: int) -> Table:
-        if len(self.values) == 1:
-            return self
-        return replace(self, values=self.values[row : row + 1], errors=self.errors[row : row + 1])
+    def summits(self) -> tuple[Array, Array]:
+        """Where each experiment's log L is highest, and its value there."""
+        steps = np.arange(FINE_STEPS * (len(self.nodes) - 1) + 1) / FINE_STEPS
+        grid = np.interp(steps, np.arange(len(self.nodes)), self.nodes)
+        heights = self(grid)
+        peaks = vertices(grid, heights)
+        at_open_end = (peaks == self.nodes[0]) & math.isfinite(self.bounds[0])
+        return np.where(at_open_end, self.bounds[0], peaks), heights.max(axis=1)
 
     def scaled(self, factor: float) -> Table:
         """The same likelihood as a function of factor · t."""
         axis = Axis(*(factor * length for length in vars(self.axis).values()))
         lower, upper = self.bounds
         return replace(self, axis=axis, bounds=(factor * lower, factor * upper), nodes=factor * self.nodes)
+
+
+def vertices(t: Array, heights: Array) -> Array:
+    """The vertex of the parabola through the three highest neighbours, kept within the grid."""
+    middle = np.clip(heights.argmax(axis=-1), 1, len(t) - 2)
+    left, centre, right = (np.take_along_axis(heights, middle[..., None] + k, -1)[..., 0] for k in (-1, 0, 1))
+    rise, fall = (centre - left) / (t[middle] - t[middle - 1]), (right - centre) / (t[middle + 1] - t[middle])
+    with np.errstate(all="ignore"):
+        vertex = (t[middle - 1] + t[middle] + rise / (rise - fall) * (t[middle + 1] - t[middle - 1])) / 2
+    return np.where(rise > fall, np.clip(vertex, t[middle - 1], t[middle + 1]), t[heights.argmax(axis=-1)])
+
+
+def require_within(values: Array, bounds: tuple[float, float], parameter: str) -> None:
+    outside = ~(np.isfinite(values) & (values >= bounds[0]) & (values <= bounds[1]))
+    if outside.any():
+        raise ValueError(f"{parameter} must lie in [{bounds[0]:g}, {bounds[1]:g}], not at {values[outside][0]:g}.")
+
+
+def log_ratios(log_likelihood: Callable[[Array], Array], value: ArrayLike, reference: float) -> Array:
+    """log L(value) − log L(reference), with the experiments on a new leading axis."""
+    values = np.asarray(value, dtype=float)
+    log_l = log_likelihood(np.append(values, reference))
+    with np.errstate(invalid="ignore"):  # L can be 0 at the reference
+        ratios = np.where(values.ravel() == reference, 0.0, log_l[:, :-1] - log_l[:, -1:])
+    return ratios.reshape(len(log_l), *values.shape)

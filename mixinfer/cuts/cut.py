@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mixinfer.checks import Array, as_column, as_counts, positive
 from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
 from mixinfer.cuts.intervals import average_upper_limit
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, required_total
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,7 +171,7 @@ class Cut:
         return plot_scores(self, ax)
 
     def _total(self, role: str) -> float:
-        return getattr(self, role).sample.required_total(role, "A yield or a limit")
+        return required_total(getattr(self, role).total, role, "A yield or a limit")
 
     @property
     def _b_error(self) -> float:

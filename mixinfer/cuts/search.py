@@ -6,7 +6,7 @@ from mixinfer.checks import Array, frozen, one_of, positive, probability
 from mixinfer.cuts.criteria import Criterion
 from mixinfer.cuts.cut import Cut, Passing
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, required_total
 
 
 def optimize_cut(
@@ -62,7 +62,7 @@ def optimize_cut(
             raise ValueError(f"The {role} must be a Sample, as in Sample(scores, weights), with its yield.")
         if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
             purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
-            sample.required_total(role, purpose)
+            required_total(sample.total, role, purpose)
 
     thresholds, [(s, s_folds), (b, b_folds)] = tally_samples(signal, background, seed)
     allowed = s.holds(fewest) & b.holds(fewest)

@@ -14,7 +14,7 @@ from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import ImproperPosterior
 from mixinfer.diagnostics import predictive
 from mixinfer.diagnostics.draws import Draws, degenerate, importance_draws
-from mixinfer.diagnostics.fit import channel_models, fitted_mixture, grouping
+from mixinfer.diagnostics.fit import fitted_mixture, grouping
 from mixinfer.diagnostics.impacts import impacts, scores_and_intervals
 from mixinfer.diagnostics.result import Check, Nuisance
 from mixinfer.integration.routes import METHODS
@@ -82,7 +82,7 @@ def check(
     if problems := ("the importance weights degenerate",) if forced else draws.problems:
         notes.append(f"These checks may be inaccurate: {'; '.join(problems)}.")
         warnings.warn(notes[-1], RuntimeWarning, stacklevel=2)
-    if any(isinstance(each, KnownRatioModel) for each in channel_models(model, core)):
+    if any(isinstance(each, KnownRatioModel) for each in model.parts):
         notes.append("A supplied ratio predicts no distribution of the scores, so only their number is checked.")
 
     rng, starts = np.random.default_rng(seed), grouping(model, core)[0]

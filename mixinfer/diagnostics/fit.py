@@ -9,7 +9,6 @@ from mixinfer.checks import Array, frozen
 from mixinfer.diagnostics.draws import Draws
 from mixinfer.diagnostics.result import Fit
 from mixinfer.models.base import Model
-from mixinfer.models.joint import JointModel
 from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.models.unbinned import UnbinnedModel
 from mixinfer.rates import RateModel
@@ -18,14 +17,10 @@ MOST_CELLS = 30  # of an unbinned model; a smooth misfit would drown in the nois
 DRAWS = 2048
 
 
-def channel_models(model: Model, core: RateModel) -> list[Model]:
-    return list(model.channels.values()) if isinstance(model, JointModel) else [model] * len(core.channels)
-
-
 def grouping(model: Model, core: RateModel) -> tuple[Array, tuple[str, ...], tuple[str, ...]]:
     """The first bin of each group, with the group's channel and label."""
     groups, offset = [], 0
-    for channel, own in zip(core.channels, channel_models(model, core), strict=True):
+    for channel, own in zip(core.channels, model.model_of_each_channel(core), strict=True):
         size = len(channel.bins)
         # With a supplied ratio the bins are made from the data, so only their total can be compared.
         most = 1 if isinstance(own, KnownRatioModel) else MOST_CELLS if isinstance(own, UnbinnedModel) else size

@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from mixinfer.checks import Array
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import Posterior
+from mixinfer.curves.table import vertices
 from mixinfer.diagnostics.draws import RUNS, Draws, signal_at_scores
 
 LARGEST_SCORE = 4.0
@@ -50,16 +51,6 @@ def _log_tilts(basis: Array, weights: Array, scores: Array) -> Array:
     )
 
 
-def _peaks(t: Array, heights: Array) -> Array:
-    """The vertex of the parabola through the three highest neighbours, kept within the grid."""
-    middle = np.clip(heights.argmax(axis=-1), 1, len(t) - 2)
-    left, centre, right = (np.take_along_axis(heights, middle[..., None] + k, -1)[..., 0] for k in (-1, 0, 1))
-    rise, fall = (centre - left) / (t[middle] - t[middle - 1]), (right - centre) / (t[middle + 1] - t[middle])
-    with np.errstate(all="ignore"):
-        vertex = (t[middle - 1] + t[middle] + rise / (rise - fall) * (t[middle + 1] - t[middle - 1])) / 2
-    return np.where(rise > fall, np.clip(vertex, t[middle - 1], t[middle + 1]), t[heights.argmax(axis=-1)])
-
-
 def _limits(t: Array, tilts: Array, level: float) -> Array:
     heights = tilts - GRID**2 / 2
     density = np.exp(heights - heights.max(axis=-1, keepdims=True)).reshape(-1, len(GRID))
@@ -83,7 +74,7 @@ def impacts(curve: Curve, posterior: Posterior, draws: Draws, scores: Array, lev
     log_l = curve.table(t[distinct])[0]
 
     def results(tilts: Array) -> Array:
-        return np.array([_peaks(t[distinct], log_l + tilts[..., distinct]), _limits(t, tilts, level)])
+        return np.array([vertices(t[distinct], log_l + tilts[..., distinct]), _limits(t, tilts, level)])
 
     def changes(part: slice) -> Array:
         tilts = _log_tilts(at_draws[:, part], draws.weights[part], scores[:, part]) @ basis(t)

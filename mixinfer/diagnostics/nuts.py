@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 
 from mixinfer.checks import Array
 from mixinfer.diagnostics.draws import Draws
-from mixinfer.integration.conditional import Conditional
+from mixinfer.integration.conditional import MOST_DIVERGING, Conditional
 from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import PriorLike
@@ -19,7 +19,6 @@ from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
 
 DRAWS = 2000  # in each chain
-MOST_DIVERGING = 0.005
 
 
 def _natural(model: Any, points: Array) -> Array:
@@ -41,16 +40,10 @@ def nuts_draws(core: RateModel, counts: Array, prior: PriorLike, seed: int, prog
     with progress_bar(description="Sampling the nuisance parameters", show=progress) as bar:
         model = to_pymc(core, counts, prior)
         target = Conditional(model, core.interest)
-        frame = target.start
-        for _ in range(8):
-            draws = max(200, len(frame.mean))
-            run = target.run(frame, None, draws, int(rng.integers(2**31)), tune=250, maxdepth=7)
-            frame = run.gaussian()
-            bar.update()
-            if run.rhat < 1.05 and run.steps < 25:
-                break
+        frame = target.standardized(rng).gaussian()
+        bar.update()
         for acceptance in (0.9, 0.99):
-            run = target.run(frame, None, DRAWS, int(rng.integers(2**31)), tune=300, target_accept=acceptance)
+            run = target.run(frame, None, DRAWS, rng, tune=300, target_accept=acceptance)
             bar.update()
             if run.diverging <= MOST_DIVERGING:
                 break

@@ -13,7 +13,6 @@ import yaml
 from mixinfer.curves import summary
 from mixinfer.curves.curve import Curve
 from mixinfer.files.folders import whole_folder
-from mixinfer.files.tables import curve_points
 from mixinfer.priors import PriorLike
 from mixinfer.saving import PathLike
 
@@ -64,7 +63,7 @@ def fill_submission(
 
 
 def _table(curve: Curve) -> dict[str, Any]:
-    values, heights = curve_points(curve)
+    values, heights = curve.points()
     # HEPData writes a missing value as "-", and refuses errors that are all 0.
     points: list[dict[str, Any]] = [{"value": round(float(y), 5) if np.isfinite(y) else "-"} for y in heights]
     qualifiers = [{"name": "Numerical error", "value": float(f"{curve.error:.2g}")}]

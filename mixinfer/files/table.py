@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from mixinfer.checks import Array, one_of
+from mixinfer.checks import Array, listed, one_of
 
 CHUNK_ROWS = 2**18
 
@@ -44,7 +44,7 @@ def match_columns(wanted: Sequence[str] | None, names: Sequence[str]) -> dict[st
     """The file's name for each column asked for, with patterns expanded in the file's order."""
     if wanted is None:
         if len(names) != 1:
-            raise ValueError(f"It has {len(names)} columns, so name those to read: {_listed(names)}.")
+            raise ValueError(f"It has {len(names)} columns, so name those to read: {listed(names)}.")
         wanted = names
     matched = {}
     for entry in wanted:
@@ -63,9 +63,5 @@ def choose_tree(tree: str | None, trees: Collection[str], kind: str) -> str:
     if tree is not None:
         return find_name(tree.strip("/") or "/", list(trees), kind)
     if len(trees) > 1:
-        raise ValueError(f"It holds {len(trees)} {kind}s: {_listed(trees)}. Choose one with the tree option.")
+        raise ValueError(f"It holds {len(trees)} {kind}s: {listed(trees)}. Choose one with the tree option.")
     return next(iter(trees))
-
-
-def _listed(names: Collection[str]) -> str:
-    return ", ".join(map(repr, list(names)[:20])) + (", ..." if len(names) > 20 else "")

@@ -11,7 +11,7 @@ from typing import Any
 
 import jsonpatch
 
-from mixinfer.checks import Array, as_column, as_counts, one_of
+from mixinfer.checks import Array, as_column, as_counts, listed, one_of
 from mixinfer.models.workspace import WorkspaceModel, by_name
 from mixinfer.saving import PathLike
 
@@ -37,10 +37,8 @@ def _choose_patch(patchset: Mapping[str, Any], key: str | Sequence[Any] | None) 
     patches = by_name((each["metadata"] | {"patch": each["patch"]} for each in patchset["patches"]), "patches")
     if key is None:
         if len(patches) != 1:
-            examples = ", ".join(map(repr, list(patches)[:3]))
             raise ValueError(
-                f"The patch set holds {len(patches)} patches ({examples}{', ...' * (len(patches) > 3)}); "
-                "choose one with patch= (--patch)."
+                f"The patch set holds {len(patches)} patches ({listed(patches, 3)}); choose one with patch= (--patch)."
             )
         key = next(iter(patches))
     if isinstance(key, str):

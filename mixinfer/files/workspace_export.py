@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,14 @@ import numpy as np
 from mixinfer.checks import Array
 from mixinfer.files.workspace import VERSION
 from mixinfer.models.base import Model
-from mixinfer.models.binned import Templates
 from mixinfer.models.counting import CountingModel
-from mixinfer.models.joint import JointModel
 from mixinfer.models.mixture import SIGNAL
+from mixinfer.models.templates import Templates
 from mixinfer.priors import Gamma, LogNormal, PowerLaw, Uniform
 from mixinfer.rates import Component, Parameter
 from mixinfer.rates.modes import locate
 from mixinfer.rates.modifiers import Morph, Normalize, Scale
-from mixinfer.saving import PathLike, whole_file
+from mixinfer.saving import PathLike, write_json
 
 SMALLEST_FACTOR = 1e-10  # pyhf's fits fail on a rate of exactly 0
 
@@ -29,7 +27,7 @@ def _modifier(name: str, kind: str, data: Any = None) -> dict[str, Any]:
 
 def _default_parameter(model: Model) -> str:
     """mu where the model knows the signal's size, else s."""
-    channels = list(model.channels.values()) if isinstance(model, JointModel) else [model]
+    channels = model.parts
     for each in channels:
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
@@ -178,6 +176,5 @@ def write_workspace(
 ) -> tuple[str, ...]:
     """Write :func:`to_workspace` as JSON, and return what it approximates."""
     export = _Export(model, observed, parameter)
-    with whole_file(path, overwrite=overwrite) as scratch:
-        scratch.write_text(json.dumps(export.workspace(), indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_json(export.workspace(), path, overwrite=overwrite)
     return tuple(export.notes)

@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 from mixinfer.checks import Array
 from mixinfer.curves.table import Table
 from mixinfer.curves.tabulation import Request, axis_for, slack_at, summed, tabulate
-from mixinfer.integration.conditional import CHAINS, Conditional, Gaussian, Run
+from mixinfer.integration.conditional import CHAINS, MOST_DIVERGING, ROUGH_RHAT, Conditional, Gaussian
 from mixinfer.integration.direct import with_missed_modes
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import TruncatedNormal
@@ -25,7 +25,6 @@ from mixinfer.rates.modes import locate
 ERRORS_PER_SD = 4.5  # a ratio has two nodes' errors, and the curve's error covers the worst of many ratios
 FIRST_DRAWS, MOST_DRAWS = 640, 40_960
 BATCHES = 8  # in each chain
-LARGEST_RHAT, MOST_DIVERGING = 1.05, 0.005
 UNCONVERGED_ERROR = 1.0
 
 
@@ -60,18 +59,10 @@ class NodeSampler:
         self.frames: dict[float, Gaussian] = {}
         self.highest = -math.inf
 
-    def _run(self, frame: Gaussian, value: float | None, draws: int, **settings: float) -> Run:
-        return self.target.run(frame, value, draws, int(self.rng.integers(2**31)), **settings)
-
     def explore(self) -> tuple[float, float]:
         """The scalar's mean and sd, unconstrained and under its own prior: a first guess at the curve's range."""
-        frame = self.target.start
-        for _ in range(8):  # each pass standardizes the coordinates further, so the next takes fewer steps
-            run = self._run(frame, None, max(200, len(frame.mean)), tune=250, maxdepth=7)
-            frame = run.gaussian()
-            if run.rhat < LARGEST_RHAT and run.steps < 25:
-                break
-        values = run.points[..., 0]
+        run = self.target.standardized(self.rng)
+        frame, values = run.gaussian(), run.points[..., 0]
         precision = np.linalg.inv(frame.root @ frame.root.T)
         precision[0], precision[:, 0], precision[0, 0] = 0, 0, 1
         centre = float(self.target.natural(frame.mean[:1])[0])
@@ -94,7 +85,7 @@ class NodeSampler:
         held, frame = float(self.target.unconstrained(np.array([value]))[0]), self._nearest(value)
         draws, settings = FIRST_DRAWS * math.ceil(len(frame.mean) / 100), {"target_accept": 0.8}
         while True:
-            run = self._run(frame, held, draws, **settings)
+            run = self.target.run(frame, held, draws, self.rng, **settings)
             # The proposal must not be fitted to the draws that it is compared with.
             frame, kept = run.gaussian(slice(draws // 5)), slice(draws // 5, None)
             points = run.points[:, kept].reshape(-1, len(frame.mean))
@@ -104,7 +95,7 @@ class NodeSampler:
                     run.log_densities[:, kept] - frame.log_density(points).reshape(CHAINS, -1),
                     self.target.log_density(proposals, held) - frame.log_density(proposals),
                 )
-            converged = run.rhat < LARGEST_RHAT and math.isfinite(sd)
+            converged = run.rhat < ROUGH_RHAT and math.isfinite(sd)
             # Divergences mean that part of the posterior is missed, by about their share and often more.
             error = (
                 ERRORS_PER_SD * sd + 3 * run.diverging

@@ -20,6 +20,7 @@ from mixinfer.checks import Array, one_of
 from mixinfer.integration.pymc_model import without_blas_warning
 
 CHAINS = 4
+ROUGH_RHAT, MOST_DIVERGING = 1.05, 0.005
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class Conditional:
             found = np.array([self._log_density(point, held) for point in np.ascontiguousarray(points)])
         return np.where(found < np.inf, found, -np.inf)
 
-    def run(self, frame: Gaussian, value: float | None, draws: int, seed: int, **settings: Any) -> Run:
+    def run(self, frame: Gaussian, value: float | None, draws: int, rng: np.random.Generator, **settings: Any) -> Run:
         """Sample with the scalar at the unconstrained `value`, or free under its own prior for None."""
         flags = np.outer([value is None, value or 0.0], np.ones(len(frame.mean)))
         sampler = self._sampler.with_data(frame=np.ascontiguousarray(np.vstack([frame.root, frame.mean, flags])))
@@ -172,7 +173,7 @@ class Conditional:
             sampler,
             draws=draws,
             chains=CHAINS,
-            seed=seed,
+            seed=int(rng.integers(2**31)),
             progress_bar=False,
             store_gradient=True,
             save_warmup=False,
@@ -190,3 +191,13 @@ class Conditional:
             float(stats["diverging"].values.mean()),
             float(rhat),
         )
+
+    def standardized(self, rng: np.random.Generator) -> Run:
+        """Short runs with the scalar free. Each standardizes the coordinates further, so the next takes fewer steps."""
+        frame = self.start
+        for _ in range(8):
+            run = self.run(frame, None, max(200, len(frame.mean)), rng, tune=250, maxdepth=7)
+            if run.rhat < ROUGH_RHAT and run.steps < 25:
+                break
+            frame = run.gaussian()
+        return run

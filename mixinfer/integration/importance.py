@@ -14,7 +14,7 @@ from mixinfer.integration.points import log_mean, normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
-from mixinfer.rates.modes import Expansion, blocks, find_modes, log_joint
+from mixinfer.rates.modes import blocks, find_modes, log_joint
 
 GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
@@ -36,12 +36,6 @@ class Effort:
     progress: bool = False
 
 
-def _spreads(local: Expansion) -> tuple[Array, Array]:
-    """Each Gaussian as a map of standard normals, with shape (rows, cases, rows), and its log volume."""
-    roots = np.linalg.cholesky(local.precision())
-    return np.linalg.inv(roots).transpose(2, 0, 1), -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
-
-
 def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) -> Weigh:
     """Proposals for every experiment at every signal, with no matrix for any single experiment.
 
@@ -50,7 +44,7 @@ def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) ->
     """
     size, mean, events = model.space.size, counts.mean(axis=0), counts.sum(axis=1)
     centres, local = find_modes(model, np.tile(mean, (len(t), 1)), t, start.mean(axis=1, keepdims=True))
-    spreads, log_volumes = _spreads(local)
+    spreads, log_volumes = local.spreads()
     modes = np.empty((size, len(counts), len(t)))
     for node, rates in enumerate(local.rates):
         covariance, log_slopes = spreads[:, node] @ spreads[:, node].T, local.slopes[node] / np.sqrt(rates)
@@ -125,7 +119,7 @@ class ImportanceSampler:
         size, (experiments, nodes) = self.model.space.size, np.nonzero(wanted)
         counts, each_t = self.counts[experiments], t[nodes]
         modes, local = find_modes(self.model, counts, each_t, self.start[:, experiments])
-        spreads, log_volumes = _spreads(local)
+        spreads, log_volumes = local.spreads()
 
         def weigh(cases: Array, z: Array) -> Array:
             found = np.empty((len(cases), z.shape[1]))
@@ -154,9 +148,10 @@ class ImportanceSampler:
         if self.model.space.size < THREADED_SIZE:
             return list(progress_bar(map(function, cases), **options))  # type: ignore[arg-type]
         from joblib import Parallel, delayed
-        from threadpoolctl import threadpool_limits
 
-        with threadpool_limits(1), Parallel(-1, backend="threading", return_as="generator") as parallel:
+        from mixinfer.threads import one_thread
+
+        with one_thread(), Parallel(-1, backend="threading", return_as="generator") as parallel:
             return list(progress_bar(parallel(map(delayed(function), cases)), **options))  # type: ignore[arg-type]
 
     def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mixinfer.checks import Array, positive
+from mixinfer.curves.curve import Curve
+from mixinfer.curves.record import Record
 from mixinfer.curves.table import Table
-from mixinfer.curves.tabulation import Request
+from mixinfer.curves.tabulation import DEPTH, Request
 from mixinfer.integration import direct
 from mixinfer.integration.importance import Effort
 from mixinfer.rates import RateModel
@@ -25,9 +28,9 @@ class Job:
 
     model: RateModel
     counts: Array
-    tolerance: float | None
-    seed: int
-    progress: bool
+    tolerance: float | None = None
+    seed: int = 0
+    progress: bool = False
 
     def __post_init__(self) -> None:
         if self.tolerance is not None:
@@ -60,8 +63,12 @@ class Job:
             self.model, self.counts[None], request, Effort(self.seed, self.acceptable, progress=self.progress)
         )
 
+    def curve(self, record: Record, method: str = "auto", depth: float = DEPTH) -> Curve:
+        ran, table, notes = _choose_route(self, method, depth)
+        return Curve(table, replace(record, method=ran).noting(notes), partial(self.tabulate, ran))
 
-def choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple[str, ...]]:
+
+def _choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple[str, ...]]:
     """The method that ran, its table, and what the user should be told."""
     if not 10 <= depth <= 1e4:
         raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
@@ -85,5 +92,5 @@ def missed_tolerance(table: Table, depth: float, tolerance: float) -> tuple[str,
     if error <= tolerance:
         return ()
     note = f"The error in log L is {error:.2g}, above the tolerance of {tolerance:g}."
-    warnings.warn(note, RuntimeWarning, stacklevel=5)
+    warnings.warn(note, RuntimeWarning, stacklevel=6)
     return (note,)

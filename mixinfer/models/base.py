@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mixinfer.checks import Array, one_of
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS, Record
 from mixinfer.curves.tabulation import DEPTH
-from mixinfer.integration.routes import METHODS, Job, choose_route
+from mixinfer.integration.routes import METHODS, Job
 from mixinfer.priors import PriorLike
 from mixinfer.rates import RateModel
 
@@ -24,6 +23,15 @@ class Model(ABC):
 
     default_parameter: str = "s"
     notes: tuple[str, ...] = ()
+    thresholds: Array | None = None  # the inner edges of the bins in use, in the score; for histograms, bin numbers
+
+    @property
+    def parts(self) -> list[Model]:
+        """The models that a joint one is made of; any other is its own one part."""
+        return [self]
+
+    def model_of_each_channel(self, core: RateModel) -> list[Model]:
+        return self.parts * (len(core.channels) // len(self.parts))
 
     @abstractmethod
     def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
@@ -56,11 +64,11 @@ class Model(ABC):
         counts = self.counts(observed)
         return self._build(self._parameter(parameter), float(counts.sum()), channel), counts
 
-    def record(self, core: RateModel, events: float | None, method: str = "direct") -> Record:
+    def record(self, core: RateModel, events: float | None) -> Record:
         parameter = core.interest if core.interest in MEANINGS else self.default_parameter
         return Record(
             parameter,
-            method,
+            "direct",
             self.scales(parameter, events),
             ({} if events is None else {"observed": events}) | self.totals(),
             {each.name: str(each) for each in core.parameters},
@@ -109,10 +117,7 @@ class Model(ABC):
         progress: bool,
     ) -> Curve:
         core, counts = self.prepare(observed, parameter)
-        job = Job(core, counts, tolerance, seed, progress)
-        method, table, notes = choose_route(job, method, depth)
-        record = self.record(core, float(counts.sum()), method)
-        return Curve(table, record.noting(notes), partial(job.tabulate, method))
+        return Job(core, counts, tolerance, seed, progress).curve(self.record(core, float(counts.sum())), method, depth)
 
     def to_pymc(
         self,

@@ -5,127 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer import binning
-from mixinfer.binning import Sorted, Sums
-from mixinfer.checks import Array, frozen
-from mixinfer.models.mixture import SIGNAL, Mixture, Source, named_backgrounds
+from mixinfer.binning import Sorted
+from mixinfer.checks import Array
+from mixinfer.models.mixture import SIGNAL, named_samples
 from mixinfer.models.observed import observed_scores
-from mixinfer.models.variations import variation_terms
-from mixinfer.priors import Gamma, PriorLike
-from mixinfer.rates import Parameter
-from mixinfer.rates.modifiers import Scale
+from mixinfer.models.templates import Templates
+from mixinfer.priors import PriorLike
 from mixinfer.samples import Sample
-
-# The prior's half events in many empty bins would add up to a signal that was never simulated.
-BINS_WITH_A_FULL_PRIOR = 12
-# A variation towards 0 is infinite in the logarithm, and would swing the interpolation on its other side.
-SMALLEST_FACTOR = 0.05
-
-
-def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
-    """All the samples by name. Plain arrays of scores are shapes."""
-    given = ({} if signal is None else {SIGNAL: signal}) | named_backgrounds(background)
-    return {name: each if isinstance(each, Sample) else Sample(each) for name, each in given.items()}
-
-
-def gamma_factors(name: str, sds: Array, labels: tuple[str, ...]) -> Parameter:
-    """Each bin's true yield over its estimate."""
-    where = f"each of {len(labels)} bins" if len(labels) > 1 else "one bin"
-    return Parameter(name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}")
-
-
-class Templates(Mixture):
-    """Yields in bins, merged where the simulation is too thin to say what the background is."""
-
-    normalized = True
-
-    def _set_bins(
-        self,
-        samples: Mapping[str, Sample],
-        sums: Mapping[str, Sums],
-        candidates: Array,
-        uncertain: set[str],
-        merge: bool,
-    ) -> None:
-        """`sums` are for the `candidates`; the samples named in `uncertain` have their finite size integrated out."""
-        signals, backgrounds = (
-            [sums[name] for name in sums if name == SIGNAL],
-            [sums[name] for name in self._backgrounds],
-        )
-        self._starts = binning.merge_from_the_top(signals, backgrounds, binning.ENOUGH_EVENTS * merge)
-        self.samples, self._unmerged, self._uncertain = dict(samples), dict(sums), uncertain
-        self._sums = {name: each.merged(self._starts) for name, each in sums.items()}
-        self._edges = frozen(candidates[self._starts[1:] - 1])
-        self._variations = {name: self._variation_terms(name) for name in samples}
-
-    def _allowance_note(self) -> tuple[str, ...]:
-        simulated = sum(self._sums[name].yields for name in self._backgrounds)
-        labels, sources = self._sources("")
-        large = np.flatnonzero(sum(sources[name].nominal for name in self._backgrounds) > 2 * simulated)
-        if not len(large):
-            return ()
-        return (
-            f"In {len(large)} of the bins, such as {labels[large[-1]]!r}, the allowance for events not yet "
-            "simulated exceeds the simulated background. More simulation would sharpen the result.",
-        )
-
-    def _merge_note(self, merge: bool) -> tuple[str, ...]:
-        before = len(next(iter(self._unmerged.values())).yields)
-        if before == len(self._starts):
-            return ()
-        reason = f" and at least {binning.ENOUGH_EVENTS:g} effective background events" if merge else ""
-        return (f"The {before} bins were merged into {len(self._starts)}, so that each has positive yields{reason}.",)
-
-    @property
-    def effective_events(self) -> Array:
-        """(Σw)² / Σw² of the simulated background in each bin."""
-        yields, variances = sum(self._sums[name].columns[:2] for name in self._backgrounds)  # type: ignore[misc]
-        return np.divide(yields**2, variances, out=np.zeros_like(yields), where=variances > 0)
-
-    def _variation_terms(self, name: str) -> Any:
-        sums, unmerged = self._sums[name], self._unmerged[name].yields
-
-        def log_ratios(varied: Sample) -> Array:
-            yields = binning.yields(varied, self._edges)
-            # An empty bin says only that its yield is small, so both sides get half an event there.
-            floor = np.where(np.minimum(yields, sums.yields) > 0, 0, sums.scales / 2)
-            if name not in self._uncertain and (empty := (sums.yields == 0) & (yields > 0)).any():
-                raise ValueError(
-                    f"A variation of {name} puts events in the bin {self._labels()[empty.argmax()]!r}, which is "
-                    "empty, and no factor can do that. Merge the bin, or give it a small nominal yield."
-                )
-            return np.log(np.maximum((yields.clip(0) + floor) / (sums.yields + floor), SMALLEST_FACTOR))
-
-        def per_bin(relative: Array) -> Array:
-            if len(relative) != len(unmerged):
-                raise ValueError(f"A PerBin of {name} has {len(relative)} values, but there are {len(unmerged)} bins.")
-            summed = np.sqrt(np.add.reduceat((relative * unmerged) ** 2, self._starts))
-            return np.divide(summed, sums.yields, out=relative[self._starts], where=sums.yields > 0)
-
-        return variation_terms(self.samples[name], len(self._starts), log_ratios, per_bin)
-
-    def _labels(self) -> tuple[str, ...]:
-        return binning.bin_labels(self._edges)
-
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        labels, sources = self._labels(), {}
-        for name, sums in self._sums.items():
-            variations, parameters = self._variations[name]
-            nominal, statistics = sums.yields, ()
-            if name in self._uncertain:
-                thin = min(1.0, BINS_WITH_A_FULL_PRIOR / len(labels))
-                nominal, sd = sums.gamma_moments(np.where(sums.yields < sums.scales * 2, thin, 1.0))
-                parameter = gamma_factors(f"{prefix}{name}_simulation", sd / nominal, labels)
-                statistics, parameters = (Scale(parameter.rows),), (*parameters, parameter)  # type: ignore[assignment]
-            sources[name] = Source(nominal, statistics, variations, parameters, self.normalized)
-        return labels, sources
-
-    def _fixed(self, parameter: str) -> dict[str, str]:
-        exact = {f"{name} template": "exact" for name in self._sums if name not in self._uncertain}
-        return super()._fixed(parameter) | exact
 
 
 class BinnedModel(Templates):
@@ -170,9 +59,9 @@ class BinnedModel(Templates):
         merge = thresholds is None or not exact_templates
         sums = {name: each.sums(candidates) for name, each in self._sorted.items()}
         self._set_bins(samples, sums, candidates, set() if exact_templates else set(samples), merge)
-        edges = ", ".join(f"{edge:.4g}" for edge in self._edges[:20]) + ", ..." * (len(self._edges) > 20)
+        edges = ", ".join(f"{edge:.4g}" for edge in self.thresholds[:20]) + ", ..." * (len(self.thresholds) > 20)
         self.notes = (*self._merge_note(merge), *self._allowance_note(), f"Thresholds: {edges or 'none'}.")
-        if thresholds is not None and len(candidates) and not len(self._edges):
+        if thresholds is not None and len(candidates) and not len(self.thresholds):
             low, high = (
                 function([each.scores[end] for each in self._sorted.values()])
                 for function, end in ((min, 0), (max, -1))
@@ -183,10 +72,5 @@ class BinnedModel(Templates):
                 "more background, or leave them out to have them chosen."
             )
 
-    @property
-    def thresholds(self) -> Array:
-        """The inner edges of the bins in use."""
-        return self._edges
-
     def counts(self, observed: Any) -> Array:
-        return binning.count(observed_scores(observed, list(self._sorted.values())), self._edges)
+        return binning.count(observed_scores(observed, list(self._sorted.values())), self.thresholds)

@@ -32,6 +32,8 @@ class CountingModel(Mixture):
     11.38
     """
 
+    thresholds = np.empty(0)
+
     def __init__(self, b: PriorLike, efficiency: PriorLike = 1.0, *, signal: float | None = None) -> None:
         backgrounds = named_backgrounds(b)
         if any(prior is None or isinstance(prior, Relative | Free) for prior in backgrounds.values()):

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from mixinfer import binning
 from mixinfer.checks import Array, as_column, as_counts, frozen
-from mixinfer.models.binned import Templates
-from mixinfer.models.mixture import SIGNAL, named_backgrounds
+from mixinfer.models.mixture import SIGNAL, by_role
+from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
 from mixinfer.samples import PerBin, Sample
 
@@ -93,20 +93,20 @@ class HistogramModel(Templates):
         efficiency: PriorLike = None,
         exact_templates: bool = False,
     ) -> None:
-        given = ({} if signal is None else {SIGNAL: signal}) | named_backgrounds(background)
+        given = by_role(signal, background)
         histograms = {name: each if isinstance(each, Histogram) else Histogram(each) for name, each in given.items()}
         sizes = {name: len(each.yields) for name, each in histograms.items()}
         if len(set(sizes.values())) > 1 or max(sizes.values()) > binning.MOST_BINS:
             raise ValueError(f"The histograms need the same number of bins, at most {binning.MOST_BINS}, not {sizes}.")
-        self._size = max(sizes.values())
+        self.given_bins = max(sizes.values())
         self._axis = next((each.edges for each in histograms.values() if each.edges is not None), None)
-        positions, samples, sums, uncertain = np.arange(self._size), {}, {}, set()
+        positions, samples, sums, uncertain = np.arange(self.given_bins), {}, {}, set()
         for name, each in histograms.items():
             self._require_same_edges(each.edges, name)
             if name == SIGNAL and not each.yields.any():
                 continue
             samples[name] = Sample(positions, each.yields, variations=each.variations)
-            variances = np.zeros(self._size) if each.variances is None else each.variances
+            variances = np.zeros(self.given_bins) if each.variances is None else each.variances
             if variances.any() and not exact_templates:
                 uncertain.add(name)
             # Exact yields are as good as a billion simulated events.
@@ -126,7 +126,7 @@ class HistogramModel(Templates):
     def _labels(self) -> tuple[str, ...]:
         if self._axis is not None:
             return binning.bin_labels(self._axis[self._starts[1:]])
-        lasts = np.append(self._starts[1:], self._size) - 1
+        lasts = np.append(self._starts[1:], self.given_bins) - 1
         return tuple(
             str(first) if first == last else f"{first} to {last}"
             for first, last in zip(self._starts, lasts, strict=True)
@@ -134,7 +134,7 @@ class HistogramModel(Templates):
 
     def counts(self, observed: Any) -> Array:
         values, _, edges = _contents(observed, "The observed counts")
-        if len(values) != self._size:
-            raise ValueError(f"The model has {self._size} bins, but {len(values)} counts were observed.")
+        if len(values) != self.given_bins:
+            raise ValueError(f"The model has {self.given_bins} bins, but {len(values)} counts were observed.")
         self._require_same_edges(edges, "the observed counts")
         return np.add.reduceat(as_counts(values, "Each observed count", whole=False), self._starts)

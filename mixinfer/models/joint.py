@@ -45,6 +45,10 @@ class JointModel(Model):
         self.default_parameter = "mu" if all(SIGNAL in each.totals() for each in signals) else "s"
         self.notes = tuple(f"{name}: {note}" for name, each in self.channels.items() for note in each.notes)
 
+    @property
+    def parts(self) -> list[Model]:
+        return list(self.channels.values())
+
     def _parameter(self, parameter: str | None) -> str:
         if parameter == "f":
             raise ValueError("Each channel has its own signal fraction f; a joint model is in s or mu.")

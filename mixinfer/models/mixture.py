@@ -13,6 +13,7 @@ from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
 from mixinfer.rates import Channel, Component, Parameter, RateModel
 from mixinfer.rates.model import merge_parameters
 from mixinfer.rates.modifiers import Modifier, Normalize, Scale
+from mixinfer.samples import Sample, as_sample, required_total
 
 SIGNAL, BACKGROUND = "signal", "background"
 
@@ -49,6 +50,15 @@ def named_backgrounds(background: Any) -> dict[str, Any]:
     return backgrounds
 
 
+def by_role(signal: Any, background: Any) -> dict[str, Any]:
+    """The signal, if there is one, and each background, by name."""
+    return ({} if signal is None else {SIGNAL: signal}) | named_backgrounds(background)
+
+
+def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
+    return {name: as_sample(each) for name, each in by_role(signal, background).items()}
+
+
 class Mixture(Model):
     """λ = s · ε · p + b · q in one channel.
 
@@ -81,22 +91,13 @@ class Mixture(Model):
         """The parameter's name, the backgrounds it scales, its prior, and whether it is a factor on their yields."""
         if len(members) > 1:
             for name in members:
-                self._required_total(name, "Adding up several backgrounds")
+                required_total(self._expected[name], name, "Adding up several backgrounds")
         if isinstance(given, Relative | Free):
-            self._required_total(members[0], type(given).__name__)
+            required_total(self._expected[members[0]], members[0], type(given).__name__)
             return f"{label}_factor", members, given.factor, True
         if given is None:
             given = Jeffreys(typical=sum(self._expected[name] or 1.0 for name in members))
         return label, members, as_prior(given, label), False
-
-    def _required_total(self, name: str, purpose: str) -> float:
-        total = self._expected.get(name, 1.0)
-        if total is None:
-            raise ValueError(
-                f"{purpose} needs the expected number of {name} events. Give that sample weights or a total "
-                "(or give the model signal=, if it has no samples)."
-            )
-        return total
 
     @abstractmethod
     def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
@@ -152,7 +153,7 @@ class Mixture(Model):
         components = []
         if self.has_signal:
             if parameter == "mu":
-                self._required_total(SIGNAL, "mu")
+                required_total(self._expected[SIGNAL], SIGNAL, "mu")
             unit = 1.0 if conditional else 1 / self.scales(parameter, events).get(parameter, 1.0)
             known, factors = factor("efficiency", self.efficiency)
             components.append(sources[SIGNAL].component(SIGNAL, None if conditional else unit * known, factors, True))

@@ -14,12 +14,12 @@ from mixinfer import binning
 from mixinfer.binning import Sorted
 from mixinfer.checks import Array, positive
 from mixinfer.models import known_ratio
-from mixinfer.models.binned import gamma_factors, named_samples
 from mixinfer.models.cells import choose_cells
 from mixinfer.models.known_ratio import KnownRatioModel
-from mixinfer.models.mixture import SIGNAL, Mixture, Source
+from mixinfer.models.mixture import SIGNAL, Mixture, Source, named_samples
 from mixinfer.models.observed import observed_scores
 from mixinfer.models.ratio_fit import fit_ratio, spline_terms
+from mixinfer.models.templates import gamma_factors
 from mixinfer.models.variations import variation_terms
 from mixinfer.priors import PriorLike
 from mixinfer.priors.families import STANDARD
@@ -38,6 +38,8 @@ class UnbinnedModel(Mixture):
     The parameters are those of :class:`BinnedModel`. For a ratio that you already trust, see
     :meth:`from_probabilities`, :meth:`from_log_ratios` and :meth:`from_densities`.
     """
+
+    thresholds: Array
 
     def __init__(
         self,

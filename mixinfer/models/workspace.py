@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, as_column, as_counts, one_of
+from mixinfer.checks import Array, as_column, as_counts, one_of, within
 from mixinfer.models.base import Model
 from mixinfer.models.constraints import Settings
 from mixinfer.priors import Gamma, Normal
@@ -32,15 +31,6 @@ def by_name(entries: Iterable[Any], what: str) -> dict[str, Any]:
             raise ValueError(f"Two {what} are named {each['name']!r}; rename or remove one.")
         named[each["name"]] = each
     return named
-
-
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    """Say where in the workspace an error arose."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
 
 
 def _samples(channel: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
@@ -81,7 +71,7 @@ class _Builder:
         self.staterrors: dict[str, dict[str, Array]] = {}
         for channel in sorted(channels, key=lambda each: each["name"]):
             for place, sample in _samples(channel):
-                with _within(place):
+                with within(place):
                     nominal = _per_bin(sample["data"], np.size(channel["samples"][0]["data"]), "Its data")
                     for name, sds in _modifiers(sample)["staterror"].items():
                         terms = np.array([nominal, _per_bin(sds, len(nominal), f"Staterror {name!r}") ** 2])
@@ -95,7 +85,7 @@ class _Builder:
             raise ValueError(f"The modifiers named {name!r} differ in type or in their number of bins.")
         if name in self.rows:
             return self.rows[name]
-        with _within(f"Parameter {name!r}"):
+        with within(f"Parameter {name!r}"):
             settings = Settings(self.settings.get(name, {}), kind, size)
             priors = [settings.prior(index, float(sd)) for index, sd in enumerate(relative_sds)]
         label = f"{name}_nuisance" if name in RESERVED else name
@@ -158,7 +148,7 @@ class _Builder:
     def channel(self, channel: Mapping[str, Any]) -> Channel:
         components = []
         for place, sample in _samples(channel):
-            with _within(place):
+            with within(place):
                 components.append(self._component(sample, channel["name"]))
         if not components:
             raise ValueError(f"Channel {channel['name']!r} has no samples.")
@@ -194,7 +184,7 @@ class WorkspaceModel(Model):
         elif self.poi in builder.kinds:
             raise ValueError(f"The modifiers named {self.poi!r} differ in type.")
         else:
-            with _within(f"Parameter {self.poi!r}"):
+            with within(f"Parameter {self.poi!r}"):
                 self._set_interest(Settings(settings.get(self.poi, {}), "normfactor", 1))
 
     def _set_interest(self, settings: Settings) -> None:

@@ -10,9 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mixinfer.curves.curve import Curve
-from mixinfer.plots.style import GUIDE, axes, line_style, plain
+from mixinfer.plots.style import AXIS_LABELS, GUIDE, axes, line_style, plain
 
-AXIS_LABELS = {"f": "Signal fraction $f$", "s": "Expected signal events $s$", "mu": r"Signal strength $\mu$"}
 _CURVE = "mixinfer-curve"
 
 

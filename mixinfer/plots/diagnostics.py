@@ -11,13 +11,12 @@ from matplotlib.figure import Figure
 from scipy.special import xlogy
 
 from mixinfer.checks import Array, one_of
-from mixinfer.plots.style import COLOURS, GUIDE, axes, plain
+from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, name_rows, plain
 
 if TYPE_CHECKING:
     from mixinfer.diagnostics.result import Check, Fit
 
 BACKGROUND_COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#F0E442", "#999999")
-SYMBOLS = {"f": "$f$", "s": "$s$", "mu": r"$\mu$"}
 MOST_LABELS = 12
 
 
@@ -115,10 +114,8 @@ def plot_predictive(result: Check, ax: Axes | None) -> Axes:
     return ax
 
 
-def _name_rows(ax: Axes, names: list[str], total: int, spare: float = 0) -> None:
-    ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize="small")
-    ax.set_ylim(len(names) - 0.4 + spare, -0.6)
-    ax.tick_params(axis="y", length=0)
+def _ranked_rows(ax: Axes, names: list[str], total: int, spare: float = 0) -> None:
+    name_rows(ax, names, below=spare, fontsize="small")
     ax.axvline(0, **GUIDE)
     if total > len(names):
         ax.set_title(f"The first {len(names)} of {total}", fontsize="small", loc="right")
@@ -139,7 +136,7 @@ def plot_nuisances(result: Check, ax: Axes | None, most: int) -> Axes:
     ax.errorbar(pulls, range(len(names)), xerr=widths, fmt="o", color="black", markersize=4)
     reach = max(2.6, 1.1 * (np.abs(pulls) + widths).max())
     ax.set(xlim=(-reach, reach), xlabel="Posterior mean ± sd, in prior sds from the prior mean")
-    _name_rows(ax, list(names), len(rows))
+    _ranked_rows(ax, list(names), len(rows))
     return ax
 
 
@@ -155,9 +152,8 @@ def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> A
     ax.barh(np.arange(len(names)) + 0.19, down, 0.38, color=COLOURS[5], label="One down")
     what = "peak of" if on == "peak" else f"{100 * result.level:g}% limit on"
     reach = 1.1 * np.abs([down, up]).max() or 1.0
-    ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} {SYMBOLS[result.parameter]}")
-    ax.locator_params(axis="x", nbins=5)
-    _name_rows(ax, names, len(impacts), spare=0.12 * len(names))
+    ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} ${SYMBOLS[result.parameter]}$")
+    _ranked_rows(ax, names, len(impacts), spare=0.12 * len(names))
     ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center")
     return ax
 

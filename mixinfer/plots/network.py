@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mixinfer.checks import Array
-from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style, plain
+from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style, name_rows
 
 _INCHES_PER_FEATURE = 0.16
 
@@ -20,13 +20,12 @@ def plot_relevance(relevance: Array, by_chain: Array, names: Sequence[str], ax: 
     ax = axes(ax)
     if own_figure and (figure := ax.get_figure(root=True)):
         figure.set_figheight(max(figure.get_figheight(), 0.8 + _INCHES_PER_FEATURE * len(names)))
-    order, rows = np.argsort(relevance), np.arange(len(names))
+    order, rows = np.argsort(-relevance), np.arange(len(names))
     ax.barh(rows, relevance[order], color=COLOURS[-1], label="all chains")
     marks = by_chain[:, order].ravel(), np.tile(rows, len(by_chain))
     ax.plot(*marks, linestyle="none", marker="|", color="black", label="each chain")
-    ax.set_yticks(rows, [plain(str(names[index])) for index in order], fontsize="small")
-    ax.tick_params(axis="y", length=0)
-    ax.set(xlabel="Relevance (r.m.s. weight from the input)", ylim=(-0.7, len(names) - 0.3))
+    name_rows(ax, [names[index] for index in order], fontsize="small")
+    ax.set_xlabel("Relevance (r.m.s. weight from the input)")
     ax.legend(frameon=False, loc="lower right")
     return ax
 

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mixinfer.plots.curves import AXIS_LABELS
-from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style, plain
+from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, SYMBOLS, axes, line_style, name_rows, plain
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Z_95, Estimate, share_of
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from mixinfer.studies.study import Study
 
 SHOWN = 30  # single experiments drawn
-_SYMBOLS = {"f": "f", "s": "s", "mu": r"\mu"}
 _OUTER: dict[str, Any] = {"color": "#D5E8F4", "linewidth": 0, "label": "95% of experiments"}
 _INNER: dict[str, Any] = {"color": "#8FC1E0", "linewidth": 0, "label": "68% of experiments"}
 _POINTS: dict[str, Any] = {"fmt": "o", "color": COLOURS[0], "markersize": 4, "capsize": 2}
@@ -38,13 +36,6 @@ def _bars(estimates: Sequence[Estimate]) -> tuple[Any, Any]:
     return values, [values - lows, highs - values]
 
 
-def _name_rows(ax: Axes, names: Sequence[Any], headroom: float = 0.0) -> None:
-    ax.set_yticks(range(len(names)), [plain(str(name)) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6 - headroom)
-    ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=6)
-
-
 def signal_axis(ax: Axes, study: Study, end: float) -> None:
     """The signal from 0 to `end`, with guides at its true value and at a height of 0."""
     ax.axhline(0, **GUIDE)
@@ -54,11 +45,11 @@ def signal_axis(ax: Axes, study: Study, end: float) -> None:
 
 
 def _log_ratio_label(parameter: str, value: Any = None, reference: Any = 0) -> str:
-    return rf"$\log L({_SYMBOLS[parameter] if value is None else value}) / L({reference})$"
+    return rf"$\log L({SYMBOLS[parameter] if value is None else value}) / L({reference})$"
 
 
 def _limit_label(parameter: str, level: float) -> str:
-    return f"{100 * level:g}% credible upper limit on ${_SYMBOLS[parameter]}$"
+    return f"{100 * level:g}% credible upper limit on ${SYMBOLS[parameter]}$"
 
 
 def plot_expected_curve(study: Study, ax: Axes | None = None) -> Axes:
@@ -89,7 +80,7 @@ def plot_limits(
     for low, high, style in ((0, 4, _OUTER), (1, 3, _INNER)):
         ax.barh(rows, quantiles[high] - quantiles[low], 0.6, quantiles[low], **style)
     ax.vlines(quantiles[2], rows - 0.3, rows + 0.3, color="black", label="Median")
-    _name_rows(ax, list(studies), headroom=0.15 * len(rows))
+    name_rows(ax, list(studies), above=0.15 * len(rows))
     ax.set(xlabel=_limit_label(next(iter(studies.values())).parameter, level), xlim=(0, 1.05 * quantiles.max()))
     ax.legend(frameon=False, ncols=3, loc="upper center", fontsize="small", columnspacing=1, handlelength=1)
     return ax
@@ -104,7 +95,7 @@ def plot_scores(study: Study, ax: Axes | None = None) -> Axes:
     lines[0].set_label(f"The first {len(lines)} experiments")
     ax.plot(grid, scores.mean(axis=0), label=f"Mean of {len(study)}", **line_style(1))
     signal_axis(ax, study, grid[-1])
-    ax.set_ylabel(rf"Score function, $d \log L / d{_SYMBOLS[study.parameter]}$")
+    ax.set_ylabel(rf"Score function, $d \log L / d{SYMBOLS[study.parameter]}$")
     ax.legend(frameon=False)
     return ax
 
@@ -116,7 +107,7 @@ def plot_coverage(study: Study, ax: Axes | None = None, *, prior: PriorLike = No
     ax.plot([0.45, 1], [0.45, 1], label="Equal to the level", **GUIDE)
     ax.errorbar(levels, values, lengths, label="Measured, with 95% interval", **_POINTS)
     ax.set(xlabel="Level of the credible upper limit", xlim=(0.45, 1))
-    ax.set_ylabel(f"Coverage at ${_SYMBOLS[study.parameter]}$ = {study.truth:g}")
+    ax.set_ylabel(f"Coverage at ${SYMBOLS[study.parameter]}$ = {study.truth:g}")
     ax.legend(frameon=False, loc="lower right")
     return ax
 
@@ -127,7 +118,7 @@ def plot_gains(comparison: Comparison, value: float, reference: float = 0.0, ax:
     values, lengths = _bars([Estimate(0, 0, 0), *comparison.gain(value, reference).values()])
     ax.errorbar(values, range(len(values)), xerr=lengths, **_POINTS)
     ax.axvline(0, **GUIDE)
-    _name_rows(ax, list(comparison))
+    name_rows(ax, list(comparison))
     ratio = _log_ratio_label(study.parameter, f"{value:g}", f"{reference:g}")
     ax.set_xlabel(f"Mean {ratio}, less that of “{plain(str(baseline))}”")
     return ax
@@ -179,8 +170,7 @@ def plot_prior_sensitivity(sensitivity: PriorSensitivity, ax: Axes | None = None
         ax.axvline(limits[0], **GUIDE)
     for row in np.flatnonzero(np.isnan(limits)).tolist():
         ax.text(0.02, row, "no limit", transform=ax.get_yaxis_transform(), va="center", color="0.35")
-    _name_rows(ax, ["As given", *(table["varied"] + ": " + table["prior"])[1:]])
-    ax.tick_params(axis="y", labelsize="small")
+    name_rows(ax, ["As given", *(table["varied"] + ": " + table["prior"])[1:]], fontsize="small")
     ax.set_xlabel(_limit_label(sensitivity.curves[0].parameter, sensitivity.level))
     return ax
 

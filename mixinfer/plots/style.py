@@ -1,13 +1,18 @@
 """One look for all figures, readable in grey and by the colour-blind, with no global settings."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+
+from mixinfer.curves.record import MEANINGS
 
 # Okabe and Ito's palette. Each colour has its own dashes, so that lines differ in grey too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3)))
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+SYMBOLS = {"f": "f", "s": "s", "mu": r"\mu"}
+AXIS_LABELS = {name: f"{meaning.capitalize()} ${SYMBOLS[name]}$" for name, meaning in MEANINGS.items()}
 FIGURE_SIZE = (5.6, 3.8)
 
 
@@ -33,3 +38,11 @@ def axes(ax: Axes | None = None) -> Axes:
 def plain(text: str) -> str:
     """A user's name for something, safe from being read as mathematics."""
     return text.replace("$", r"\$")
+
+
+def name_rows(ax: Axes, names: Sequence[Any], *, above: float = 0.0, below: float = 0.0, **text: Any) -> None:
+    """Label rows from the top down, with room for a legend `above` or `below` them."""
+    ax.set_yticks(range(len(names)), [plain(str(name)) for name in names], **text)
+    ax.set_ylim(len(names) - 0.4 + below, -0.6 - above)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=5)

@@ -57,6 +57,11 @@ class Expansion:
         np.einsum("cii->ci", matrix)[...] += self.stiffness
         return matrix
 
+    def spreads(self) -> tuple[Array, Array]:
+        """Each case's Gaussian as a map of standard normals, with shape (rows, cases, rows), and its log volume."""
+        roots = np.linalg.cholesky(self.precision())
+        return np.linalg.inv(roots).transpose(2, 0, 1), -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
+
 
 def expand(model: RateModel, counts: Array, t: Array, v: Array, *, profile: bool = False) -> Expansion:
     """Central differences, so that the rates' formula is all that a modifier needs."""

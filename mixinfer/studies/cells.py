@@ -37,14 +37,8 @@ class Cells:
         return parent * self.shares[component, :, None]
 
 
-def _edges(model: Model) -> Array | None:
-    if isinstance(model, CountingModel):
-        return np.empty(0)
-    return model._edges if isinstance(model, HistogramModel) else getattr(model, "thresholds", None)
-
-
 def _same_bins(first: View, second: View) -> bool:
-    edges = [_edges(model) for model, _ in (first, second)]
+    edges = [model.thresholds for model, _ in (first, second)]
     if edges[0] is None or edges[1] is None:
         return first[1].bins == second[1].bins
     return len(first[1].bins) == len(second[1].bins) and np.array_equal(edges[0], edges[1])
@@ -53,7 +47,7 @@ def _same_bins(first: View, second: View) -> bool:
 def _bins_of(model: Model, scores: Array) -> Array:
     if isinstance(model, RoundedRatios):
         return model.bins_of(scores)
-    edges = _edges(model)
+    edges = model.thresholds
     if edges is None:
         raise ValueError(f"A {type(model).__name__} can only analyse experiments that have its own bins.")
     return np.searchsorted(edges, scores, "right")
@@ -62,7 +56,7 @@ def _bins_of(model: Model, scores: Array) -> Array:
 def _require_same_scale(source: Model | None, models: Sequence[Model]) -> None:
     """A histogram's events are only the numbers of its bins, which mean nothing as scores."""
     involved = [each for each in (source, *models) if not isinstance(each, CountingModel)]
-    if len({each._size if isinstance(each, HistogramModel) else None for each in involved}) > 1:
+    if len({each.given_bins if isinstance(each, HistogramModel) else None for each in involved}) > 1:
         raise ValueError("A HistogramModel can only share experiments with histograms of the same bins.")
 
 

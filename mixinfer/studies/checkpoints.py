@@ -11,7 +11,7 @@ import numpy as np
 
 from mixinfer.checks import Array
 from mixinfer.curves.table import Axis, Table
-from mixinfer.saving import PathLike, whole_file
+from mixinfer.saving import PathLike, whole_file, write_json
 from mixinfer.studies.fitting import Piece
 from mixinfer.studies.plan import Plan, Result
 
@@ -32,8 +32,7 @@ class Checkpoint:
         elif any(not path.name.startswith(".") for path in self.folder.iterdir()):
             raise FileExistsError(f"{self.folder} holds other files. Give the checkpoint a folder of its own.")
         else:
-            with whole_file(manifest) as scratch:
-                scratch.write_text(json.dumps(ours))
+            write_json(ours, manifest)
 
     def _require_same(self, manifest: Path, ours: dict[str, object]) -> None:
         try:
@@ -77,7 +76,7 @@ class Checkpoint:
 
                 return [
                     (arrays[f"{m}.counts"], [piece(f"{m}.{n}") for n in range(arrays[f"{m}.pieces"])])
-                    for m in range(len(self._plan.analyses))
+                    for m in range(len(self._plan.members))
                 ]
         except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
             return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.checks import as_counts, one_of, positive
+from mixinfer.checks import as_counts, one_of, positive, whole_number
 from mixinfer.models.base import Model
 from mixinfer.priors import PriorLike
 from mixinfer.saving import PathLike
@@ -103,22 +103,16 @@ def compare_models(
         positive(tolerance, "tolerance"),
         depth,
         one_of(method, ("auto", "direct"), "method"),
-        _whole(seed, "seed", 0),
+        whole_number(seed, "seed", 0),
     )
     runner = Runner(n_jobs, progress)
-    results = runner.run(plan, _whole(size, "size", 1), checkpoint)
+    results = runner.run(plan, whole_number(size, "size"), checkpoint)
     return Comparison(
         {
-            name: Study(replace(plan, analyses=(analysis,)), result, runner)
-            for name, analysis, result in zip(models, plan.analyses, results, strict=True)
+            name: Study(replace(plan, members=(member,)), result, runner)
+            for name, member, result in zip(models, plan.members, results, strict=True)
         }
     )
-
-
-def _whole(value: float, name: str, least: int) -> int:
-    if not (least <= value < math.inf and value == int(value)):
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value}.")
-    return int(value)
 
 
 def _true_signal(choices: Mapping[str, float | None], n_events: int | None) -> tuple[str, float]:

@@ -5,18 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.record import Record
 from mixinfer.curves.table import ZERO_DEPTH, Table
-from mixinfer.curves.tabulation import DEPTH, Request
+from mixinfer.curves.tabulation import Request
 from mixinfer.integration import direct
 from mixinfer.integration.importance import Effort
-from mixinfer.integration.routes import Job, choose_route
+from mixinfer.integration.routes import Job
 from mixinfer.rates import RateModel
 
 DEEPEST = 1000.0  # below the peak in log L; curves are not extended further to keep the tolerance
@@ -132,10 +129,3 @@ def warn_of_depth(needs: Iterable[Need]) -> None:
             RuntimeWarning,
             stacklevel=5,
         )
-
-
-def single_curve(core: RateModel, counts: Array, record: Record, method: str = "auto", seed: int = 0) -> Curve:
-    """One experiment's curve, to the accuracy of ``marginal_likelihood``."""
-    job = Job(core, counts, None, seed, False)
-    ran, table, notes = choose_route(job, method, DEPTH)
-    return Curve(table, replace(record, method=ran).noting(notes), partial(job.tabulate, ran))

@@ -18,7 +18,7 @@ from scipy.special import ndtr
 from mixinfer import binning
 from mixinfer.binning import Sorted
 from mixinfer.checks import Array, positive
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, as_sample, required_total
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,8 +108,8 @@ def information_kept(
 
 
 def _scaled(given: Sample | ArrayLike, total: float | None, role: str, name: str) -> Sample:
-    sample = given if isinstance(given, Sample) else Sample(given)
-    total = sample.required_total(role, f"Without {name}=, the information") if total is None else total
+    sample = as_sample(given)
+    total = required_total(sample.total, role, f"Without {name}=, the information") if total is None else total
     return Sample(sample.scores, sample.weights, total=positive(total, name))
 
 

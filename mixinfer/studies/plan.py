@@ -24,7 +24,7 @@ Result = tuple[Array, list[Piece]]  # one model's counts and curves
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Member:
     """One model's part in a study. `targets` holds its bin for each of the truth's cells."""
 
     fitter: Fitter
@@ -40,7 +40,7 @@ class Analysis:
 @dataclass(frozen=True, eq=False)
 class Plan:
     truth: Truth
-    analyses: tuple[Analysis, ...]
+    members: tuple[Member, ...]
     seed: int
     depth: float
     chunk_size: int
@@ -51,46 +51,42 @@ class Plan:
         rng = np.random.default_rng([self.seed, index, int(np.float64(self.truth.signal).view(np.uint64))])
         rows = index * self.chunk_size + np.arange(size)
         in_cells = self.truth.draw(rng, self.chunk_size)[:size]
-        counts = [each.counts(in_cells) for each in self.analyses]
-        return [(own, each.fitter.fit(own, rows, self.depth)) for each, own in zip(self.analyses, counts, strict=True)]
+        counts = [each.counts(in_cells) for each in self.members]
+        return [(own, each.fitter.fit(own, rows, self.depth)) for each, own in zip(self.members, counts, strict=True)]
 
     def with_exact_templates(self) -> Plan:
-        def exact(analysis: Analysis) -> Analysis:
-            core = with_exact_templates(analysis.fitter.core)
+        def exact(member: Member) -> Member:
+            core = with_exact_templates(member.fitter.core)
             kept = {each.name for each in core.parameters}
-            nuisances, fixed = dict(analysis.record.nuisances), dict(analysis.record.fixed)
+            nuisances, fixed = dict(member.record.nuisances), dict(member.record.fixed)
             fixed |= {name: "exact" for name in nuisances if name not in kept}
-            record = replace(analysis.record, nuisances={name: nuisances[name] for name in kept}, fixed=fixed)
-            return Analysis(replace(analysis.fitter, core=core), analysis.targets, record)
+            record = replace(member.record, nuisances={name: nuisances[name] for name in kept}, fixed=fixed)
+            return Member(replace(member.fitter, core=core), member.targets, record)
 
         truth = replace(self.truth, core=with_exact_templates(self.truth.core))
-        return replace(self, truth=truth, analyses=tuple(map(exact, self.analyses)))
+        return replace(self, truth=truth, members=tuple(map(exact, self.members)))
 
     def fingerprint(self) -> str:
         """A digest of what the plan computes. It probes the models, since their objects hold caches."""
         numbers = np.concatenate([np.ravel(part).astype(float) for part in self._probes()])
-        words = [f"{each.fitter.method} {each.fitter.core.interest}" for each in self.analyses]
+        words = [f"{each.fitter.method} {each.fitter.core.interest}" for each in self.members]
         words += [str(self.seed), *(f"{number:.9g}" for number in numbers)]
         return hashlib.sha256(" ".join(words).encode()).hexdigest()
 
     def _probes(self) -> Iterator[Any]:
         truth = self.truth
         yield [self.depth, self.chunk_size, truth.signal, truth.n_events or 0, *(truth.pool_sizes or ())]
-        for core in (truth.core, *(each.fitter.core for each in self.analyses)):
+        for core in (truth.core, *(each.fitter.core for each in self.members)):
             offsets = np.sin(np.arange(1.0, 1 + 4 * core.space.size)).reshape(-1, 4)
             with np.errstate(all="ignore"):
                 x, densities = core.space.evaluate(core.space.centre + core.space.width * offsets)
                 yield from (x, densities, truth.rates(x) if core is truth.core else [], *core.parts(np, x))
-        for each in self.analyses:
+        for each in self.members:
             yield [each.fitter.tolerance, *each.targets]
 
 
-def _channel_models(model: Model) -> list[Any]:
-    return list(model.channels.values()) if isinstance(model, JointModel) else [model]
-
-
 def _with_fixed_bins(model: Model, events: Sequence[Mapping[str, Any]]) -> Model:
-    parts = _channel_models(model)
+    parts: list[Any] = model.parts
     if len(parts) != len(events):
         raise ValueError(f"A model has {len(parts)} channels, but the source has {len(events)}.")
     if not any(isinstance(part, KnownRatioModel) for part in parts):
@@ -103,8 +99,7 @@ def _with_fixed_bins(model: Model, events: Sequence[Mapping[str, Any]]) -> Model
 
 
 def _views(model: Model, core: RateModel) -> list[View]:
-    parts = _channel_models(model)
-    return list(zip(parts * (len(core.channels) // len(parts)), core.channels, strict=True))
+    return list(zip(model.model_of_each_channel(core), core.channels, strict=True))
 
 
 def make_plan(
@@ -121,7 +116,7 @@ def make_plan(
 ) -> Plan:
     pool = source if isinstance(source, Pool) else None
     generator = models[0] if isinstance(source, Pool) else source
-    events = [pool.samples] if pool else [own_events(part) for part in _channel_models(generator)]
+    events = [pool.samples] if pool else [own_events(part) for part in generator.parts]
     generator, *models = (_with_fixed_bins(each, events) for each in (generator, *models))
     true_core, *cores = (each.rate_model(parameter, n_events) for each in (generator, *models))
     views = [_views(model, core) for model, core in zip(models, cores, strict=True)]
@@ -136,11 +131,11 @@ def make_plan(
         )
         for index, view in enumerate(_views(generator, true_core))
     )
-    analyses = []
+    members = []
     for index, (model, core) in enumerate(zip(models, cores, strict=True)):
         offsets = np.cumsum([0, *(len(channel.bins) for channel in core.channels)])
         targets = np.concatenate([each.targets[index] + at for each, at in zip(cells, offsets, strict=False)])
-        analyses.append(Analysis(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events)))
+        members.append(Member(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events)))
     signals, backgrounds = map(len, pool.samples.values()) if pool else (0, 0)
     truth = Truth(
         hold_nuisances(true_core, signal, n_events, nuisances),
@@ -151,4 +146,4 @@ def make_plan(
     )
     # Each experiment needs matrices of this size at every node, which bounds the memory of a chunk.
     largest = max(max(core.space.size, 1) * max(core.space.size, len(core.bins)) for core in cores)
-    return Plan(truth, tuple(analyses), seed, depth, int(np.clip(250_000 // largest, 2, 250)))
+    return Plan(truth, tuple(members), seed, depth, int(np.clip(250_000 // largest, 2, 250)))

@@ -11,9 +11,8 @@ from scipy.special import expit, ndtr
 
 from mixinfer.checks import Array
 from mixinfer.models.base import Model
-from mixinfer.models.binned import named_samples
 from mixinfer.models.known_ratio import LARGEST, KnownRatioModel
-from mixinfer.models.mixture import BACKGROUND, SIGNAL, Mixture, Source
+from mixinfer.models.mixture import BACKGROUND, SIGNAL, Mixture, Source, named_samples
 from mixinfer.samples import Sample
 
 RATIO_STEP = 1 / 32  # rounding log ratios this finely loses under 1e-4 of the information

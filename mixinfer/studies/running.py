@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
 from mixinfer.checks import Array
 from mixinfer.progress import progress_bar
@@ -17,6 +15,7 @@ from mixinfer.saving import PathLike
 from mixinfer.studies.checkpoints import Checkpoint
 from mixinfer.studies.fitting import Fitter, Need, Piece, Where, warn_of_depth, warn_of_errors
 from mixinfer.studies.plan import Plan, Result
+from mixinfer.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,8 @@ class _Task:
     arguments: tuple[Any, ...]
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _perform(task: _Task) -> tuple[int, Any]:
-    # Small matrices gain nothing from threads, and sums then round alike on every worker.
-    with _thread_pools().limit(limits=1):
+    with one_thread():
         return task.key, task.function(*task.arguments)
 
 
@@ -69,8 +62,8 @@ class Runner:
             (np.concatenate([counts for counts, _ in own]), [piece for _, pieces in own for piece in pieces])
             for own in zip(*chunks, strict=True)
         ]
-        for analysis, (_, pieces) in zip(plan.analyses, results, strict=True):
-            warn_of_errors(pieces, analysis.fitter.tolerance)
+        for member, (_, pieces) in zip(plan.members, results, strict=True):
+            warn_of_errors(pieces, member.fitter.tolerance)
         return results
 
     def deepened(self, fitter: Fitter, counts: Array, pieces: Sequence[Piece], where: Where) -> list[Piece]:

@@ -13,6 +13,7 @@ import pandas as pd
 from mixinfer.checks import one_of, probability
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import ImproperPosterior, signal_prior
+from mixinfer.integration.routes import Job
 from mixinfer.models.base import Model
 from mixinfer.priors import (
     Beta,
@@ -30,7 +31,6 @@ from mixinfer.priors import (
 )
 from mixinfer.progress import progress_bar
 from mixinfer.rates import Parameter, RateModel
-from mixinfer.studies.fitting import single_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +87,7 @@ def prior_sensitivity(
         priors = {**priors, core.interest: [Jeffreys()]}
 
     def curve_of(varied: RateModel) -> Curve:
-        return single_curve(varied, counts, model.record(varied, float(counts.sum())), seed=seed)
+        return Job(varied, counts, seed=seed).curve(model.record(varied, float(counts.sum())))
 
     trials = [
         (name, given) for name, each in priors.items() for given in (each if isinstance(each, Sequence) else [each])

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from mixinfer.checks import Array, frozen, probability
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import Posteriors
-from mixinfer.curves.table import Table
+from mixinfer.curves.table import Table, log_ratios, require_within
+from mixinfer.integration.routes import Job
 from mixinfer.priors import PriorLike
 from mixinfer.saving import PathLike
 from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
-from mixinfer.studies.fitting import Piece, Where, single_curve
+from mixinfer.studies.fitting import Piece, Where
 from mixinfer.studies.plan import Plan, Result
 from mixinfer.studies.running import Runner
 
@@ -37,9 +38,9 @@ class Study:
     """
 
     def __init__(self, plan: Plan, result: Result, runner: Runner) -> None:
-        self._plan, self._runner, (self._analysis,) = plan, runner, plan.analyses
+        self._plan, self._runner, (self._member,) = plan, runner, plan.members
         self.counts, self._pieces = frozen(result[0]), result[1]
-        self._core = self._analysis.fitter.core
+        self._core = self._member.fitter.core
         self.parameter, self.truth = self._core.interest, plan.truth.signal
 
     def __len__(self) -> int:
@@ -58,13 +59,10 @@ class Study:
         return values[np.argsort(np.concatenate([piece.rows for piece in pieces]))]
 
     def _accurate(self, where: Where) -> list[Piece]:
-        return self._runner.deepened(self._analysis.fitter, self.counts, self._pieces, where)
+        return self._runner.deepened(self._member.fitter, self.counts, self._pieces, where)
 
     def _log_likelihood(self, values: Array) -> Array:
-        lower, upper = self._core.bounds
-        outside = ~(np.isfinite(values) & (values >= lower) & (values <= upper))
-        if outside.any():
-            raise ValueError(f"{self.parameter} must lie in [{lower:g}, {upper:g}], not at {values[outside][0]:g}.")
+        require_within(values, self._core.bounds, self.parameter)
         return self._gather(lambda piece: piece.fresh()(values), self._accurate(lambda _: values))
 
     @property
@@ -74,11 +72,7 @@ class Study:
 
     def log_ratio(self, value: ArrayLike, reference: float = 0.0) -> Array:
         """log L(value) − log L(reference). Curves are extended as far as it takes to keep the tolerance."""
-        values = np.asarray(value, dtype=float)
-        log_l = self._log_likelihood(np.append(values, reference))
-        with np.errstate(invalid="ignore"):
-            ratios = np.where(values.ravel() == reference, 0.0, log_l[:, :-1] - log_l[:, -1:])
-        return ratios.reshape(len(self), *values.shape)
+        return log_ratios(self._log_likelihood, value, reference)
 
     def score(self, value: ArrayLike | None = None) -> Array:
         """The score function, d log L / d signal; by default at the true signal."""
@@ -95,11 +89,14 @@ class Study:
 
     def peak(self) -> Array:
         """The signal of highest likelihood."""
-        return self._gather(lambda piece: _summits(piece.fresh())[0])
+        return self._gather(lambda piece: piece.fresh().summits()[0])
 
     def log_ratio_peak_to_zero(self) -> Array:
         """log L(peak) − log L(0): the most that any signal is favoured over none."""
-        return self._gather(lambda piece: _summits(piece.fresh())[1], self._accurate(lambda _: np.zeros(1)))
+        zero = np.zeros(1)
+        return self._gather(
+            lambda piece: (table := piece.fresh()).summits()[1] - table(zero)[:, 0], self._accurate(lambda _: zero)
+        )
 
     def quantile(self, level: ArrayLike, prior: PriorLike = None) -> Array:
         """Posterior quantiles of the signal, under a flat prior by default."""
@@ -131,9 +128,9 @@ class Study:
         return share_of((low <= self.truth) & (self.truth <= high))
 
     def _curve(self, counts: Array) -> Curve:
-        fitter, record = self._analysis.fitter, self._analysis.record
+        fitter, record = self._member.fitter, self._member.record
         record = replace(record, totals={**record.totals, "observed": float(counts.sum())})
-        return single_curve(self._core, counts, record, fitter.method, fitter.seed)
+        return Job(self._core, counts, seed=fitter.seed).curve(record, fitter.method)
 
     def curve(self, index: int) -> Curve:
         """One experiment's whole curve."""
@@ -142,7 +139,7 @@ class Study:
     @cached_property
     def asimov(self) -> Curve:
         """The curve for counts equal to their expectations, with nuisance parameters at nominal values."""
-        return self._curve(self._analysis.counts(self._plan.truth.expected())[0])
+        return self._curve(self._member.counts(self._plan.truth.expected())[0])
 
     def with_exact_templates(self, checkpoint: PathLike | None = None) -> Study:
         """The same study with unlimited simulation in the same bins: what more of it would buy."""
@@ -150,7 +147,7 @@ class Study:
         if all(
             exact.rows == own.rows
             for exact, own in (
-                (plan.analyses[0].fitter.core, self._core),
+                (plan.members[0].fitter.core, self._core),
                 (plan.truth.core, self._plan.truth.core),
             )
         ):
@@ -190,11 +187,3 @@ def _plots() -> Any:
 
 def _quantiles(prior: PriorLike, tail_power: float, levels: Array, table: Table) -> Array:
     return Posteriors(table, prior, tail_power).quantiles(levels)
-
-
-def _summits(table: Table) -> tuple[Array, Array]:
-    """Each experiment's peak and its height above L(0), on a grid 64 times as fine as the nodes."""
-    fine = np.interp(np.arange(64 * len(table.nodes) - 63) / 64, np.arange(len(table.nodes)), table.nodes)
-    grid = np.append(0.0, fine)
-    heights = table(grid)
-    return grid[heights.argmax(axis=1)], heights.max(axis=1) - heights[:, 0]

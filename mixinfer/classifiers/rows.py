@@ -15,7 +15,7 @@ _MOST_NOISE = 1.25
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class Rows:
     """Scaled features and two weights per row."""
 
     X: Array
@@ -25,8 +25,8 @@ class Events:
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, rows: Array) -> Events:
-        return Events(self.X[rows], self.w_signal[rows], self.w_background[rows])
+    def __getitem__(self, rows: Array) -> Rows:
+        return Rows(self.X[rows], self.w_signal[rows], self.w_background[rows])
 
     @cached_property
     def weights(self) -> Array:
@@ -60,11 +60,11 @@ class Events:
         first, second = self.derivatives(logit)
         return float((first @ first + 1) / (second.sum() + 1))
 
-    def scaled(self, factor: float) -> Events:
+    def scaled(self, factor: float) -> Rows:
         """The same rows, with a factor on all weights."""
-        return Events(self.X, self.w_signal * factor, self.w_background * factor)
+        return Rows(self.X, self.w_signal * factor, self.w_background * factor)
 
-    def split(self, fraction: float, rng: np.random.Generator) -> tuple[Events, Events]:
+    def split(self, fraction: float, rng: np.random.Generator) -> tuple[Rows, Rows]:
         """The rest and a random `fraction` of the rows, each with its share of either class."""
         # Evenly spaced picks, along rows sorted by class and shuffled within it.
         order = np.lexsort((rng.random(len(self)), np.sign(self.w_signal) - np.sign(self.w_background)))
@@ -78,7 +78,7 @@ class Events:
         size = (np.abs(first) + second).astype(float)
         return size + 0.2 * size.mean() + 1e-30
 
-    def condensed(self, logit: Array, most_rows: int, rng: np.random.Generator) -> Events:
+    def condensed(self, logit: Array, most_rows: int, rng: np.random.Generator) -> Rows:
         """Fewer rows that say nearly as much: all that are hard for `logit`, and some easy ones."""
         difficulty, scatter = self.difficulty(logit), self.derivatives(logit)[0].astype(float) ** 2 + 1e-30
 
@@ -92,10 +92,10 @@ class Events:
         rows, factors = thin(difficulty, size, rng.random())
         return self.reweighted(rows, factors / noise(size))
 
-    def reweighted(self, rows: Array, factors: Array) -> Events:
+    def reweighted(self, rows: Array, factors: Array) -> Rows:
         """Some rows, with a factor on both weights of each."""
         factors = factors.astype(self.X.dtype)
-        return Events(self.X[rows], self.w_signal[rows] * factors, self.w_background[rows] * factors)
+        return Rows(self.X[rows], self.w_signal[rows] * factors, self.w_background[rows] * factors)
 
 
 def thin(importance: Array, size: int, phase: float = 0.5) -> tuple[Array, Array]:
