@@ -111,7 +111,7 @@ def test_weights_are_never_ignored_in_silence(scores):
         ("--selection 'score > 50'", "none passes the selection"),
         ("--plot curve.jpg", "figure format"),
         ("--save signal.csv", "signal.csv exists"),
-        ("--save signal.csv --overwrite", "signal.csv is an input"),
+        ("--save signal.csv --overwrite", "saved as JSON, so signal.csv would mislead"),
         ("--signal missing.csv", "No local file matches missing.csv"),
     ],
 )

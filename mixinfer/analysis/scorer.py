@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mixinfer import display
 from mixinfer.analysis.events import Events, column, columns_of
 from mixinfer.analysis.folds import Dealer
 from mixinfer.analysis.training import fitted, scores_of, seeded
@@ -88,7 +89,7 @@ class Scorer:
     def __repr__(self) -> str:
         split = f"cross-fitted in {len(self.classifiers)} folds"
         if self.holdout:
-            split = f"with {100 * self.holdout:g}% of the simulation held out"
+            split = f"with {display.percent(self.holdout)} of the simulation held out"
         size = f"{len(self.features)} feature{'s' * (len(self.features) > 1)}"
         return f"{type(self.classifiers[0]).__name__} on {size}, {split}"
 

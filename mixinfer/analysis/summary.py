@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from mixinfer import display
 from mixinfer.analysis.models import LABELS
 from mixinfer.curves import summary as curve_summary
 from mixinfer.curves.posterior import ImproperPosterior
@@ -13,7 +13,6 @@ from mixinfer.curves.posterior import ImproperPosterior
 if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
 
-BAND_KEYS = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
 EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
 BLIND = (
     "Blind: no observed events were used. The limits are medians over {experiments} pseudo-experiments "
@@ -45,10 +44,10 @@ def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
         result["notes"].remove(EXPECTED_CURVE)  # a summary says it once; a saved curve must say it itself
         result["totals"] = analysis.models[kind].totals()
         try:
-            band = analysis.expected[kind].expected_limit(analysis.level, analysis.prior).quantiles.tolist()
+            band = analysis.expected[kind].expected_limit(analysis.level, analysis.prior).to_dict()
         except ImproperPosterior:
             return result | {"expected_limit": None}
-        result |= {"upper_limit": band[2], "expected_limit": dict(zip(BAND_KEYS, band, strict=True))}
+        result |= {"upper_limit": band["median"], "expected_limit": band}
     return result
 
 
@@ -74,36 +73,35 @@ def _cut_figures(analysis: Analysis) -> dict[str, Any] | None:
 
 def comparison(result: Mapping[str, Any]) -> list[list[str]]:
     """A header, and a row for each model."""
-    level = f"{100 * result['level']:g}% credible upper limit"
+    curves = {LABELS[kind]: each for kind, each in result["curves"].items()}
     if result["blind"]:
-        table = [["Model", f"Median {level}", "68% of experiments", "95% of experiments"]]
-    else:
-        table = [["Model", "Peak", "L(peak) / L(0)", f"1/{result['support_ratio']} support interval", level]]
-    for kind, each in result["curves"].items():
-        limit = "none" if each["upper_limit"] is None else f"{each['upper_limit']:.4g}"
-        if result["blind"]:
-            band = list((each["expected_limit"] or {}).values())
-            spans = [f"{band[2 - k]:.4g} to {band[2 + k]:.4g}" if band else "none" for k in (1, 2)]
-            table.append([LABELS[kind], limit, *spans])
-        else:
-            shown = dict(curve_summary.rows(each))
-            table.append([LABELS[kind], *(shown.get(name, "infinite") for name in table[0][1:-1]), limit])
+        from mixinfer.studies.summary import limit_table
+
+        return limit_table(result["level"], {name: each["expected_limit"] for name, each in curves.items()})
+    header = ["Peak", "L(peak) / L(0)", f"1/{result['support_ratio']} support interval"]
+    table = [["Model", *header, curve_summary.limit(result["level"], None)[0]]]
+    for name, each in curves.items():
+        shown = dict([*curve_summary.findings(each), curve_summary.limit(each["level"], each["upper_limit"])])
+        table.append([name, *(shown.get(label, "infinite") for label in table[0][1:])])
     return table
 
 
 def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """What the quoted model rests on, and the notes of all."""
-    rows = curve_summary.rows({**result, "notes": []})
-    first = next(index for index, (label, _) in enumerate(rows) if "upper limit" in label) + 1
-    notes = [(LABELS[kind], note) for kind, each in result["curves"].items() for note in each["notes"]]
-    return [(f"Prior on {result['parameter']}", result["signal_prior"]), *rows[first:], *notes]
+    """What the quoted model rests on, and the notes of all. The best cut has a summary of its own."""
+    notes = [
+        (LABELS[kind], note)
+        for kind, each in result["curves"].items()
+        for note in each["notes"]
+        if not (kind == "cut" and result["cut"] and note.startswith("Thresholds:"))
+    ]
+    return [(f"Prior on {result['parameter']}", result["signal_prior"]), *curve_summary.assumptions(result), *notes]
 
 
 def flux_sentence(result: Mapping[str, Any]) -> str | None:
     """The Feldman-Cousins result of the best cut."""
     if result["flux_limit"] is None:
         return None
-    cut, level = result["cut"], f"Feldman-Cousins, {100 * result['level']:g}% confidence"
+    cut, level = result["cut"], f"Feldman-Cousins, {display.percent(result['level'])} confidence"
     level += "; the efficiency is taken as known" * ("efficiency" in result["integrated_out"])
     unit = " times the simulated signal's" if result["flux"] is None else ""
     if result["blind"]:
@@ -117,37 +115,15 @@ def flux_sentence(result: Mapping[str, Any]) -> str | None:
 def as_text(analysis: Analysis) -> str:
     result, parts = analysis.to_dict(), []
     if analysis.blind:
-        parts.append(textwrap.fill(BLIND.format(**result), 100))
+        parts.append(display.paragraph(BLIND.format(**result)))
     if analysis.scorer:
         parts.append(f"Classifier: {analysis.scorer}")
     if analysis.cut:
-        parts.append(
-            "\n".join(
-                [
-                    analysis.cut.summary(),
-                    *textwrap.wrap(flux_sentence(result) or "", 100, break_on_hyphens=False),
-                ]
-            )
-        )
+        parts.append(f"{analysis.cut.summary()}\n{display.paragraph(flux_sentence(result) or '')}".rstrip())
     if len(analysis.curves) == 1 and not analysis.blind:
         parts.append(curve_summary.as_text(result))
     else:
-        parts.append(f"{curve_summary.title(result)}\n{_aligned(comparison(result))}")
-        parts.append(f"The result to quote is that of the model {analysis.kind!r}\n{_wrapped(assumptions(result))}")
+        parts.append(f"{curve_summary.title(result)}\n{display.columns(comparison(result))}")
+        quoted = f"The result to quote is that of the model {analysis.kind!r}"
+        parts.append(display.labelled(quoted, assumptions(result)))
     return "\n\n".join(parts)
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, cells)) + 3 for cells in zip(*table, strict=True)]
-    return "\n".join("  " + "".join(map(str.ljust, row, widths)).rstrip() for row in table)
-
-
-def _wrapped(rows: Sequence[tuple[str, str]]) -> str:
-    width = 96 - max(len(label) for label, _ in rows)
-    return _aligned(
-        [
-            ("" if index else label, line)
-            for label, text in rows
-            for index, line in enumerate(textwrap.wrap(text, width))
-        ]
-    )

@@ -17,6 +17,7 @@ import click
 from mixinfer.analysis.priors import signal_prior_from
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS
+from mixinfer.curves.storage import require_json_name
 from mixinfer.integration.routes import METHODS
 from mixinfer.priors import Prior
 from mixinfer.priors.text import FORMS, parse_prior
@@ -117,6 +118,8 @@ class Output:
             refuse_overwrite(path, self.overwrite)
         if self.plot and self.save and self.plot.resolve() == self.save.resolve():
             raise ValueError(f"--plot and --save both name {self.plot}.")
+        if self.save:
+            require_json_name(self.save)
         if self.plot:
             from mixinfer.plots.figures import figure_format
 

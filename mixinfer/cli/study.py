@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,25 +11,14 @@ import click
 from mixinfer.analysis.models import LABELS
 from mixinfer.cli.options import NEW_FILE, PRIOR, PRIOR_HELP, Output, output_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
-from mixinfer.curves.posterior import signal_prior
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
 from mixinfer.saving import refuse_overwrite, whole_file
-from mixinfer.studies.estimates import Band, share_of
-from mixinfer.studies.experiments import Comparison, compare_models
-from mixinfer.studies.study import Study
+from mixinfer.studies.comparison import Comparison
+from mixinfer.studies.experiments import compare_models
+from mixinfer.studies.summary import report
 
-EVIDENCE = 8  # the ratio of L(peak) to L(0) that is counted as a peak
 NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
-TITLES = {
-    "upper_limit": "{level} credible upper limit",
-    "upper_limit_exact_templates": "  with exact templates",
-    "coverage": "Coverage of that limit",
-    "share_with_peak": f"Share with L(peak) ≥ {EVIDENCE}·L(0)",
-    "mean_score": "Mean score at the truth",
-    "limit_ratio": "Mean limit over the cut's",
-    "gain": "Gain in log ratio over the cut",
-}
 
 
 @click.command(epilog=PRIOR_HELP)
@@ -79,7 +67,7 @@ def command(
     models = _models(files, choice, workspace, b, efficiency)
     nuisances = "fixed" if fixed else "prior"
     studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
-    _show(studies, output, nuisances, options["checkpoint"])
+    output.show(*report(studies, NAMES, output.level, output.prior, nuisances, options["checkpoint"]))
     if table:
         _write_table(studies, table, output)
     main = studies.get("bins") or next(iter(studies.values()))
@@ -116,59 +104,6 @@ def _models(files: EventFiles, choice: ModelChoice, workspace: str | None, b: An
     if b is None:
         raise click.UsageError("Give --signal and --background, or --workspace, or --b alone for one count.")
     return {"count": CountingModel(b, 1.0 if efficiency is None else efficiency, signal=files.signal_total)}
-
-
-def _figures(study: Study, output: Output, checkpoint: Path | None) -> dict[str, Any]:
-    limits, exact = study.upper_limit(output.level, output.prior), study.with_exact_templates(checkpoint)
-    figures: dict[str, Any] = {"upper_limit": Band.of(limits)}
-    if exact is not study:
-        figures["upper_limit_exact_templates"] = exact.expected_limit(output.level, output.prior)
-    return figures | {
-        "coverage": share_of(limits >= study.truth),
-        "share_with_peak": share_of(study.log_ratio_peak_to_zero() >= math.log(EVIDENCE)),
-        "mean_score": study.mean_score(),
-    }
-
-
-def _for_json(figure: Any) -> dict[str, float | None]:
-    if isinstance(figure, Band):
-        keys = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
-        return dict(zip(keys, figure.quantiles.tolist(), strict=True))
-    return {key: value if math.isfinite(value) else None for key, value in asdict(figure).items()}
-
-
-def _show(studies: Comparison, output: Output, nuisances: str, checkpoint: Path | None) -> None:
-    first = next(iter(studies.values()))
-    figures = {
-        kind: _figures(study, output, checkpoint and checkpoint / f"exact-{kind}") for kind, study in studies.items()
-    }
-    if len(studies) > 1:
-        for kind, ratio in studies.limit_ratio(output.level, output.prior).items():
-            figures[kind]["limit_ratio"] = ratio
-        for kind, gain in (studies.gain(first.truth) if first.truth else {}).items():
-            figures[kind]["gain"] = gain
-    prior = str(signal_prior(output.prior, (0, math.inf)))
-    drawn = "held at nominal values" if nuisances == "fixed" else "drawn from their priors"
-    lines = [
-        f"{len(first)} pseudo-experiments at {first.parameter} = {first.truth:g}; nuisances {drawn}.",
-        f"Prior on {first.parameter} for the limits: {prior}. Brackets hold 95% intervals.",
-    ]
-    lines += ["All models see the same experiments, drawn from the unbinned one."] * (len(studies) > 1)
-    for kind, study in studies.items():
-        lines += ["", f"{NAMES[kind]} (error in log L at most {study.errors.max():.2g})"]
-        level = f"{100 * output.level:g}%"
-        lines += [f"  {TITLES[key].format(level=level):<32}{value}" for key, value in figures[kind].items()]
-    models = {
-        kind: {key: _for_json(value) for key, value in own.items()} | {"error": studies[kind].errors.max()}
-        for kind, own in figures.items()
-    }
-    settings = {
-        "parameter": first.parameter,
-        "truth": first.truth,
-        "size": len(first),
-        "nuisances": nuisances,
-    }
-    output.show(settings | {"level": output.level, "prior": prior, "models": models}, "\n".join(lines))
 
 
 def _write_table(studies: Comparison, path: Path, output: Output) -> None:

@@ -126,6 +126,10 @@ class Curve:
         prior = signal_prior(prior, self.table.bounds, signed=not self.record.scales)
         return Posterior(Posteriors(self._table_for(prior), prior, self.record.tail_power), self.parameter)
 
+    def upper_limit(self, level: float = 0.9, prior: PriorLike = None) -> float:
+        """The credible upper limit; short for ``posterior(prior).upper_limit(level)``."""
+        return self.posterior(prior).upper_limit(level)
+
     def log_bayes_factor(self, prior: PriorLike) -> float:
         """The logarithm of :meth:`bayes_factor`, which cannot overflow."""
         density = None if prior is None or callable(prior) else as_prior(prior, "The prior", lowest=-math.inf)
@@ -183,13 +187,13 @@ class Curve:
         return summary.as_html(self.to_dict())
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw the curve; see :func:`mixinfer.plot_curves` for the options. Repeated calls share the axes."""
+        """Draw the curve; see :func:`mixinfer.plot_curves` for the options. Pass `ax` to add it to others."""
         from mixinfer.plots.curves import plot_curves
 
         return plot_curves({options.pop("label", None): self}, ax=ax, **options)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the curve as JSON, for :func:`mixinfer.load`."""
+        """Write the curve as JSON, for :func:`mixinfer.load`. For a plain table, see :meth:`points`."""
         storage.write(self.table, self.record, path, overwrite)
 
 

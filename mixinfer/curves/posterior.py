@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,9 @@ from mixinfer.curves.quadrature import POINTS, WEIGHTS, Integrals, expectation, 
 from mixinfer.curves.table import Table
 from mixinfer.priors import PowerLaw, Prior, PriorLike, as_prior
 from mixinfer.priors.improper import Density
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _FINE = np.linspace(0, 1, 257)
 _POWERS = np.arange(1, len(POINTS) + 1)
@@ -168,6 +171,12 @@ class Posterior:
         with np.errstate(divide="ignore"):
             log_density = table(inside)[0] + self.prior.logpdf(inside) - self._posteriors.integrals.log_values[0]
         return np.where(inside == at.ravel(), np.exp(log_density), 0).reshape(at.shape)[()]
+
+    def plot(self, ax: Axes | None = None, *, level: float = 0.9) -> Axes:
+        """Draw the density, shaded up to the credible upper limit."""
+        from mixinfer.plots.curves import plot_posterior
+
+        return plot_posterior(self, ax, level)
 
     def __repr__(self) -> str:
         low, high = self.interval()

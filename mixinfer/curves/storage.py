@@ -23,7 +23,16 @@ def _number(value: float) -> float | str:
     return float(value) if math.isfinite(value) else str(value)
 
 
+def require_json_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() in (".csv", ".txt", ".npy", ".npz", ".root", ".png", ".pdf", ".svg"):
+        raise ValueError(
+            f"A curve is saved as JSON, so {path} would mislead; end the name in .json. For a table, use "
+            "curve.points() (or analyze --output), and for a figure, curve.plot() (--plot)."
+        )
+
+
 def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None:
+    require_json_name(path)
     document = {
         "format": FORMAT,
         "version": VERSION,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import html
 import math
-import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from mixinfer import display
 from mixinfer.curves.posterior import ImproperPosterior, signal_prior
 from mixinfer.curves.record import MEANINGS
 from mixinfer.priors import PriorLike
@@ -21,9 +20,9 @@ def _finite(value: float) -> float | None:
 
 
 def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
-    notes, limit, evidence = list(curve.notes), None, None
+    notes, upper, evidence = list(curve.notes), None, None
     try:
-        limit = None if curve.method == "profile" else curve.posterior(prior).upper_limit(level)
+        upper = None if curve.method == "profile" else curve.upper_limit(level, prior)
     except ImproperPosterior as refusal:
         notes.append(str(refusal))
     if curve.table.covers(0.0):
@@ -38,7 +37,7 @@ def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
         "support_interval": [_finite(edge) for edge in curve.support_interval(SUPPORT_RATIO)],
         "level": level,
         "signal_prior": str(signal_prior(prior, curve.table.bounds)),
-        "upper_limit": limit,
+        "upper_limit": upper,
         "totals": dict(curve.record.totals),
         "integrated_out": dict(curve.nuisances),
         "fixed": dict(curve.record.fixed),
@@ -60,49 +59,46 @@ def title(result: Mapping[str, Any]) -> str:
     return f"{kind} likelihood of {name}" + (f" ({MEANINGS[name]})" if name in MEANINGS else "")
 
 
-def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Labels and values, rounded for display."""
+def ratio_to_zero(result: Mapping[str, Any]) -> str:
+    """L(peak) / L(0), however large."""
+    if (evidence := result["log_ratio_peak_to_zero"]) is None:
+        return "infinite"
+    return f"{math.exp(evidence):.4g}" if evidence < 700 else f"10^{evidence / math.log(10):.0f}"
+
+
+def findings(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The peak, its evidence and the support interval. Here and below, values are rounded for display."""
     low, high = ("unbounded" if edge is None else f"{edge:.4g}" for edge in result["support_interval"])
     lines = [("Peak", f"{result['peak']:.4g}")]
     if (evidence := result["log_ratio_peak_to_zero"]) is not None:
-        ratio = f"{math.exp(evidence):.4g}" if evidence < 700 else f"10^{evidence / math.log(10):.0f}"
-        lines.append(("L(peak) / L(0)", f"{ratio} (log {evidence:.2f})"))
-    lines.append((f"1/{result['support_ratio']} support interval", f"{low} to {high}"))
-    if result["method"] != "profile":
-        limit = "none" if result["upper_limit"] is None else f"{result['upper_limit']:.4g}"
-        prior = f"prior on {result['parameter']}: {result['signal_prior']}"
-        lines.append((f"{100 * result['level']:g}% credible upper limit", f"{limit} ({prior})"))
-    if result["totals"]:
-        lines.append(
-            (
-                "Totals",
-                _listed(
-                    {name: f"{n:.8g}" if n == round(n) else f"{n:.5g}" for name, n in result["totals"].items()},
-                    " ",
-                ),
-            )
-        )
+        lines.append(("L(peak) / L(0)", f"{ratio_to_zero(result)} (log {evidence:.2f})"))
+    return [*lines, (f"1/{result['support_ratio']} support interval", f"{low} to {high}")]
+
+
+def limit(level: float, value: float | None) -> tuple[str, str]:
+    return f"{display.percent(level)} credible upper limit", "none" if value is None else f"{value:.4g}"
+
+
+def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    totals = {name: f"{n:.8g}" if n == round(n) else f"{n:.5g}" for name, n in result["totals"].items()}
     removed = "Maximized over" if result["method"] == "profile" else "Integrated out"
-    lines.append((removed, _listed(result["integrated_out"], ": ")))
-    lines.append(("Fixed", _listed(result["fixed"], " = ")))
-    lines.append(("Method", f"{result['method']}; error in log L {result['error']:.1g}"))
-    return lines + [("Note", note) for note in result["notes"]]
+    return [("Totals", _listed(totals, " "))] * bool(totals) + [
+        (removed, _listed(result["integrated_out"], ": ")),
+        ("Fixed", _listed(result["fixed"], " = ")),
+        ("Method", f"{result['method']}; error in log L {result['error']:.1g}"),
+    ]
+
+
+def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    label, value = limit(result["level"], result["upper_limit"])
+    limits = [(label, f"{value} (prior on {result['parameter']}: {result['signal_prior']})")]
+    notes = [("Note", note) for note in result["notes"]]
+    return findings(result) + limits * (result["method"] != "profile") + assumptions(result) + notes
 
 
 def as_text(result: Mapping[str, Any]) -> str:
-    lines = rows(result)
-    indent = max(len(label) for label, _ in lines) + 4
-    body = (
-        textwrap.fill(value, 100, initial_indent=f"  {label}".ljust(indent), subsequent_indent=" " * indent)
-        for label, value in lines
-    )
-    return "\n".join([title(result), *body])
+    return display.labelled(title(result), rows(result))
 
 
 def as_html(result: Mapping[str, Any]) -> str:
-    left = 'style="text-align:left;vertical-align:top"'
-    body = "".join(
-        f"<tr><th {left}>{html.escape(label)}</th><td {left}>{html.escape(value)}</td></tr>"
-        for label, value in rows(result)
-    )
-    return f"<table><caption {left}><b>{html.escape(title(result))}</b></caption>{body}</table>"
+    return display.html_table(rows(result), title(result))

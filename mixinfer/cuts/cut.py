@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixinfer import display
 from mixinfer.checks import Array, as_column, as_counts, positive
 from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
 from mixinfer.cuts.intervals import average_upper_limit
@@ -127,28 +128,28 @@ class Cut:
 
     def summary(self) -> str:
         """The cut, its yields and sensitivity, and what they do and do not allow for."""
-        lines = [f"Best cut by {self.criterion.label}: score ≥ {self._short_threshold()}"]
+        rows, notes = [], []
         for role, passing in (("Signal", self.signal), ("Background", self.background)):
             share = f"{100 * passing.efficiency:.3g}%"
             if passing.total is None:
                 amount = f"{share} ± {100 * passing.error:.2g}%"
             else:
                 events, error = passing.efficiency * passing.total, passing.error * passing.total
-                amount = f"{events:.4g} ± {_two_digits(error)} events, {share} of {passing.total:.6g}"
-            lines.append(f"  {role:<24}{amount} ({passing.effective_events:,.0f} effective simulated events)")
-        has_yields = self.signal.total is not None and self.background.total is not None
-        if has_yields:
-            kind = f"Feldman-Cousins, {100 * self.criterion.cl:g}% confidence"
-            lines += [
-                f"  {'Average upper limit':<24}{self.average_upper_limit:.4g} events ({kind})",
-                f"  {'Model rejection factor':<24}{self.mrf:.3g} ± {_two_digits(self.mrf_error)}",
-                f"  {'Median significance':<24}{self.significance:.3g}σ",
-                *self._notes_on_limits(),
+                amount = f"{events:.4g} ± {display.rounded(error, 2)} events, {share} of {passing.total:.6g}"
+            rows.append((role, f"{amount} ({passing.effective_events:,.0f} effective simulated events)"))
+        if self.signal.total is not None and self.background.total is not None:
+            kind = f"Feldman-Cousins, {display.percent(self.criterion.cl)} confidence"
+            rows += [
+                ("Average upper limit", f"{self.average_upper_limit:.4g} events ({kind})"),
+                ("Model rejection factor", f"{self.mrf:.3g} ± {display.rounded(self.mrf_error, 2)}"),
+                ("Median significance", f"{self.significance:.3g}σ"),
             ]
-        lines.append("Yields are cross-fitted against optimism; ± is the error of the finite simulation.")
+            notes = self._notes_on_limits()
+        notes.append("Yields are cross-fitted against optimism; ± is the error of the finite simulation.")
         if self.limited_by_simulation:
-            lines.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
-        return "\n".join(lines)
+            notes.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
+        title = f"Best cut by {self.criterion.label}: score ≥ {self._short_threshold()}"
+        return "\n".join([title, display.columns(rows), *notes])
 
     __repr__ = summary
 
@@ -184,13 +185,13 @@ class Cut:
     def _notes_on_limits(self) -> list[str]:
         if self.criterion.b_uncertainty is not None:
             notes = [
-                f"The limits allow for ±{100 * self.criterion.b_uncertainty:g}% on the background and for "
+                f"The limits allow for ±{display.percent(self.criterion.b_uncertainty)} on the background and for "
                 "its simulation error, by matching the count's variance."
             ]
         else:
             notes = ["The limits are statistical only: the background is taken as known."]
             if self._b_error**2 > 0.1 * max(self.n_background, 1):
-                notes.append("Its simulation error is large enough to matter; b_uncertainty=0 takes it in.")
+                notes.append("Its simulation error is large enough to matter; b_uncertainty=0 (--b 0%) takes it in.")
         if variations := {**self.signal.sample.variations, **self.background.sample.variations}:
             notes.append(f"They leave out the variations {', '.join(variations)}.")
         return notes
@@ -201,7 +202,3 @@ class Cut:
         exact = Decimal(repr(self.threshold))
         rounded = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(4, 18))
         return repr(next((value for value in rounded if value > looser), self.threshold))
-
-
-def _two_digits(value: float) -> str:
-    return f"{float(f'{value:.2g}'):g}"

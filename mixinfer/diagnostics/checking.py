@@ -136,6 +136,7 @@ def _nuisances(core: RateModel, draws: Draws, intervals: Array, changes: Array, 
             on_peak,
             on_limit if limited else None,
             "σ" if name in in_sigmas else "",
+            name.partition("[")[0] * name.endswith("]"),
         )
 
 

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import html
-import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixinfer.checks import Array
+from mixinfer import display
+from mixinfer.checks import Array, one_of
+from mixinfer.diagnostics.summary import summary_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-SUSPECT_P_VALUE = 0.01
-MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,8 @@ class Nuisance:
         The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
     unit
         ``"σ"`` for a variation, whose value is in standard deviations of the simulator's input.
+    group
+        The parameter that this is one bin's entry of, if any.
     """
 
     name: str
@@ -44,6 +43,7 @@ class Nuisance:
     peak_impact: tuple[float, float]
     limit_impact: tuple[float, float] | None
     unit: str = ""
+    group: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,65 +115,35 @@ class Check:
             "nuisances": [asdict(each) for each in self.nuisances.values()],
         }
 
-    def _headline(self) -> list[tuple[str, str]]:
-        verdict = "none: the model leaves nothing to test"
-        if self.p_value is not None:
-            least = "at most " * bool(self.distance > self.replicated.max())
-            reading = "the model does NOT describe the data" if self.p_value < SUSPECT_P_VALUE else "no clear misfit"
-            verdict = f"{least}{self.p_value:.2g} ({reading})"
-        limit = "none" if self.upper_limit is None else f"{self.upper_limit:.4g}"
-        lines = [
-            ("Predictive p-value", verdict),
-            (
-                "Result",
-                f"peak {self.peak:.4g}; {100 * self.level:g}% credible upper limit {limit} (flat prior)",
-            ),
-            ("Method", f"{self.method}; {self.effective_draws:.0f} effective draws"),
-        ]
-        if self.nuisances:
-            errors = f"{self.impact_errors[0]:.1g} on the peak"
-            errors += f" and {self.impact_errors[1]:.1g} on the limit" * (self.upper_limit is not None)
-            lines.append(("Impacts", f"for one posterior sd down / up, with errors of about {errors}"))
-        return lines + [("Note", note) for note in self.notes]
+    def impacts(self, on: str = "peak") -> dict[str, tuple[float, float]]:
+        """The changes in the ``"peak"`` or the ``"limit"`` for down and up, with the largest first.
 
-    def _table(self) -> list[tuple[str, ...]]:
-        def pair(impact: tuple[float, float] | None) -> str:
-            return "" if impact is None else " / ".join(f"{float(f'{each:.2g}'):+g}" for each in impact)
+        A parameter with an entry for each bin has one row: their sum in quadrature, less their noise.
+        """
+        choices = ("peak",) if self.upper_limit is None else ("peak", "limit")
+        noise, found = self.impact_errors[choices.index(one_of(on, choices, "result"))], {}
+        for name, members in self._groups().items():
+            pairs = np.array([getattr(each, f"{on}_impact") for each in members])
+            size = max((pairs**2).mean(axis=1).sum() - len(pairs) * noise**2, 0) ** 0.5
+            found[name] = (-size, size) if len(pairs) > 1 else tuple(pairs[0])
+        return dict(sorted(found.items(), key=lambda item: -np.abs(item[1]).max()))
 
-        rows: list[tuple[str, ...]] = [("Nuisance", "68% interval", "Pull", "On the peak", "On the limit")]
-        for each in list(self.nuisances.values())[:MOST_LISTED]:
-            pull = "free" if each.pull is None else f"{each.pull:+.2f} ± {each.width:.2f}"
-            interval = " to ".join(f"{float(f'{edge:.4g}'):g}" for edge in each.interval) + each.unit
-            rows.append((each.name, interval, pull, pair(each.peak_impact), pair(each.limit_impact)))
-        if len(self.nuisances) > MOST_LISTED:
-            rows.append((f"and {len(self.nuisances) - MOST_LISTED} more", "", "", "", ""))
-        return rows if self.nuisances else []
+    def _groups(self) -> dict[str, list[Nuisance]]:
+        groups: dict[str, list[Nuisance]] = {}
+        for each in self.nuisances.values():
+            groups.setdefault(each.group or each.name, []).append(each)
+        return {f"{name} (all {len(own)})" if own[1:] else own[0].name: own for name, own in groups.items()}
 
     def summary(self) -> str:
         """The findings as text."""
-        lines = [f"Check of the model in {self.parameter}"]
-        for label, value in self._headline():
-            lines.append(textwrap.fill(value, 100, initial_indent=f"  {label:20}", subsequent_indent=" " * 22))
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines += [""] * bool(table) + ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        return "\n".join(lines)
+        title, headline, table = summary_parts(self, self._groups())
+        return display.labelled(title, headline) + f"\n\n{display.columns(table)}" * bool(table)
 
     __repr__ = summary
 
     def _repr_html_(self) -> str:
-        def row(cells: tuple[str, ...], headings: int) -> str:
-            tags = ["th"] * headings + ["td"] * len(cells)
-            parts = (
-                f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>'
-                for tag, cell in zip(tags, cells, strict=False)
-            )
-            return f"<tr>{''.join(parts)}</tr>"
-
-        caption = f'<caption style="text-align:left"><b>Check of the model in {self.parameter}</b></caption>'
-        headline = "".join(row(cells, 1) for cells in self._headline())
-        table = "".join(row(cells, 0 if index else len(cells)) for index, cells in enumerate(self._table()))
-        return f"<table>{caption}{headline}</table>" + f"<table>{table}</table>" * bool(table)
+        title, headline, table = summary_parts(self, self._groups())
+        return display.html_table(headline, title) + display.html_table(table) * bool(table)
 
     def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
         """The data over the fitted components, with residuals below. By default `log` follows the range."""

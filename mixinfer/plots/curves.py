@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 
 from mixinfer.curves.curve import Curve
-from mixinfer.plots.style import AXIS_LABELS, GUIDE, axes, line_style, plain
+from mixinfer.curves.posterior import Posterior
+from mixinfer.curves.summary import limit
+from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, axes, line_style, plain
 
 _CURVE = "mixinfer-curve"
 
@@ -55,18 +59,13 @@ def plot_curves(
             "label": label and plain(str(label)),
             "gid": f"{_CURVE}:{parameter}:{index}",
         }
-        ax.plot(grid, heights if log else np.exp(heights), **style | line)
+        ax.plot(grid, heights if log else np.exp(heights), **style | normalize_kwargs(line, Line2D))
     if support and not drawn:
         level = -math.log(support) if log else 1 / support
         ax.axhline(level, **GUIDE)
+        # Outside the axes, where no legend can cover it.
         ax.annotate(
-            f"1/{support:g}",
-            (1, level),
-            (-6, 2),
-            ("axes fraction", "data"),
-            "offset points",
-            ha="right",
-            color="0.35",
+            f"1/{support:g}", (1, level), (3, 0), ("axes fraction", "data"), "offset points", va="center", color="0.35"
         )
     ax.set(xlim=(ranges.min(), ranges.max()), ylim=(-8, 0.5) if log else (0, 1.06))
     ax.set_xlabel(AXIS_LABELS.get(parameter, plain(parameter)))
@@ -81,6 +80,20 @@ def plot_curves(
     ax.set_ylabel(kind + (r", $\log(L / L_\mathrm{max})$" if log else r", $L / L_\mathrm{max}$"))
     if any(label for label, _ in labelled):
         ax.legend(frameon=False)
+    return ax
+
+
+def plot_posterior(posterior: Posterior, ax: Axes | None, level: float) -> Axes:
+    ax, (low, upper, high) = axes(ax), posterior.quantile([1e-4, level, max(0.997, level)])
+    grid = np.unique(np.append(np.linspace(low, high, 500), upper))
+    density = posterior.pdf(grid)
+    ax.plot(grid, density, label=plain(f"Prior: {posterior.prior}"), **line_style(0))
+    label = " ".join(limit(level, upper))
+    ax.fill_between(grid, density, where=grid <= upper, color=COLOURS[0], alpha=0.2, linewidth=0, label=label)
+    ax.set(xlabel=AXIS_LABELS.get(posterior.parameter, plain(posterior.parameter)), ylabel="Posterior density")
+    # A prior may be infinite at 0.
+    ax.set(xlim=(0 if 0 <= low < high / 4 else low, high), ylim=(0, 1.3 * density[5:].max()))
+    ax.legend(frameon=False, loc="upper right")
     return ax
 
 

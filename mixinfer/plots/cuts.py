@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogitLocator
 
+from mixinfer import display
 from mixinfer.checks import Array
 from mixinfer.cuts.cut import Cut
 from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style
@@ -35,7 +36,7 @@ def plot_criterion(cut: Cut, ax: Axes | None = None) -> Axes:
 
     label = criterion.label[0].upper() + criterion.label[1:]
     if criterion.name == "mrf":
-        label += f" ({100 * criterion.cl:g}% CL)"
+        label += f" ({display.percent(criterion.cl)} CL)"
     elif criterion.name == "s/sqrt(b)":
         label = criterion.label + ("" if signal.total and background.total else " (arbitrary units)")
     ax.set(ylabel=label, ylim=(0, None))

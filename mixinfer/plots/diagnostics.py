@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from scipy.special import xlogy
 
-from mixinfer.checks import Array, one_of
+from mixinfer import display
+from mixinfer.checks import Array
 from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, name_rows, plain
 
 if TYPE_CHECKING:
@@ -77,11 +79,17 @@ def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
     if top > 50 * least if log is None else log:
         bottom = max(least / 5, top * 1e-9)
         ax.set(yscale="log", ylim=(bottom, bottom * (top / bottom) ** room))
+        empty = centres[fit.observed == 0]  # which a logarithmic axis cannot show
+        ax.plot(empty, np.full(len(empty), bottom), "v", color="black", markersize=4, clip_on=False, zorder=3)
     else:
         ax.set_ylim(0, top * room)
     ax.set(xlim=(edges[0], edges[-1]), ylabel="Events")
     ax.legend(frameon=False, ncols=3, fontsize="small", loc="upper center", columnspacing=1)
-    lower = axes(ax.inset_axes((0, -0.33, 1, 0.29), sharex=ax))
+    # Its height is in inches: one that followed the upper plot's would keep the layout from settling.
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, ax.transAxes)
+    lower = axes(
+        ax.inset_axes((0, -0.78, 1, 0.7), transform=blended_transform_factory(ax.transAxes, inches), sharex=ax)
+    )
     residuals = _residuals(fit.observed, expected)
     reach = max(3.0, 1.2 * np.abs(residuals).max())
     lower.axhspan(-1, 1, color="0.9", linewidth=0)
@@ -141,20 +149,25 @@ def plot_nuisances(result: Check, ax: Axes | None, most: int) -> Axes:
 
 
 def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> Axes:
-    choices = ("peak",) if result.upper_limit is None else ("limit", "peak")
-    on, ax = one_of(on or choices[0], choices, "result"), axes(ax)
+    on = on or ("peak" if result.upper_limit is None else "limit")
+    impacts, ax = result.impacts(on), axes(ax)
     if not result.nuisances:
         return _say(ax, "The model has no nuisance parameters")
-    impacts = {name: getattr(each, f"{on}_impact") for name, each in result.nuisances.items()}
-    names = sorted(impacts, key=lambda name: -np.abs(impacts[name]).max())[:most]
+    names = list(impacts)[:most]
     down, up = np.array([impacts[name] for name in names]).T
-    ax.barh(np.arange(len(names)) - 0.19, up, 0.38, color=COLOURS[0], label="One posterior sd up")
-    ax.barh(np.arange(len(names)) + 0.19, down, 0.38, color=COLOURS[5], label="One down")
-    what = "peak of" if on == "peak" else f"{100 * result.level:g}% limit on"
+    rows, single = np.arange(len(names)), np.array([name in result.nuisances for name in names])
+    for chosen, offset, length, start, colour, label in (
+        (single, -0.19, up, 0 * up, COLOURS[0], "One posterior sd up"),
+        (single, 0.19, down, 0 * up, COLOURS[5], "One down"),
+        (~single, 0, up - down, down, "0.75", "In quadrature"),
+    ):
+        if chosen.any():
+            ax.barh(rows[chosen] + offset, length[chosen], 0.38, start[chosen], color=colour, label=label)
+    what = "peak of" if on == "peak" else f"{display.percent(result.level)} limit on"
     reach = 1.1 * np.abs([down, up]).max() or 1.0
     ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} ${SYMBOLS[result.parameter]}$")
-    _ranked_rows(ax, names, len(impacts), spare=0.12 * len(names))
-    ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center")
+    _ranked_rows(ax, names, len(impacts), spare=0.2 * len(names))
+    ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center", columnspacing=1)
     return ax
 
 

@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from mixinfer.plots.studies import signal_axis
 from mixinfer.plots.style import COLOURS, FIGURE_SIZE, GUIDE, axes, line_style
-from mixinfer.studies.experiments import Comparison
+from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.neal import BINS, CUT, NealExperiment
 
 SHOWN = 30  # experiments in Figures 3 and 4

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
+from mixinfer import display
 from mixinfer.checks import Array
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS
@@ -50,5 +51,5 @@ def plot_signal_by_setting(
     ax.axvline(best, label="best-fitting setting", **GUIDE)
     meaning = MEANINGS[integrated.parameter].capitalize()
     ax.set(xlabel=f"Assumed {plain(name)}", ylabel=meaning, ylim=(0, 1.45 * max(highs.max(), band[1])))
-    ax.legend(frameon=False, loc="upper left", title=f"{100 * level:g}% credible, flat prior", alignment="left")
+    ax.legend(frameon=False, loc="upper left", title=f"{display.percent(level)} credible, flat prior", alignment="left")
     return ax

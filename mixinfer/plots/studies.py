@@ -9,12 +9,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from mixinfer import display
 from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, SYMBOLS, axes, line_style, name_rows, plain
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Z_95, Estimate, share_of
 
 if TYPE_CHECKING:
-    from mixinfer.studies.experiments import Comparison
+    from mixinfer.studies.comparison import Comparison
     from mixinfer.studies.information import Information
     from mixinfer.studies.power import ErrorRates, SignalNeeded
     from mixinfer.studies.sensitivity import PriorSensitivity
@@ -49,7 +50,7 @@ def _log_ratio_label(parameter: str, value: Any = None, reference: Any = 0) -> s
 
 
 def _limit_label(parameter: str, level: float) -> str:
-    return f"{100 * level:g}% credible upper limit on ${SYMBOLS[parameter]}$"
+    return f"{display.percent(level)} credible upper limit on ${SYMBOLS[parameter]}$"
 
 
 def plot_expected_curve(study: Study, ax: Axes | None = None) -> Axes:

@@ -31,6 +31,8 @@ def axes(ax: Axes | None = None) -> Axes:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(figsize=FIGURE_SIZE, layout="constrained")
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be Matplotlib axes to draw on, not a {type(ax).__name__}.")
     ax.tick_params(which="both", direction="in", top=True, right=True)
     return ax
 

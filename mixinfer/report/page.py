@@ -11,10 +11,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from mixinfer import display
 from mixinfer.analysis import summary
 from mixinfer.curves import summary as curve_summary
 from mixinfer.curves.record import MEANINGS
-from mixinfer.diagnostics.result import SUSPECT_P_VALUE
+from mixinfer.diagnostics.summary import SUSPECT_P_VALUE
 from mixinfer.report.priors import slider
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def render(
         analysis=analysis,
         result=result,
         meaning=MEANINGS[result["parameter"]],
-        level=f"{100 * analysis.level:g}%",
+        level=display.percent(analysis.level),
         sentence=sentence(result),
         blind=summary.BLIND.format(**result),
         misfit=misfit(analysis),
@@ -68,15 +69,16 @@ def misfit(analysis: Analysis) -> str | None:
 
 def sentence(result: Mapping[str, Any]) -> str:
     """The result in one sentence, with its level and its prior."""
-    name, limit = result["parameter"], result["upper_limit"]
-    kind = f"{100 * result['level']:g}% credible upper limit"
+    name, (kind, limit) = result["parameter"], curve_summary.limit(result["level"], result["upper_limit"])
     prior = f"(prior: {result['signal_prior']})"
-    claim = f"there is no {kind} {prior}" if limit is None else f"the {kind} on {name} is {limit:.4g} {prior}"
+    claim = (
+        f"there is no {kind} {prior}" if result["upper_limit"] is None else f"the {kind} on {name} is {limit} {prior}"
+    )
     if result["blind"]:
         return f"In the median experiment with no signal, {claim}."
     if result["peak"] == 0:
         return f"The marginal likelihood is highest with no signal, and {claim}."
-    ratio = dict(curve_summary.rows(result)).get("L(peak) / L(0)", "infinitely many").split(" (")[0]
+    ratio = curve_summary.ratio_to_zero(result).replace("infinite", "infinitely many")
     return (
         f"The marginal likelihood peaks at {name} = {result['peak']:.4g}, at {ratio} times its value for no "
         f"signal, and {claim}."

@@ -25,6 +25,10 @@ class Estimate:
     def __float__(self) -> float:
         return self.value
 
+    def to_dict(self) -> dict[str, float | None]:
+        """For JSON, which has no infinity."""
+        return {key: value if math.isfinite(value) else None for key, value in vars(self).items()}
+
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
 
@@ -81,6 +85,10 @@ class Band:
     def outer(self) -> Array:
         """The ends of the central 95% of experiments."""
         return self.quantiles[[0, 4]]
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
+        return dict(zip(keys, self.quantiles.tolist(), strict=True))
 
     def __repr__(self) -> str:
         if self.quantiles.ndim > 1:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mixinfer.checks import as_counts, one_of, positive, whole_number
 from mixinfer.models.base import Model
-from mixinfer.priors import PriorLike
 from mixinfer.saving import PathLike
-from mixinfer.studies.estimates import Estimate, mean_of
+from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.fitting import DEEPEST
 from mixinfer.studies.plan import make_plan
 from mixinfer.studies.pools import Pool
 from mixinfer.studies.running import Runner
 from mixinfer.studies.study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def pseudo_experiments(model: Model, **options: Any) -> Study:
@@ -125,61 +121,3 @@ def _true_signal(choices: Mapping[str, float | None], n_events: int | None) -> t
     if name == "f" and n_events is None:
         raise ValueError("A signal fraction f needs n_events=, the number of events in each experiment.")
     return name, abs(float(value))
-
-
-class Comparison(Mapping[str, Study]):
-    """Studies of the same experiments, by the names of their models.
-
-    Differences are taken within each experiment, which makes their intervals short.
-    `baseline` is the first model unless it is named.
-    """
-
-    def __init__(self, studies: Mapping[str, Study]) -> None:
-        self._studies = dict(studies)
-
-    def __getitem__(self, name: str) -> Study:
-        return self._studies[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._studies)
-
-    def __len__(self) -> int:
-        return len(self._studies)
-
-    def _against(self, baseline: str | None) -> tuple[Study, dict[str, Study]]:
-        name = next(iter(self)) if baseline is None else one_of(baseline, self, "model")
-        return self[name], {other: study for other, study in self.items() if other != name}
-
-    def gain(self, value: float, reference: float = 0.0, *, baseline: str | None = None) -> dict[str, Estimate]:
-        """How much larger each model's log L(value)/L(reference) is than the baseline's, on average."""
-        first, others = self._against(baseline)
-        ratios = first.log_ratio(value, reference)
-        return {name: mean_of(study.log_ratio(value, reference) - ratios) for name, study in others.items()}
-
-    def limit_ratio(
-        self, level: float = 0.9, prior: PriorLike = None, *, baseline: str | None = None
-    ) -> dict[str, Estimate]:
-        """Each model's mean upper limit over the baseline's."""
-        first, others = self._against(baseline)
-        base = first.upper_limit(level, prior)
-
-        def ratio_of_means(limits: Any) -> Estimate:
-            ratio = limits.mean() / base.mean()
-            return mean_of(ratio + (limits - ratio * base) / base.mean())
-
-        return {name: ratio_of_means(study.upper_limit(level, prior)) for name, study in others.items()}
-
-    def __repr__(self) -> str:
-        return "\n".join(f"{name}: {study}" for name, study in self.items())
-
-    def plot(self, value: float, reference: float = 0.0, ax: Axes | None = None) -> Axes:
-        """Each model's :meth:`gain`, with its interval."""
-        from mixinfer.plots.studies import plot_gains
-
-        return plot_gains(self, value, reference, ax)
-
-    def plot_limits(self, ax: Axes | None = None, *, level: float = 0.9, prior: PriorLike = None) -> Axes:
-        """Each model's expected limit, with its bands."""
-        from mixinfer.plots.studies import plot_limits
-
-        return plot_limits(self, ax, level=level, prior=prior)

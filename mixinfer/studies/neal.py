@@ -12,8 +12,9 @@ from mixinfer.checks import Array, as_column, frozen, probability
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.unbinned import UnbinnedModel
 from mixinfer.priors import PriorLike
+from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.estimates import Estimate
-from mixinfer.studies.experiments import Comparison, compare_models
+from mixinfer.studies.experiments import compare_models
 from mixinfer.studies.pools import Pool
 from mixinfer.studies.power import ErrorRates, error_rates
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri, kl_div
 
-from mixinfer import binning
+from mixinfer import binning, display
 from mixinfer.checks import Array, as_column, frozen, probability
 from mixinfer.classifiers.settings import SettingsAware, log_odds
 from mixinfer.curves.curve import Curve
@@ -83,14 +83,15 @@ class SettingScan:
             f"nominal {self.nominal:g}; goodness of fit p = {self.p_value:.2g})",
             f"{self.curve.parameter}: its peak, and its shortest 90% credible interval under a flat prior:",
         ]
+        table = []
         rows = {f"assuming {value:g}": curve for value, curve in self.assumed.items()}
         for label, curve in (rows | {"integrated out": self.curve}).items():
             try:
                 interval = "{:.3g} to {:.3g}".format(*curve.posterior().interval(0.9, shortest=True))
             except ValueError:  # the posterior is improper; the curve's own summary says why
                 interval = "none"
-            lines.append(f"  {label:<18}{curve.peak:<10.3g}{interval}")
-        return "\n".join(lines)
+            table.append((label, f"{curve.peak:.3g}", interval))
+        return "\n".join([*lines, display.columns(table)])
 
 
 def scan_setting(

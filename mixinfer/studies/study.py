@@ -21,6 +21,7 @@ from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
 from mixinfer.studies.fitting import Piece, Where
 from mixinfer.studies.plan import Plan, Result
 from mixinfer.studies.running import Runner
+from mixinfer.studies.summary import overview
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -155,10 +156,7 @@ class Study:
         return Study(plan, self._runner.run(plan, len(self), checkpoint)[0], self._runner)
 
     def __repr__(self) -> str:
-        return (
-            f"<Study of {len(self)} pseudo-experiments at {self.parameter} = {self.truth:g}, "
-            f"with errors in log L up to {self.errors.max():.2g}>"
-        )
+        return overview({"This one": self})
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The expected curve with its bands, and the Asimov curve."""

@@ -1,0 +1,102 @@
+"""What pseudo-experiments show, as figures and as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mixinfer import display
+from mixinfer.curves.posterior import ImproperPosterior, signal_prior
+from mixinfer.curves.summary import SUPPORT_RATIO, limit
+from mixinfer.priors import PriorLike
+from mixinfer.studies.estimates import Band, share_of
+
+if TYPE_CHECKING:
+    from mixinfer.studies.comparison import Comparison
+    from mixinfer.studies.study import Study
+
+TITLES = {
+    "upper_limit": "{level} credible upper limit",
+    "upper_limit_exact_templates": "  with exact templates",
+    "coverage": "Coverage of that limit",
+    "share_with_peak": f"Share with L(peak) ≥ {SUPPORT_RATIO}·L(0)",
+    "mean_score": "Mean score at the truth",
+    "limit_ratio": "Mean limit over the cut's",
+    "gain": "Gain in log ratio over the cut",
+}
+
+
+def limit_table(level: float, bands: Mapping[str, Mapping[str, float] | None]) -> list[list[str]]:
+    """A header, and a row for each model's expected limit, given as by :meth:`Band.to_dict`."""
+    table = [["Model", f"Median {limit(level, None)[0]}", "68% of experiments", "95% of experiments"]]
+    for name, band in bands.items():
+        cells = (
+            "{median:.4g}",
+            "{minus_1_sigma:.4g} to {plus_1_sigma:.4g}",
+            "{minus_2_sigma:.4g} to {plus_2_sigma:.4g}",
+        )
+        table.append([name, *(cell.format(**band) if band else "none" for cell in cells)])
+    return table
+
+
+def _heading(study: Study) -> str:
+    return f"{len(study)} pseudo-experiments at {study.parameter} = {study.truth:g}"
+
+
+def overview(studies: Mapping[str, Study]) -> str:
+    """The expected limits, under a flat prior."""
+
+    def band(study: Study) -> dict[str, float] | None:
+        try:
+            return study.expected_limit().to_dict()
+        except ImproperPosterior:
+            return None
+
+    error = max(study.errors.max() for study in studies.values())
+    table = limit_table(0.9, {str(name): band(study) for name, study in studies.items()})
+    title = f"{_heading(next(iter(studies.values())))}; flat prior; errors in log L up to {error:.2g}"
+    return f"{title}\n{display.columns([row[len(studies) == 1 :] for row in table])}"
+
+
+def _figures(study: Study, level: float, prior: PriorLike, checkpoint: Path | None) -> dict[str, Any]:
+    limits, exact = study.upper_limit(level, prior), study.with_exact_templates(checkpoint)
+    figures: dict[str, Any] = {"upper_limit": Band.of(limits)}
+    if exact is not study:
+        figures["upper_limit_exact_templates"] = exact.expected_limit(level, prior)
+    return figures | {
+        "coverage": share_of(limits >= study.truth),
+        "share_with_peak": share_of(study.log_ratio_peak_to_zero() >= math.log(SUPPORT_RATIO)),
+        "mean_score": study.mean_score(),
+    }
+
+
+def report(
+    studies: Comparison, names: Mapping[str, str], level: float, prior: PriorLike, nuisances: str, folder: Path | None
+) -> tuple[dict[str, Any], str]:
+    """All the figures, for JSON and as text. Studies with exact templates keep their checkpoints in `folder`."""
+    first = next(iter(studies.values()))
+    figures = {
+        kind: _figures(each, level, prior, folder and folder / f"exact-{kind}") for kind, each in studies.items()
+    }
+    if len(studies) > 1:
+        for kind, ratio in studies.limit_ratio(level, prior).items():
+            figures[kind]["limit_ratio"] = ratio
+        for kind, gain in (studies.gain(first.truth) if first.truth else {}).items():
+            figures[kind]["gain"] = gain
+    stated = str(signal_prior(prior, (0, math.inf)))
+    drawn = "held at nominal values" if nuisances == "fixed" else "drawn from their priors"
+    lines = [
+        f"{_heading(first)}; nuisances {drawn}.",
+        f"Prior on {first.parameter} for the limits: {stated}. Brackets hold 95% intervals.",
+    ]
+    lines += ["All models see the same experiments, drawn from the unbinned one."] * (len(studies) > 1)
+    models = {}
+    for kind, own in figures.items():
+        error = studies[kind].errors.max()
+        rows = [(TITLES[key].format(level=display.percent(level)), str(value)) for key, value in own.items()]
+        lines += ["", f"{names[kind]} (error in log L at most {error:.2g})", display.columns(rows)]
+        models[kind] = {key: value.to_dict() for key, value in own.items()} | {"error": error}
+    settings = {"parameter": first.parameter, "truth": first.truth, "size": len(first), "nuisances": nuisances}
+    return settings | {"level": level, "prior": stated, "models": models}, "\n".join(lines)
