@@ -21,7 +21,7 @@ UNSEEN_EVENTS = 0.4  # with 0.25, 200 PINGU events give 11% false peaks
 
 
 def as_thresholds(given: ArrayLike) -> Array:
-    thresholds = np.unique(as_column(np.atleast_1d(given), "thresholds"))
+    thresholds = np.unique(as_column(np.atleast_1d(given), "thresholds", per="edge"))
     if len(thresholds) >= MOST_BINS:
         raise ValueError(f"There are {len(thresholds)} thresholds; the limit is {MOST_BINS - 1}.")
     return thresholds
@@ -109,7 +109,6 @@ class Sorted:
 
     def __init__(self, sample: Sample) -> None:
         weights, self.effective_events = sample.weights, sample.effective_events
-        self.has_variations = bool(sample.variations)
         self.equal_weights = bool(weights.min() == weights.max())
         if self.equal_weights:
             self.scores, self.weights = np.sort(sample.scores), weights
@@ -152,11 +151,9 @@ class Sorted:
             positions = np.searchsorted(self._shares, levels + 1e-12)
         return self.scores[np.minimum(positions, len(self.scores) - 1)]
 
-    def share_below(self, scores: Array) -> Array:
-        positions = np.searchsorted(self.scores, scores)
-        if self.equal_weights:
-            return positions / len(self.scores)
-        return np.where(positions > 0, self._shares[positions - 1], 0.0)
+    def share_above(self, score: Array) -> float:
+        position = int(np.searchsorted(self.scores, score, "right"))
+        return float(self.weights[position:].sum() / self.weights.sum())
 
 
 def usable_thresholds(candidates: Array, samples: Sequence[Sorted]) -> Array:

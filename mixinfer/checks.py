@@ -1,7 +1,9 @@
 """Array types, and one validator for each kind of input."""
 
 import difflib
+import inspect
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
@@ -35,18 +37,18 @@ def within(place: str) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from None
 
 
-def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False) -> Array:
+def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False, per: str = "event") -> Array:
     """One number per event, as floats. NumPy, pandas, Polars and Awkward columns all serve."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} is masked in {first_rows(np.ma.getmaskarray(values))}; remove those events.")
     try:
         column = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold one number per event: {error}") from None
+        raise ValueError(f"{name} must hold one number per {per}: {error}") from None
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
-        raise ValueError(f"{name} must hold one number per event, but has shape {column.shape}.")
+        raise ValueError(f"{name} must hold one number per {per}, but has shape {column.shape}.")
     bad = np.isnan(column) if allow_infinite else ~np.isfinite(column)
     if bad.any():
         what = "NaN" if allow_infinite else "NaN or infinite"
@@ -56,7 +58,10 @@ def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False) -> 
 
 def as_counts(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
     """Event counts of any shape, as floats."""
-    counts = np.asarray(values, dtype=float)
+    try:
+        counts = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number of events, or an array of them, not {values!r:.80}.") from None
     bad = ~np.isfinite(counts) | (counts < 0) | (whole & (counts != np.round(counts)))
     if bad.any():
         kind = "a whole number" if whole else "a number"
@@ -106,3 +111,13 @@ def frozen(values: ArrayLike) -> Array:
     copy = np.array(values)
     copy.flags.writeable = False
     return copy
+
+
+def warned(doubts: Iterable[str]) -> tuple[str, ...]:
+    """Warn of each, at the user's own line, and return them for the result's notes."""
+    notes, frame, level = tuple(doubts), inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("mixinfer."):
+        frame, level = frame.f_back, level + 1
+    for note in notes:
+        warnings.warn(note, RuntimeWarning, stacklevel=level)
+    return notes

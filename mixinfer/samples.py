@@ -83,7 +83,7 @@ class Sample:
             _stated_total=total is not None,
         )
         self.__dict__["_variations"] = {
-            name: self._variation(name, given, values, scale) for name, given in (variations or {}).items()
+            name: self._variation(name, given, values, raw, scale) for name, given in (variations or {}).items()
         }
 
     @property
@@ -106,25 +106,45 @@ class Sample:
         """(Σw)² / Σw²: how many unweighted events would be as precise."""
         return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
 
-    def _variation(self, name: str, given: Any, scores: Array, scale: float) -> Any:
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The lowest and the highest score."""
+        return self.scores.min(), self.scores.max()
+
+    def _variation(self, name: str, given: Any, scores: Array, weights: Array, scale: float) -> Any:
         if isinstance(given, PerBin):
             return given
         if np.isscalar(given):
             up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
             return 1 / up, up
-        if len(given) != 2:
+        if len(given := down_and_up(given)) != 2:
             raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
         with within(f"Variation {name!r}"):
             if all(np.isscalar(side) for side in given):
                 return tuple(positive(side, "A factor on the yield") for side in given)
-            return tuple(self._varied_sample(side, scores, scale) for side in given)
+            return tuple(self._varied_sample(side, scores, weights, scale) for side in given)
 
-    def _varied_sample(self, side: Any, scores: Array, scale: float) -> Sample:
+    def _varied_sample(self, side: Any, scores: Array, weights: Array, scale: float) -> Sample:
         if not isinstance(side, Sample):
-            return Sample(scores, as_column(side, "weights") * scale)
+            varied = as_column(side, "weights")
+            if len(varied) == len(scores) >= 100 and np.abs(varied - scores).sum() < np.abs(varied - weights).sum() / 2:
+                raise ValueError(
+                    "A plain array is other weights for the same events, but this one looks like their scores. "
+                    "Give shifted scores as mi.Sample(shifted_scores, weights)."
+                )
+            return Sample(scores, varied * scale)
         if side.total is None:
             return Sample(side.scores, total=self.weights.sum())
         return side if side._stated_total else Sample(side.scores, side.weights * scale)
+
+
+def down_and_up(sides: Any) -> Any:
+    """The two sides of a variation, which may be given by name."""
+    if not isinstance(sides, Mapping):
+        return sides
+    if set(sides) != {"down", "up"}:
+        raise ValueError(f"A variation's two sides are called 'down' and 'up', not {list(sides)}.")
+    return sides["down"], sides["up"]
 
 
 def as_sample(given: Sample | ArrayLike) -> Sample:

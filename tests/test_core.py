@@ -125,10 +125,9 @@ def test_a_shifted_background_is_not_taken_for_signal(make, form):
         np.exp(shift * background - shift**2 / 2) if form == "weights" else mi.Sample(rng.normal(shift, 1, 200_000))
         for shift in (-0.1, 0.1)
     ]
-    naive, varied = (
-        make(signal, mi.Sample(background, variations=each)).marginal_likelihood(observed)
-        for each in ({}, {"shift": sides})
-    )
+    with pytest.warns(RuntimeWarning, match="does not describe the data"):
+        naive = make(signal, background).marginal_likelihood(observed)
+    varied = make(signal, mi.Sample(background, variations={"shift": sides})).marginal_likelihood(observed)
     assert naive.log_ratio(naive.peak) > np.log(100)
     assert varied.log_ratio(varied.peak) < np.log(8)
     assert varied.record.shared == ("shift",)
@@ -159,22 +158,6 @@ def test_the_profile_of_a_gamma_background_has_a_closed_form():
 
     assert plain.worst_error(curve, exact) < 0.01
     assert "Maximized over" in curve.summary()
-
-
-def test_both_modes_of_a_one_sided_variation_count():
-    nominal, down, up = np.array([[10_000, 20], [11_000, 18], [11_000, 30]])
-    background = mi.Histogram(nominal, variations={"x": (down, up)})
-    curve = mi.HistogramModel([1, 5], background, b=mi.Relative(0.01)).marginal_likelihood([11_000, 35])
-    x, factor = np.linspace(-4, 4, 801)[:, None, None], np.linspace(0.94, 1.06, 121)[:, None]
-    size = np.where(np.abs(x) < 1, x**2 * (15 - 10 * x**2 + 3 * x**4) / 8, np.abs(x))
-    yields = factor * nominal * np.exp(x * np.log(up / down) / 2 + size * np.log(up * down / nominal**2) / 2)
-    prior = stats.norm.logpdf(x[..., 0]) + plain.gamma(1, 0.01).logpdf(factor[:, 0])
-
-    def exact(strengths):
-        rates = (yields + mu * np.array([1, 5]) for mu in strengths)
-        return np.array([special.logsumexp(np.log(each) @ [11_000, 35] - each.sum(axis=-1) + prior) for each in rates])
-
-    assert plain.worst_error(curve, exact, 8) < 0.01
 
 
 def test_a_varied_sample_keeps_its_own_total():

@@ -205,7 +205,7 @@ def test_plots_show_the_result(cut):
     ("changes", "message"),
     [
         ({"signal": Sample(np.arange(50))}, "only a shape"),
-        ({"signal": np.arange(50)}, "must be a Sample"),
+        ({"signal": np.arange(50)}, "has only a shape"),
         ({"background": Sample(np.arange(4), [100, 1, 1, 1])}, r"1\.\d+ of background\. Simulate more"),
         ({"criterion": "discover"}, "Did you mean 'discovery'"),
         ({"b_uncertainty": 10}, "0.1 for 10%"),

@@ -81,4 +81,6 @@ def test_a_result_with_no_limit_says_so():
 def test_a_misfit_is_announced():
     signal, background, observed = toy_scores().values()
     assert misfit(analyze(signal, background, observed)) is None
-    assert "does not describe the data" in render(analyze(signal, background, observed - 0.5), None, {}, {}, {})
+    with pytest.warns(RuntimeWarning, match="does not describe the data"):
+        wrong = analyze(signal, background, observed - 0.5)
+    assert "does not describe the data: the predictive" in render(wrong, None, {}, {}, {})

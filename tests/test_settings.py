@@ -173,6 +173,7 @@ def test_the_setting_s_interval_covers_with_thin_simulation_too():
     assert 0.82 <= np.mean(covered) <= 0.98
 
 
+@pytest.mark.filterwarnings("ignore:The model does not describe the data")
 def test_data_that_no_simulated_setting_explains_give_a_warning():
     with pytest.warns(UserWarning, match="the end of the simulated range"):
         scan(observe(0.5, seed=0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from mixinfer.checks import Array, as_column, positive
 from mixinfer.files.table import find_name, numbered_names
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, down_and_up
 
 _WEIGHT = re.compile(r"(?i)weight(?!ed)|wgt|wght|^wt?([_.]|$)|[_.]wt$")
 
@@ -91,6 +91,7 @@ class Events:
         object.__setattr__(self, "table", columns_of(self.table))
         if len({len(values) for values in self.table.values()}) != 1 or not len(self):
             raise ValueError("A table of simulated events needs at least one row, and columns of one length.")
+        object.__setattr__(self, "variations", {name: down_and_up(each) for name, each in self.variations.items()})
         if self.weight is None:
             remedy = "Name the column, as in mi.Events(table, weight=...), or give weight=False."
             object.__setattr__(self, "weight", unnamed_weight(list(self.table), remedy) or False)

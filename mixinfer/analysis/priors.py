@@ -17,3 +17,13 @@ def nuisance_prior_from(given: Any) -> Any:
     if isinstance(given, dict):
         return {name: nuisance_prior_from(each) for name, each in given.items()}
     return parse_prior(given) if isinstance(given, str) else given
+
+
+def efficiency_from(given: Any) -> Any:
+    prior = nuisance_prior_from(given)
+    if isinstance(prior, Relative):
+        raise ValueError(
+            f"An efficiency of {given} is ambiguous. Write {prior.sd:g} for that share, "
+            f"or 1+-{given} for that uncertainty."
+        )
+    return prior

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mixinfer.analysis.chain import analyze
-from mixinfer.analysis.priors import nuisance_prior_from, signal_prior_from
+from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from, signal_prior_from
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.settings import Settings
 from mixinfer.analysis.sources import read_events, read_observed, read_sample
@@ -26,7 +26,7 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis:
         "method": model.method,
         "tolerance": model.tolerance,
         "b": nuisance_prior_from(priors.b),
-        "efficiency": nuisance_prior_from(priors.efficiency),
+        "efficiency": efficiency_from(priors.efficiency),
         "prior": priors.signal and signal_prior_from(priors.signal),
         "level": settings.result.level,
         "flux": settings.result.flux,

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from mixinfer.analysis.priors import signal_prior_from
+from mixinfer.analysis.priors import efficiency_from, signal_prior_from
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS
 from mixinfer.curves.storage import require_json_name
@@ -64,7 +64,6 @@ def _level(text: str) -> float:
     return level
 
 
-PRIOR = _Parsed("prior", parse_prior)
 LEVEL = _Parsed("level", _level)
 NUMBERS = _Parsed("x,y,...", _numbers)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -90,9 +89,15 @@ def grouped(group: Any, name: str, options: Decorator) -> Decorator:
     return decorate
 
 
+nuisance_options = together(
+    click.option("--b", type=_Parsed("prior", parse_prior), help="The expected background."),
+    click.option(
+        "--efficiency", type=_Parsed("prior", efficiency_from), help="The share of the signal that enters the sample."
+    ),
+)
+
 prior_options = together(
-    click.option("--b", type=PRIOR, help="The expected background."),
-    click.option("--efficiency", type=PRIOR, help="The share of the signal that enters the sample."),
+    nuisance_options,
     click.option("--parameter", type=click.Choice(list(MEANINGS)), help="Signal fraction, events or strength."),
 )
 integration_options = together(

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mixinfer.analysis.models import LABELS
-from mixinfer.cli.options import NEW_FILE, PRIOR, PRIOR_HELP, Output, output_options
+from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
@@ -27,8 +27,7 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 @click.option("--f", type=float, help="The true signal, as a fraction of --n-events.")
 @click.option("--n-events", type=int, help="Events in each experiment, for --f or a free background.")
 @click.option("--size", type=int, default=1000, show_default=True, help="The number of experiments.")
-@click.option("--b", type=PRIOR, help="The expected background.")
-@click.option("--efficiency", type=PRIOR, help="The share of the signal that enters the sample.")
+@nuisance_options
 @click.option("--fixed", is_flag=True, help="Hold nuisance parameters at nominal values when drawing.")
 @score_options
 @click.option("--workspace", metavar="FILE", help="A pyhf workspace, in place of score files.")

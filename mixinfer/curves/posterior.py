@@ -124,9 +124,11 @@ class Posteriors:
         return np.clip(self.prior.value(v), *self.table.bounds)
 
     def means(self) -> Array:
-        if self._falloff <= 2 + 1e-9:
-            return np.full(len(self._densities), np.inf)
-        return (self._densities * self._points @ WEIGHTS).sum(axis=1)
+        parts = self._densities * self._points @ WEIGHTS
+        # A tail too faint to move a limit can still carry the mean.
+        unending = (np.abs(parts[:, -1]) > 1e-4 * np.abs(parts).sum(axis=1)) & (not self.prior.proper)
+        unending &= math.isinf(min(self.table.bounds[1], self.prior.upper))
+        return np.where(unending | (self._falloff <= 2 + 1e-9), np.inf, parts.sum(axis=1))
 
 
 class Posterior:

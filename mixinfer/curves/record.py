@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mixinfer.checks import one_of
 
+SAME_SIGNAL = 0.1  # predictions for one s may differ this much, as simulated ones do
 MEANINGS = {"f": "signal fraction", "s": "expected signal events", "mu": "signal strength"}
 
 
@@ -24,6 +26,8 @@ class Record:
         The nuisance parameters that the user named, and that another experiment could therefore have too.
     tail_power
         k, where the priors make L fall like a power t^−k in the end.
+    events
+        Fingerprints of the observed scores.
     """
 
     parameter: str
@@ -35,6 +39,7 @@ class Record:
     shared: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     tail_power: float = math.inf
+    events: tuple[str, ...] = ()
 
     def noting(self, notes: tuple[str, ...]) -> Record:
         return replace(self, notes=self.notes + notes)
@@ -71,7 +76,7 @@ class Record:
         if self.parameter != other.parameter:
             raise ValueError(
                 f"A curve in {self.parameter} cannot be multiplied by one in {other.parameter}; "
-                "convert one with .to() first."
+                "convert one with .to() first (--parameter)."
             )
         if (self.method == "profile") != (other.method == "profile"):
             raise ValueError("A profile likelihood cannot be multiplied by a marginal one.")
@@ -80,14 +85,24 @@ class Record:
                 f"Both curves integrate out {', '.join(map(repr, common))}, so they are not independent. "
                 "Fit them together with mi.JointModel."
             )
+        if set(self.events) & set(other.events):
+            raise ValueError("Both curves are of the same observed events, which would count twice. Use one of them.")
+        if self.parameter == "s" and "mu" in self.scales and "mu" in other.scales:
+            first, second = (1 / each.factor_to("mu") for each in (self, other))
+            if not math.isclose(first, second, rel_tol=SAME_SIGNAL):
+                raise ValueError(
+                    f"One experiment predicts s = {first:.4g} and the other {second:.4g}, so they do not measure the "
+                    'same s. Multiply them in mu: a.to("mu") * b.to("mu") (--parameter mu).'
+                )
         scales = {self.parameter: 1.0} if self.scales or other.scales else {}
         for name in {"s", "mu"} & set(self.scales) & set(other.scales):
             if math.isclose(self.factor_to(name), other.factor_to(name)):
                 scales[name] = self.factor_to(name)
 
+        before = self._experiments()
+
         def both(attribute: str) -> dict[str, Any]:
-            parts = enumerate((getattr(self, attribute), getattr(other, attribute)), 1)
-            return {f"{name} [{number}]": value for number, part in parts for name, value in part.items()}
+            return _numbered(getattr(self, attribute), 0) | _numbered(getattr(other, attribute), before)
 
         return Record(
             self.parameter,
@@ -99,4 +114,21 @@ class Record:
             self.shared + other.shared,
             tuple(dict.fromkeys(self.notes + other.notes)),
             self.tail_power + other.tail_power,
+            self.events + other.events,
         )
+
+    def _experiments(self) -> int:
+        """How many were multiplied."""
+        names = (*self.totals, *self.nuisances, *self.fixed)
+        return max((_name_and_number(name)[1] for name in names), default=1)
+
+
+def _name_and_number(name: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(.*) \[(\d+)\]", name)
+    return (match[1], int(match[2])) if match else (name, 1)
+
+
+def _numbered(entries: Mapping[str, Any], before: int) -> dict[str, Any]:
+    """Each name with the number of its experiment, which follows so many others."""
+    parts = map(_name_and_number, entries)
+    return {f"{name} [{number + before}]": value for (name, number), value in zip(parts, entries.values(), strict=True)}

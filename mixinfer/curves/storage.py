@@ -96,4 +96,5 @@ def _record(document: dict[str, Any]) -> Record:
         tuple(map(str, document["shared"])),
         tuple(map(str, document["notes"])),
         float(document["tail_power"]),
+        tuple(map(str, document.get("events", ()))),
     )

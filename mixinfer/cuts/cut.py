@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer import display
-from mixinfer.checks import Array, as_column, as_counts, positive
+from mixinfer.checks import Array, as_column, as_counts, positive, warned
 from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
 from mixinfer.cuts.intervals import average_upper_limit
 from mixinfer.samples import Sample, required_total
+from mixinfer.scores import other_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -109,7 +110,10 @@ class Cut:
 
     def count(self, scores: ArrayLike) -> int:
         """How many of the observed events pass."""
-        return int((as_column(scores, "The observed scores", allow_infinite=True) >= self.threshold).sum())
+        values = as_column(scores, "The observed scores", allow_infinite=True)
+        # No error, since these may be only the events near the cut.
+        warned(filter(None, [other_scale(values, (self.signal.sample, self.background.sample))]))
+        return int((values >= self.threshold).sum())
 
     def interval(self, n: ArrayLike) -> tuple[Any, Any]:
         """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed."""

@@ -1,17 +1,19 @@
 """The search for the best threshold, and the removal of the optimism that searching brings."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array, frozen, one_of, positive, probability
 from mixinfer.cuts.criteria import Criterion
 from mixinfer.cuts.cut import Cut, Passing
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
-from mixinfer.samples import Sample, required_total
+from mixinfer.samples import Sample, as_sample, required_total
+from mixinfer.scores import if_swapped
 
 
 def optimize_cut(
-    signal: Sample,
-    background: Sample,
+    signal: Sample | ArrayLike,
+    background: Sample | ArrayLike,
     *,
     criterion: str = "mrf",
     cl: float = 0.9,
@@ -57,9 +59,8 @@ def optimize_cut(
     """
     judge = Criterion(one_of(criterion, Criterion.LABELS, "criterion"), probability(cl, "cl"), b_uncertainty)
     fewest = positive(min_effective_events, "min_effective_events")
+    signal, background = as_sample(signal), as_sample(background)
     for role, sample in (("signal", signal), ("background", background)):
-        if not isinstance(sample, Sample):
-            raise ValueError(f"The {role} must be a Sample, as in Sample(scores, weights), with its yield.")
         if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
             purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
             required_total(sample.total, role, purpose)
@@ -73,6 +74,9 @@ def optimize_cut(
             "Simulate more events, or lower min_effective_events."
         )
 
+    above_median = max(int(np.argmax(s.weight >= s.weight[-1] / 2)) - 1, 0)
+    share = b.weight[above_median] / (background.total or len(background)) * (above_median > 0)
+    if_swapped(share, min(s.effective_events[-1], b.effective_events[-1]) or 1)
     best = int(_choose(judge, s, b, allowed))
     allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest)
     allowed_in_folds[~allowed_in_folds.any(axis=1), np.flatnonzero(allowed)[-1]] = True

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, frozen, one_of, probability
+from mixinfer.checks import Array, frozen, one_of, probability, warned
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import ImproperPosterior
 from mixinfer.diagnostics import predictive
@@ -23,6 +22,7 @@ from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.priors import Uniform
 from mixinfer.priors.families import STANDARD
 from mixinfer.rates import RateModel
+from mixinfer.rates.misfit import expecting_misfit
 
 LARGE_PULL = 3.0
 CUT_RATIO = 20.0  # below the peak, where an improper posterior is cut
@@ -63,12 +63,13 @@ def check(
     probability(level)
     one_of(method, METHODS, "method")
     if curve is None:
-        curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
+        with expecting_misfit():  # the check itself says so
+            curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
     core, counts = model.prepare(observed, parameter or curve.parameter)
     _require_own_curve(curve := curve.to(core.interest), model, core, counts)
     notes, prior, limit = [], None, None
     try:
-        limit = curve.posterior().upper_limit(level)
+        limit = curve.upper_limit(level)
     except ImproperPosterior:
         prior = Uniform(core.bounds[0], min(curve.support_interval(CUT_RATIO)[1], curve.table.nodes[-1]))
         notes.append(f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}.")
@@ -80,8 +81,7 @@ def check(
         draws = nuts_draws(core, counts, prior, seed, progress)
     forced = draws.method == "direct" and degenerate(draws)
     if problems := ("the importance weights degenerate",) if forced else draws.problems:
-        notes.append(f"These checks may be inaccurate: {'; '.join(problems)}.")
-        warnings.warn(notes[-1], RuntimeWarning, stacklevel=2)
+        notes += warned([f"These checks may be inaccurate: {'; '.join(problems)}."])
     if any(isinstance(each, KnownRatioModel) for each in model.parts):
         notes.append("A supplied ratio predicts no distribution of the scores, so only their number is checked.")
 
@@ -121,7 +121,7 @@ def _nuisances(core: RateModel, draws: Draws, intervals: Array, changes: Array, 
     sds = np.sqrt((draws.x - means[:, None]) ** 2 @ draws.weights)
     centres, widths = np.full((2, len(means), 1), math.nan)
     for prior, rows in core.space.blocks:
-        if not predictive.is_free(prior):
+        if not prior.is_free:
             centres[rows], widths[rows] = prior.mean, prior.sd
     in_sigmas = {row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows}
     for row, name in enumerate(core.rows):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from mixinfer.curves.posterior import Posterior
 from mixinfer.integration.points import normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import branches, one_sided
 from mixinfer.rates.modes import blocks, find_modes, locate, log_joint
 
 RUNS = 4  # equal runs of the draws, whose spread gives errors
@@ -45,6 +47,16 @@ class Draws:
         return self.t[chosen], self.x[:, chosen]
 
 
+def in_order_of(core: RateModel, branch: RateModel, x: Array) -> Array:
+    """A branch's nuisance values, in the rows of the whole model."""
+    return x[[branch.rows.index(row) for row in core.rows]]
+
+
+def interleaved(parts: Sequence[Array]) -> Array:
+    """The draws of all branches in turn, so that any run of them is a fair sample."""
+    return np.stack(parts, axis=-1).reshape(*parts[0].shape[:-1], len(parts) * parts[0].shape[-1])
+
+
 def signal_at_scores(posterior: Posterior, scores: Array) -> Array:
     """The posterior's quantiles at these normal scores."""
     return posterior.quantile(ndtr(scores))
@@ -55,34 +67,44 @@ def importance_draws(core: RateModel, counts: Array, posterior: Posterior, seed:
 
     The weights use the model's own density, so the curve only guides the draws.
     """
+    parts = branches(core, one_sided(core, counts))
+    for count in POINTS:
+        t, x, log_weights = zip(*(_weighted(each, counts, posterior, count, seed) for each in parts), strict=True)
+        values = interleaved([in_order_of(core, *pair) for pair in zip(parts, x, strict=True)])
+        with np.errstate(all="ignore"):
+            weights = np.nan_to_num(softmax(interleaved(log_weights)))
+        effective = float(1 / max(weights @ weights, 1 / count) * weights.sum())
+        if effective > 2 * ENOUGH_DRAWS and weights.max() < LARGEST_WEIGHT:
+            break
+    return Draws(interleaved(t), values, weights, "direct", effective)
+
+
+def _weighted(
+    core: RateModel, counts: Array, posterior: Posterior, count: int, seed: int
+) -> tuple[Array, Array, Array]:
+    """The signal, the nuisance values and the log weights of one branch's draws."""
     nodes = signal_at_scores(posterior, NODE_SCORES)
     size, start = core.space.size, locate(core, counts[None]).modes
     modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
-    # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
-    roots = np.linalg.cholesky(local.precision()) / (1 + 0.35 / math.sqrt(max(size, 1)))
-    spreads, log_volumes = np.linalg.inv(roots).mT, -np.log(np.einsum("cii->ci", roots)).sum(axis=1)
+    spreads, log_volumes = local.spreads()
     knots = np.linspace(-5, 5, 201)
     at_knots = signal_at_scores(posterior, knots)
-    for count in POINTS:
-        z = normal_points(size + 1, count, seed)
-        # Mirror pairs share one signal, which cancels most of the noise in how the rest depend on it.
-        first = np.repeat(z[0, ::2] * np.resize([1, -1], count // 2), 2)
-        scores = np.clip(WIDENING * first, knots[0], knots[-1])
-        t = np.interp(scores, knots, at_knots)
-        steps = np.diff(at_knots)[np.clip(np.searchsorted(knots, scores) - 1, 0, len(knots) - 2)]
-        nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
-        v = _between_nodes(t, nodes, modes)
-        for node, spread in enumerate(spreads):
-            v[:, nearest == node] += spread @ z[1:, nearest == node]
-        with np.errstate(all="ignore"):
-            log_weights = np.log(steps) + log_volumes[nearest] + _log_joint(core, counts, t, v)
-            log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
-            weights = np.nan_to_num(softmax(np.where(scores == WIDENING * first, log_weights, -np.inf)))
-            x = core.space.evaluate(np.where(weights > 0, v, modes[:, nearest]))[0]
-        draws = Draws(t, x, weights, "direct", float(1 / max(weights @ weights, 1 / count) * weights.sum()))
-        if draws.effective > 2 * ENOUGH_DRAWS and weights.max() < LARGEST_WEIGHT:
-            break
-    return draws
+    z = normal_points(size + 1, count, seed)
+    # Mirror pairs share one signal, which cancels most of the noise in how the rest depend on it.
+    first = np.repeat(z[0, ::2] * np.resize([1, -1], count // 2), 2)
+    scores = np.clip(WIDENING * first, knots[0], knots[-1])
+    t = np.interp(scores, knots, at_knots)
+    steps = np.diff(at_knots)[np.clip(np.searchsorted(knots, scores) - 1, 0, len(knots) - 2)]
+    nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
+    v = _between_nodes(t, nodes, modes)
+    # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
+    for node, spread in enumerate(spreads.swapaxes(0, 1) * (1 + 0.35 / math.sqrt(max(size, 1)))):
+        v[:, nearest == node] += spread @ z[1:, nearest == node]
+    with np.errstate(all="ignore"):
+        log_weights = np.log(steps) + log_volumes[nearest] + _log_joint(core, counts, t, v)
+        log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
+        log_weights[scores != WIDENING * first] = -np.inf
+        return t, core.space.values(np.where(log_weights > -np.inf, v, modes[:, nearest])), log_weights
 
 
 def degenerate(draws: Draws) -> bool:

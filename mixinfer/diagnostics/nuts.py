@@ -10,13 +10,15 @@ import numpy as np
 import pytensor.tensor as pt
 
 from mixinfer.checks import Array
-from mixinfer.diagnostics.draws import Draws
+from mixinfer.diagnostics.draws import Draws, in_order_of, interleaved
 from mixinfer.integration.conditional import MOST_DIVERGING, Conditional
-from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT
+from mixinfer.integration.direct import shares_of_branches
+from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT, NEGLIGIBLE_SHARE
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import PriorLike
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import branches, one_sided
 
 DRAWS = 2000  # in each chain
 
@@ -35,6 +37,26 @@ def _natural(model: Any, points: Array) -> Array:
 
 
 def nuts_draws(core: RateModel, counts: Array, prior: PriorLike, seed: int, progress: bool) -> Draws:
+    """Chains for each sign of the one-sided variations, weighted by its posterior probability."""
+    parts = branches(core, one_sided(core, counts))
+    shares = shares_of_branches(parts, counts, prior, seed)
+    runs = [
+        (share, each, _chains(each, counts, prior, seed, progress))
+        for share, each in zip(shares, parts, strict=True)
+        if share >= NEGLIGIBLE_SHARE
+    ]
+    weights = interleaved([share * draws.weights for share, _, draws in runs])
+    return Draws(
+        interleaved([draws.t for *_, draws in runs]),
+        interleaved([in_order_of(core, each, draws.x) for _, each, draws in runs]),
+        weights / weights.sum(),
+        "pymc",
+        1 / sum(share**2 / draws.effective for share, _, draws in runs),
+        tuple(problem for *_, draws in runs for problem in draws.problems),
+    )
+
+
+def _chains(core: RateModel, counts: Array, prior: PriorLike, seed: int, progress: bool) -> Draws:
     """Short runs standardize the coordinates first, as strong correlations would make every step costly."""
     rng = np.random.default_rng(seed)
     with progress_bar(description="Sampling the nuisance parameters", show=progress) as bar:

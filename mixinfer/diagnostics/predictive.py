@@ -7,21 +7,14 @@ absorbed the very misfit that is sought. Only the signal and the free parameters
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from mixinfer.checks import Array
 from mixinfer.diagnostics.draws import Draws
-from mixinfer.priors import Prior, Uniform
 from mixinfer.rates import RateModel
 from mixinfer.rates.modes import blocks
 
 REPLICATES = 4000
 LARGEST_RATE = 1e15  # NumPy draws no Poisson counts much beyond
-
-
-def is_free(prior: Prior) -> bool:
-    """Whether a prior says nothing but the range."""
-    return not prior.proper or isinstance(prior, Uniform)
 
 
 def _stabilized(counts: Array) -> Array:
@@ -46,7 +39,7 @@ def distances(
     """
     t, x = draws.resampled(2 * REPLICATES, rng)
     for prior, rows in core.space.blocks:
-        if not is_free(prior):
+        if not prior.is_free:
             x[rows] = prior.draw(rng, x[rows].shape)
     signals, rates = np.array([t, np.full_like(t, peak)])[:, None], np.empty((2, len(core.bins), len(t)))
     for part in blocks(len(t), max(len(x), len(core.bins))):
@@ -67,7 +60,7 @@ def _distances(counts: Array, rates: Array, conditional: bool, rng: np.random.Ge
     else:
         replicates = rng.poisson(rates)
     residuals = _stabilized(np.vstack([counts, replicates])) - reference.mean(axis=1)
-    squares = (solve_triangular(root, residuals.T, lower=True) ** 2).sum(axis=0)
+    squares = ((np.linalg.inv(root) @ residuals.T) ** 2).sum(axis=0)
     return float(squares[0]), squares[1:]
 
 

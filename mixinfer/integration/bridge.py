@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +18,6 @@ from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import TruncatedNormal
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
-from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
 from mixinfer.rates.modes import locate
 
 ERRORS_PER_SD = 4.5  # a ratio has two nodes' errors, and the curve's error covers the worst of many ratios
@@ -113,10 +111,10 @@ class NodeSampler:
         return estimate, error
 
 
-def integrate(targets: Sequence[Conditional], request: Request, seed: int, progress: bool) -> Table:
-    """Tabulate the sum of the targets' marginal likelihoods."""
-    samplers = [NodeSampler(each, 0.7 * request.tolerance, seed) for each in targets]
-    target, sampler = targets[0], samplers[0]
+def integrate(target: Conditional, request: Request, seed: int, progress: bool) -> Table:
+    """Tabulate the marginal likelihood, as a sum over the signs of any one-sided variations."""
+    samplers = [NodeSampler(each, 0.7 * request.tolerance, seed) for each in target.sides()]
+    sampler = samplers[0]
     with progress_bar(description="Sampling at each value of the signal", show=progress) as bar:
         centre, sd = np.mean([each.explore() for each in samplers], axis=0)
 
@@ -139,7 +137,8 @@ def integrate(targets: Sequence[Conditional], request: Request, seed: int, progr
             min(centre + 1.5 * reach, upper - (upper - centre) / 10 if high_gap == 0 else upper),
         )
         axis = axis_for(target.bounds, (low_gap, high_gap), span)
-        return tabulate(evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10)
+        table = tabulate(evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10)
+    return with_missed_modes(table, target.one_sided)
 
 
 def integrate_rate_model(core: RateModel, counts: Array, request: Request, seed: int, progress: bool) -> Table:
@@ -147,7 +146,5 @@ def integrate_rate_model(core: RateModel, counts: Array, request: Request, seed:
     # This prior only guides the first guess, and is removed from the curve.
     peak, width = np.clip(location.peak[0], *core.bounds), location.sd[0] + location.one_event[0]
     guide = TruncatedNormal(float(peak), float(5 * width + abs(peak)), lower=core.bounds[0], upper=core.bounds[1])
-    two_modes = one_sided(core, counts)
-    models = [to_pymc(each, counts, guide) for each in branches(core, two_modes[:MOST_SPLITS])]
-    table = integrate([Conditional(each, core.interest) for each in models], request, seed, progress)
-    return with_missed_modes(table, two_modes)
+    model = to_pymc(core, counts, guide)
+    return integrate(Conditional(model, core.interest, model.mixinfer_one_sided), request, seed, progress)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +20,7 @@ from pytensor.graph.traversal import ancestors
 
 from mixinfer.checks import Array, one_of
 from mixinfer.integration.pymc_model import without_blas_warning
+from mixinfer.rates.branches import signs
 
 CHAINS = 4
 ROUGH_RHAT, MOST_DIVERGING = 1.05, 0.005
@@ -93,16 +96,20 @@ class Conditional:
     """The model's log density without the scalar's prior, on one vector of unconstrained values.
 
     The vector's first entry is the scalar while it is free, and a standard normal dummy while it is fixed.
+    With `one_sided` variables, sample its `sides`, which keep each of those to one sign.
     """
 
     @without_blas_warning()
-    def __init__(self, model: pm.Model, name: str) -> None:
+    def __init__(self, model: pm.Model, name: str, one_sided: Sequence[str] = ()) -> None:
         scalar = free_scalar(model, name)
         self._set_transform(model, scalar)
         others = [each for each in model.free_RVs if each is not scalar]
         initial = model.initial_point(random_seed=0)
         starts = [initial[model.rvs_to_values[each].name] for each in (scalar, *others)]
         size = sum(start.size for start in starts)
+        self.one_sided = [each for each in one_sided if each != name]
+        self._places = {each.name: sum(start.size for start in starts[:k]) for k, each in enumerate(others, 1)}
+        self._signs, split = np.zeros(size), signs(self.one_sided)[0]
         self.start = Gaussian(np.concatenate([start.ravel() for start in starts]), np.eye(size))
         own_terms = [scalar, *(each for each in model.potentials if each.name == f"{name}_prior")]
         terms = [each for each in (*model.basic_RVs, *model.potentials) if each not in own_terms]
@@ -111,30 +118,41 @@ class Conditional:
         if own not in ancestors([rest]):
             raise ValueError(f"Nothing in the model depends on {name!r}, so its likelihood is flat.")
 
-        def substituted(graph: Any, vector: Any, value: Any) -> Any:
-            swaps, offset = {own: value.astype(own.dtype)}, 1
+        def substituted(graph: Any, vector: Any, value: Any, sign: Any = None) -> Any:
+            swaps, offset, log_jacobian = {own: value.astype(own.dtype)}, 1, 0.0
             for each, start in zip(others, starts[1:], strict=True):
                 old = model.rvs_to_values[each]
                 piece = vector[offset : offset + start.size].reshape(start.shape) if start.ndim else vector[offset]
+                if sign is not None and each.name in split:
+                    piece, log_jacobian = sign[offset] * pt.softplus(piece), log_jacobian - pt.softplus(-piece)
                 swaps[old], offset = old.type.filter_variable(piece.astype(old.dtype)), offset + start.size
-            return graph_replace(graph, swaps, strict=False)
+            return graph_replace(graph, swaps, strict=False) + log_jacobian
 
         def dummy(vector: Any) -> Any:
             return pm.logp(pm.Normal.dist(), vector[0])
 
-        vector, value = pt.vector("vector", shape=(size,)), pt.scalar("value")
+        vector, value, sign = pt.vector("vector", shape=(size,)), pt.scalar("value"), pt.vector("sign", shape=(size,))
         self._log_density = compile_graph(
-            [vector, value], substituted(rest, vector, value) + dummy(vector), on_unused_input="ignore"
+            [vector, value, sign], substituted(rest, vector, value, sign) + dummy(vector), on_unused_input="ignore"
         )
         self._log_density.trust_input = True
         with pm.Model(model=None) as flat:
             # One array holds all that changes between runs, since each shared variable is slow to compile.
-            data = pm.Data("frame", np.zeros((size + 3, size)))
+            data = pm.Data("frame", np.zeros((size + 4, size)))
             free, held = data[-2, 0], data[-1, 0]
             vector = data[size] + (data[:size] * pm.Flat("z", shape=size)).sum(axis=1)
             prior = pt.switch(free > 0, substituted(model.logp(own_terms), vector, vector[0]), dummy(vector))
-            pm.Potential("density", substituted(rest, vector, pt.switch(free > 0, vector[0], held)) + prior)
+            pm.Potential("density", substituted(rest, vector, pt.switch(free > 0, vector[0], held), data[-3]) + prior)
         self._sampler = nutpie.compile_pymc_model(flat)
+
+    def sides(self) -> list[Conditional]:
+        """One target for each choice of signs. They share the compiled code, and their densities add up."""
+        targets = []
+        for choice in signs(self.one_sided):
+            targets.append(target := copy.copy(self))
+            target._signs = np.zeros_like(self._signs)
+            target._signs[[self._places[name] for name in choice]] = list(choice.values())
+        return targets
 
     def _set_transform(self, model: pm.Model, scalar: Any) -> None:
         transform, value = model.rvs_to_transforms[scalar], pt.vector()
@@ -162,13 +180,15 @@ class Conditional:
         """At each row of `points`, with the scalar fixed at the unconstrained `value`."""
         held = np.array(value)
         with np.errstate(all="ignore"):
-            found = np.array([self._log_density(point, held) for point in np.ascontiguousarray(points)])
+            found = np.array([self._log_density(point, held, self._signs) for point in np.ascontiguousarray(points)])
         return np.where(found < np.inf, found, -np.inf)
 
     def run(self, frame: Gaussian, value: float | None, draws: int, rng: np.random.Generator, **settings: Any) -> Run:
         """Sample with the scalar at the unconstrained `value`, or free under its own prior for None."""
         flags = np.outer([value is None, value or 0.0], np.ones(len(frame.mean)))
-        sampler = self._sampler.with_data(frame=np.ascontiguousarray(np.vstack([frame.root, frame.mean, flags])))
+        sampler = self._sampler.with_data(
+            frame=np.ascontiguousarray(np.vstack([frame.root, frame.mean, self._signs, flags]))
+        )
         trace = nutpie.sample(
             sampler,
             draws=draws,

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from mixinfer.checks import Array
+from mixinfer.curves.posterior import signal_prior, weigh
 from mixinfer.curves.quadrature import expectation
 from mixinfer.curves.table import Axis, Table
 from mixinfer.curves.tabulation import Evaluate, Request, axis_for, summed, tabulate
 from mixinfer.integration.importance import Effort, ImportanceSampler
-from mixinfer.priors import Prior
+from mixinfer.priors import Prior, PriorLike
 from mixinfer.rates import RateModel
 from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
-from mixinfer.rates.modes import Location, blocks, find_modes, locate, log_joint
+from mixinfer.rates.modes import Location, blocks, find_modes, locate
 
 MANY_BINS = 100
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
@@ -37,11 +40,12 @@ def integrate(model: RateModel, counts: Array, request: Request, effort: Effort)
 
 
 def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
-    location, two_modes = locate(model, counts), one_sided(model, counts.mean(axis=0))
+    location = locate(model, counts)
+    two_modes = one_sided(model, counts.mean(axis=0)) if model.space.size > 1 else []  # quadrature sees all modes
     evaluate: Evaluate
     if model.space.size > 1:
         models, own = (
-            branches(model, two_modes[:MOST_SPLITS]),
+            branches(model, two_modes),
             replace(request, tolerance=0.7 * request.tolerance),
         )
         starts = [locate(each, counts).modes for each in models] if two_modes else [location.modes]
@@ -53,7 +57,9 @@ def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effor
         gain, first_nodes = (5, 12) if model.space.size and len(model.bins) > MANY_BINS else (50, 24)
         request = replace(request, tolerance=request.tolerance / gain)
         evaluate = (
-            _by_quadrature(model, counts, location, request.tolerance) if model.space.size else _plain(model, counts)
+            _by_quadrature(model, counts, location, request.tolerance)
+            if model.space.size
+            else without_nuisances(model, counts)
         )
     axis, span = layout(model, counts, location, request.depth)
     return with_missed_modes(tabulate(evaluate, axis, model.bounds, span, request, first_nodes), two_modes)
@@ -64,22 +70,12 @@ def with_missed_modes(table: Table, two_modes: list[str]) -> Table:
     return replace(table, errors=table.errors + math.log(2) * len(two_modes[MOST_SPLITS:]))
 
 
-def profile(model: RateModel, counts: Array, request: Request) -> Table:
-    """Tabulate the profile likelihood of one experiment."""
-    location = locate(model, counts)
-    found_at, found = location.peak, location.modes
-
-    def evaluate(t: Array) -> tuple[Array, Array]:
-        nonlocal found_at, found
-        each = np.repeat(counts, len(t), axis=0)
-        start = found[:, np.abs(t[:, None] - found_at).argmin(axis=1)]
-        modes, _ = find_modes(model, each, t, start, accuracy=1e-5, profile=True)
-        found_at, found = np.append(found_at, t), np.hstack([found, modes])
-        heights = log_joint(model, each, t, modes[:, :, None], profile=True).T
-        return heights, np.full_like(heights, 1e-3)
-
-    axis, span = layout(model, counts, location, request.depth)
-    return tabulate(evaluate if model.space.size else _plain(model, counts), axis, model.bounds, span, request)
+def shares_of_branches(models: Sequence[RateModel], counts: Array, prior: PriorLike, seed: int) -> Array:
+    """Each branch's posterior probability, under a prior on the signal."""
+    if len(models) == 1:
+        return np.ones(1)
+    tables = [integrate(each, counts[None], Request(0.02), Effort(seed)) for each in models]
+    return softmax([weigh(table, signal_prior(prior, table.bounds)).log_values[0, 0] for table in tables])
 
 
 def layout(model: RateModel, counts: Array, location: Location, depth: float) -> tuple[Axis, tuple[float, float]]:
@@ -100,7 +96,7 @@ def layout(model: RateModel, counts: Array, location: Location, depth: float) ->
     return axis_for(model.bounds, gaps, span), span
 
 
-def _plain(model: RateModel, counts: Array) -> Evaluate:
+def without_nuisances(model: RateModel, counts: Array) -> Evaluate:
     def evaluate(t: Array) -> tuple[Array, Array]:
         values = model.log_likelihood(counts, t[None], np.empty((0, 1, len(t))))
         return values, np.zeros_like(values)

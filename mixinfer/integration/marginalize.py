@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
 import pymc as pm
 
-from mixinfer.checks import positive
+from mixinfer.checks import positive, warned
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import Record
 from mixinfer.curves.table import Table
@@ -37,10 +40,15 @@ def marginalize(
         How far below the peak, in log L, the curve is tabulated.
     """
     positive(tolerance, "tolerance")
-    target = Conditional(model, name)
+    if not isinstance(model, pm.Model):
+        raise TypeError(
+            f"marginalize takes a PyMC model, not a {type(model).__name__}. For one of mixinfer's, call its "
+            "marginal_likelihood, or pass model.to_pymc(observed)."
+        )
+    target = Conditional(model, name, getattr(model, "mixinfer_one_sided", ()))
 
     def recompute(depth: float, reach: tuple[float, ...]) -> Table:
-        return bridge.integrate([target], Request(tolerance, depth, reach, may_level_off=True), seed, progress)
+        return bridge.integrate(target, Request(tolerance, depth, reach, may_level_off=True), seed, progress)
 
     table = recompute(positive(depth, "depth"), ())
     ours = getattr(model, "mixinfer_parameters", {})
@@ -53,4 +61,16 @@ def marginalize(
     }
     shared = tuple(each.name for each in ours.values() if each.shared and each.name != name)
     record = Record(name, "pymc", nuisances=nuisances, fixed={"all else": "as in the PyMC model"}, shared=shared)
-    return Curve(table, record.noting(missed_tolerance(table, depth, tolerance)), recompute)
+    return Curve(table, record.noting(missed_tolerance(table, depth, tolerance) + _cut_short(table, name)), recompute)
+
+
+def _cut_short(table: Table, name: str) -> tuple[str, ...]:
+    """A prior's bounds outlive it. Those of 0 and 1 are taken to be the variable's own."""
+    bounds = np.array([bound for bound in table.bounds if math.isfinite(bound) and bound not in (0, 1)])
+    heights = np.exp(table(bounds)[0] - table.summits()[1])
+    return warned(
+        f"The curve stops at {name} = {bound:g}, where its prior does, though L is still {height:.0%} of its peak. "
+        "Limits and intervals are cut there too. Unless that bound is physical, use pm.HalfFlat or pm.Flat."
+        for bound, height in zip(bounds, heights, strict=True)
+        if height > 0.01
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +10,15 @@ import arviz as az
 import numpy as np
 import pymc as pm
 
-from mixinfer.integration.pymc_model import without_blas_warning
+from mixinfer.checks import Array, warned
+from mixinfer.integration.direct import shares_of_branches
+from mixinfer.integration.pymc_model import to_pymc, without_blas_warning
+from mixinfer.priors import PriorLike
+from mixinfer.rates import RateModel
+from mixinfer.rates.branches import branches, one_sided
 
 LARGEST_RHAT, FEWEST_EFFECTIVE_DRAWS = 1.01, 400
+NEGLIGIBLE_SHARE = 1e-4
 
 
 def convergence_problems(trace: Any, names: list[str]) -> list[str]:
@@ -31,8 +36,27 @@ def convergence_problems(trace: Any, names: list[str]) -> list[str]:
     return problems
 
 
+def _mixed(trace: Any, other: Any, share: float, rng: np.random.Generator) -> Any:
+    """`trace`, with a random `share` of its draws replaced by those of `other`."""
+    replaced = rng.random(trace.sample_stats["diverging"].shape) < share
+    for group in ("posterior", "sample_stats", "log_likelihood"):
+        for name, variable in getattr(trace, group).data_vars.items() if hasattr(trace, group) else ():
+            variable.values = np.where(replaced.T, getattr(other, group)[name].values.T, variable.values.T).T
+    return trace
+
+
 @without_blas_warning()
-def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
+def sample(
+    core: RateModel, counts: Array, prior: PriorLike, adjust_rate: Any, seed: int, options: Mapping[str, Any]
+) -> Any:
+    """A chain cannot cross between the signs of a one-sided variation, so each has its own, and they are mixed."""
+    parts = branches(core, one_sided(core, counts))
+    if adjust_rate and len(parts) > 1:
+        raise ValueError(
+            "A one-sided variation has two modes, whose odds are unknown once the rate is adjusted. Use "
+            "mi.marginalize(model.to_pymc(observed, adjust_rate=...), name), which integrates over both."
+        )
+    models = [to_pymc(each, counts, prior, adjust_rate) for each in parts]
     # A signal's posterior often piles up at 0, which needs smaller steps than the usual 0.8 gives.
     defaults = {
         "chains": 4,
@@ -41,14 +65,18 @@ def sample(model: pm.Model, seed: int, options: Mapping[str, Any]) -> Any:
         "quiet": not sys.stderr.isatty(),
         "random_seed": seed,
     }
-    trace = pm.sample(model=model, nuts_sampler="nutpie", compute_convergence_checks=False, **defaults | dict(options))
-    problems = convergence_problems(trace, [variable.name for variable in model.free_RVs])
+    shares, rng = shares_of_branches(parts, counts, prior, seed), np.random.default_rng(seed)
+    trace: Any = None
+    problems, so_far = [], 0.0
+    for model, share in zip(models, shares, strict=True):
+        if share < NEGLIGIBLE_SHARE:
+            continue
+        own = pm.sample(
+            model=model, nuts_sampler="nutpie", compute_convergence_checks=False, **defaults | dict(options)
+        )
+        problems += convergence_problems(own, [variable.name for variable in model.free_RVs])
+        trace, so_far = _mixed(own, trace, so_far / (so_far + share), rng) if so_far else own, so_far + share
     trace.posterior.attrs["convergence"] = "; ".join(problems) or "passed"
     if problems:
-        advice = "Raise draws=, tune= or target_accept=."
-        warnings.warn(
-            f"The chains may not have converged: {'; '.join(problems)}. {advice}",
-            RuntimeWarning,
-            stacklevel=4,
-        )
+        warned([f"The chains may not have converged: {'; '.join(problems)}. Raise draws=, tune= or target_accept=."])
     return trace

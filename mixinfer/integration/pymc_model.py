@@ -16,6 +16,7 @@ from mixinfer.checks import Array
 from mixinfer.curves.posterior import ImproperPosterior
 from mixinfer.priors import Flat, Normal, PowerLaw, Prior, PriorLike, Uniform, as_prior
 from mixinfer.rates import RateModel
+from mixinfer.rates.branches import one_sided
 from mixinfer.rates.model import RESERVED
 
 
@@ -97,4 +98,5 @@ def to_pymc(
             pm.Poisson("observed", rate + np.where(counts == 0, 1e-300, 0), observed=counts.astype(int), dims="bin")
     # So that a curve made from this model states its priors, and refuses a product that would count any twice.
     model.mixinfer_parameters = {_safe(each.name): each for each in core.parameters}
+    model.mixinfer_one_sided = [_safe(name) for name in one_sided(core, counts)]  # for marginalize to split
     return model

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from mixinfer.checks import Array, positive
+from mixinfer.checks import Array, positive, warned
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import Record
 from mixinfer.curves.table import Table
 from mixinfer.curves.tabulation import DEPTH, Request
 from mixinfer.integration import direct
 from mixinfer.integration.importance import Effort
+from mixinfer.integration.profile import profile
 from mixinfer.rates import RateModel
 from mixinfer.rates.branches import MOST_SPLITS, one_sided
 
@@ -58,7 +58,7 @@ class Job:
             return integrate_rate_model(self.model, self.counts, request, self.seed, self.progress)
         request = Request(self.tolerance or AIM, depth, reach)
         if method == "profile":
-            return direct.profile(self.model, self.counts[None], request)
+            return profile(self.model, self.counts, request)
         return direct.integrate(
             self.model, self.counts[None], request, Effort(self.seed, self.acceptable, progress=self.progress)
         )
@@ -89,8 +89,5 @@ def _choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tupl
 def missed_tolerance(table: Table, depth: float, tolerance: float) -> tuple[str, ...]:
     """A warning, and the same words as a note for the curve, if the error is too large."""
     error = table.error(depth)[0]
-    if error <= tolerance:
-        return ()
     note = f"The error in log L is {error:.2g}, above the tolerance of {tolerance:g}."
-    warnings.warn(note, RuntimeWarning, stacklevel=6)
-    return (note,)
+    return warned([] if error <= tolerance else [note])

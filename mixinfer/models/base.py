@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.checks import Array, one_of
+from mixinfer.checks import Array, one_of, warned
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.record import MEANINGS, Record
 from mixinfer.curves.tabulation import DEPTH
 from mixinfer.integration.routes import METHODS, Job
 from mixinfer.priors import PriorLike
 from mixinfer.rates import RateModel
+from mixinfer.rates.misfit import gross_misfit
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -48,6 +50,10 @@ class Model(ABC):
     @abstractmethod
     def scales(self, parameter: str, events: float | None) -> dict[str, float]:
         """The values of f, s and mu that stand for one and the same signal, as far as they are defined."""
+
+    def fingerprints(self, observed: Any) -> tuple[str, ...]:
+        """What identifies the observed events. Mere counts could be those of any experiment."""
+        return ()
 
     def _fixed(self, parameter: str) -> Mapping[str, str]:
         return {}
@@ -117,7 +123,10 @@ class Model(ABC):
         progress: bool,
     ) -> Curve:
         core, counts = self.prepare(observed, parameter)
-        return Job(core, counts, tolerance, seed, progress).curve(self.record(core, float(counts.sum())), method, depth)
+        record = replace(self.record(core, float(counts.sum())), events=self.fingerprints(observed))
+        curve = Job(core, counts, tolerance, seed, progress).curve(record, method, depth)
+        doubts = warned(gross_misfit(core, counts, curve.peak))
+        return replace(curve, record=curve.record.noting(doubts)) if doubts else curve
 
     def to_pymc(
         self,
@@ -146,16 +155,17 @@ class Model(ABC):
         prior: PriorLike = None,
         *,
         parameter: str | None = None,
+        adjust_rate: Callable[[Any], Any] | None = None,
         seed: int = 0,
         **options: Any,
     ) -> Any:
         """NUTS draws by nutpie, for ArviZ, with a warning if they have not converged.
 
-        `options` go to ``pm.sample``.
+        `prior` and `adjust_rate` are as in :meth:`to_pymc`, and `options` go to ``pm.sample``.
         """
         from mixinfer.integration.nuts import sample
 
-        return sample(self.to_pymc(observed, prior, parameter=parameter), seed, options)
+        return sample(*self.prepare(observed, parameter), prior, adjust_rate, seed, options)
 
     def _describe(self, core: RateModel) -> str:
         record = self.record(core, None)

@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 
 from mixinfer import binning
 from mixinfer.binning import Sorted
-from mixinfer.checks import Array
 from mixinfer.models.mixture import SIGNAL, named_samples
-from mixinfer.models.observed import observed_scores
+from mixinfer.models.scored import Scored
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike
 from mixinfer.samples import Sample
 
 
-class BinnedModel(Templates):
+class BinnedModel(Scored, Templates):
     """Counts in bins of the score, with expectation s · efficiency · p + b · q.
 
     Parameters
@@ -50,27 +49,28 @@ class BinnedModel(Templates):
     ) -> None:
         samples = named_samples(signal, background)
         super().__init__({name: sample.total for name, sample in samples.items()}, b, efficiency)
-        self._sorted = {name: Sorted(sample) for name, sample in samples.items()}
+        ordered = {name: Sorted(sample) for name, sample in samples.items()}
         if thresholds is None:
-            backgrounds = [self._sorted[name] for name in self._backgrounds]
-            candidates = binning.candidate_thresholds(self._sorted.get(SIGNAL), backgrounds)
+            backgrounds = [ordered[name] for name in self._backgrounds]
+            candidates = binning.candidate_thresholds(ordered.get(SIGNAL), backgrounds)
         else:
             candidates = binning.as_thresholds(thresholds)
         merge = thresholds is None or not exact_templates
-        sums = {name: each.sums(candidates) for name, each in self._sorted.items()}
+        sums = {name: each.sums(candidates) for name, each in ordered.items()}
         self._set_bins(samples, sums, candidates, set() if exact_templates else set(samples), merge)
         edges = ", ".join(f"{edge:.4g}" for edge in self.thresholds[:20]) + ", ..." * (len(self.thresholds) > 20)
-        self.notes = (*self._merge_note(merge), *self._allowance_note(), f"Thresholds: {edges or 'none'}.")
+        self.notes += (
+            *self._order_note(ordered),
+            *self._merge_note(merge),
+            *self._allowance_note(),
+            f"Thresholds: {edges or 'none'}.",
+        )
         if thresholds is not None and len(candidates) and not len(self.thresholds):
             low, high = (
-                function([each.scores[end] for each in self._sorted.values()])
-                for function, end in ((min, 0), (max, -1))
+                function([each.scores[end] for each in ordered.values()]) for function, end in ((min, 0), (max, -1))
             )
             raise ValueError(
                 f"None of the thresholds leaves {binning.ENOUGH_EVENTS:g} effective background events on both "
                 f"sides; the simulated scores run from {low:.4g} to {high:.4g}. Move the thresholds, simulate "
                 "more background, or leave them out to have them chosen."
             )
-
-    def counts(self, observed: Any) -> Array:
-        return binning.count(observed_scores(observed, list(self._sorted.values())), self.thresholds)

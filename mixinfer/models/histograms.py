@@ -13,13 +13,15 @@ from mixinfer.checks import Array, as_column, as_counts, frozen
 from mixinfer.models.mixture import SIGNAL, by_role
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
-from mixinfer.samples import PerBin, Sample
+from mixinfer.samples import PerBin, Sample, down_and_up
 
 
 def _contents(given: Any, name: str) -> tuple[Array, Array | None, Array | None]:
     """Values, variances and edges of an array or a histogram object, whose flow joins its end bins."""
     if not hasattr(given, "axes") or not hasattr(given, "variances"):
-        return as_column(given, name), None, None
+        if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
+            raise ValueError(f"{name} holds two arrays, as np.histogram gives. Pass the first, with the contents.")
+        return as_column(np.full(1, given) if np.isscalar(given) else given, name, per="bin"), None, None
     if len(given.axes) != 1:
         raise ValueError(f"{name} has {len(given.axes)} axes; project it onto one.")
     edges = given.axes[0].edges
@@ -63,7 +65,7 @@ class Histogram:
         self.variations = {
             name: given
             if isinstance(given, PerBin) or np.isscalar(given)
-            else [side if np.isscalar(side) else _contents(side, name)[0] for side in given]
+            else [side if np.isscalar(side) else _contents(side, name)[0] for side in down_and_up(given)]
             for name, given in (variations or {}).items()
         }
 
@@ -117,7 +119,7 @@ class HistogramModel(Templates):
         self.default_parameter = "mu"
         merge = bool(uncertain - {SIGNAL})
         self._set_bins(samples, sums, positions[1:], uncertain, merge)
-        self.notes = self._merge_note(merge) + self._allowance_note()
+        self.notes += self._merge_note(merge) + self._allowance_note()
 
     def _require_same_edges(self, edges: Array | None, name: str) -> None:
         if edges is not None and self._axis is not None and not np.allclose(edges, self._axis, rtol=1e-6, atol=0):

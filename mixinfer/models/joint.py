@@ -77,6 +77,10 @@ class JointModel(Model):
     def counts(self, observed: Any) -> Array:
         return self.prepare(observed)[1]
 
+    def fingerprints(self, observed: Any) -> tuple[str, ...]:
+        pairs = zip(self.parts, self._by_channel(observed), strict=True)
+        return tuple(each for model, data in pairs for each in model.fingerprints(data))
+
     def totals(self) -> dict[str, float]:
         return {f"{name}.{key}": total for name, each in self.channels.items() for key, total in each.totals().items()}
 

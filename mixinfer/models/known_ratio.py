@@ -13,6 +13,7 @@ from mixinfer.checks import Array, as_column, first_rows, positive
 from mixinfer.models.mixture import BACKGROUND, SIGNAL, Mixture, Source
 from mixinfer.priors import PriorLike
 from mixinfer.rates import RateModel
+from mixinfer.scores import fingerprint
 
 SATURATED = 24 * math.log(2)  # the largest logit that a float32 probability can show
 LARGEST = 60.0  # a log ratio beyond which an event is certainly signal, or background
@@ -119,6 +120,9 @@ class KnownRatioModel(Mixture):
 
     def counts(self, observed: Any) -> Array:
         return self.prepare(observed, "s")[1]
+
+    def fingerprints(self, observed: Any) -> tuple[str, ...]:
+        return fingerprint(observed)
 
     def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
         raise ValueError("With a supplied ratio the bins follow the events, so the core needs the observed data.")

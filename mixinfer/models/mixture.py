@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +84,20 @@ class Mixture(Model):
         else:
             groups = [("b", self._backgrounds, b)]
         self._b = [self._background_prior(*group) for group in groups]
+        self.notes = tuple(self._doubts())
+
+    def _doubts(self) -> Iterator[str]:
+        """Inputs that are allowed, but more often a slip."""
+        if self._mean_efficiency > 2:
+            yield f"The efficiency is {self._mean_efficiency:.4g}. If it is meant as a share, 80% is 0.8."
+        for label, members, prior, relative in self._b:
+            total = sum(self._expected[name] or 0.0 for name in members)
+            mean, sd = (prior.mean, prior.sd) if isinstance(prior, Prior) else (prior, 0.0)
+            if total and not relative and not (mean - 3 * sd) / 2 < total < 2 * (mean + 3 * sd):
+                yield (
+                    f"{label} is {mean:.4g}, though the simulation predicts {total:.5g}. It is the expected number "
+                    "of background events before any threshold; for 5% on the prediction, use Relative(0.05) (--b 5%)."
+                )
 
     def _background_prior(
         self, label: str, members: list[str], given: Any

@@ -16,9 +16,9 @@ from mixinfer.checks import Array, positive
 from mixinfer.models import known_ratio
 from mixinfer.models.cells import choose_cells
 from mixinfer.models.known_ratio import KnownRatioModel
-from mixinfer.models.mixture import SIGNAL, Mixture, Source, named_samples
-from mixinfer.models.observed import observed_scores
+from mixinfer.models.mixture import SIGNAL, Source, named_samples
 from mixinfer.models.ratio_fit import fit_ratio, spline_terms
+from mixinfer.models.scored import Scored
 from mixinfer.models.templates import gamma_factors
 from mixinfer.models.variations import variation_terms
 from mixinfer.priors import PriorLike
@@ -28,7 +28,7 @@ from mixinfer.rates.modifiers import Modifier, Scale, Share
 from mixinfer.samples import Sample
 
 
-class UnbinnedModel(Mixture):
+class UnbinnedModel(Scored):
     """Each score enters through the ratio of the signal and background densities there.
 
     The log ratio is a penalized spline in the score's rank. Its uncertainty is integrated out, together with
@@ -38,8 +38,6 @@ class UnbinnedModel(Mixture):
     The parameters are those of :class:`BinnedModel`. For a ratio that you already trust, see
     :meth:`from_probabilities`, :meth:`from_log_ratios` and :meth:`from_densities`.
     """
-
-    thresholds: Array
 
     def __init__(
         self,
@@ -54,8 +52,8 @@ class UnbinnedModel(Mixture):
             raise ValueError("An unbinned model needs a signal; use a BinnedModel for a control region.")
         self.samples, self._exact = named_samples(signal, background), exact_templates
         super().__init__({name: sample.total for name, sample in self.samples.items()}, b, efficiency)
-        self._sorted = {name: Sorted(sample) for name, sample in self.samples.items()}
-        self._cells = choose_cells(self._sorted, exact_templates)
+        ordered = {name: Sorted(sample) for name, sample in self.samples.items()}
+        self._cells = choose_cells(ordered, exact_templates)
         self.thresholds, size = self._cells.thresholds, len(self._cells.positions)
         self._terms = spline_terms(self._cells.positions, self._cells.ordinary)
         self._own = np.union1d(0, np.arange(size)[-self._cells.ordinary :])  # the cells with a free ratio
@@ -64,10 +62,14 @@ class UnbinnedModel(Mixture):
             name: variation_terms(sample, size, partial(self._log_ratios, name), _no_bins)
             for name, sample in self.samples.items()
         }
-        if len(self.thresholds):
-            bins = "one bin" if self._cells.ordinary == 1 else f"{self._cells.ordinary} bins"
-            start = self.thresholds[-min(self._cells.ordinary, size - 1)]
-            self.notes = (f"Scores from {start:.4g} up form {bins}, as simulated background is thin there.",)
+        self.notes += self._order_note(ordered) + self._thin_note()
+
+    def _thin_note(self) -> tuple[str, ...]:
+        ordinary = self._cells.ordinary
+        if len(self.thresholds) <= ordinary:
+            return ("The simulation is too thin for a smooth fit at any score, so this model is in effect binned.",)
+        bins = "one bin" if ordinary == 1 else f"{ordinary} bins"
+        return (f"Scores from {self.thresholds[-ordinary]:.4g} up form {bins}, as simulated background is thin there.",)
 
     def _fit(self) -> None:
         sums, scales = self._cells.sums, self._cells.scales
@@ -144,9 +146,6 @@ class UnbinnedModel(Mixture):
 
     def _fixed(self, parameter: str) -> dict[str, str]:
         return super()._fixed(parameter) | ({"density ratio": "as fitted"} if self._exact else {})
-
-    def counts(self, observed: Any) -> Array:
-        return binning.count(observed_scores(observed, list(self._sorted.values())), self.thresholds)
 
     @staticmethod
     def from_probabilities(training_odds: float = 1.0, **priors: Any) -> KnownRatioModel:

@@ -86,7 +86,7 @@ def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
     ax.set(xlim=(edges[0], edges[-1]), ylabel="Events")
     ax.legend(frameon=False, ncols=3, fontsize="small", loc="upper center", columnspacing=1)
     # Its height is in inches: one that followed the upper plot's would keep the layout from settling.
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, ax.transAxes)
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, ax.transAxes)  # type: ignore[arg-type]
     lower = axes(
         ax.inset_axes((0, -0.78, 1, 0.7), transform=blended_transform_factory(ax.transAxes, inches), sharex=ax)
     )

@@ -51,6 +51,11 @@ class Prior(ABC):
         raise ValueError(f"PyMC has no counterpart of the prior {self}; use Gamma, LogNormal or Beta.")
 
     @property
+    def is_free(self) -> bool:
+        """Whether it says nothing but the range."""
+        return not self.proper
+
+    @property
     def power_at_zero(self) -> float:
         """k, where the density is like x^(k − 1) near 0; infinite if it vanishes faster than any power."""
         return 1.0 if self.lower <= 0 else math.inf

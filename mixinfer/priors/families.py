@@ -112,7 +112,10 @@ class OffSource(Gamma):
         shape = float(as_counts(count, "The off-source count")) + positive(prior_count, "prior_count")
         ratio = positive(ratio, "The ratio of the exposures")
         super().__init__(shape / ratio, math.sqrt(shape) / ratio, name=name)
-        self.__dict__["count"] = count
+        self.__dict__.update(count=count, ratio=ratio)
+
+    def __repr__(self) -> str:
+        return f"OffSource({{count:g}} events / {{ratio:g}}: {self.mean:.6g} ± {self.sd:.4g})".format(**vars(self))
 
     def log_constraint(self, x: Array) -> Array:
         """The Poisson likelihood of the count itself."""
@@ -255,6 +258,11 @@ class TruncatedNormal(Prior):
     mean = property(lambda self: self._moments[0])
     sd = property(lambda self: self._moments[1])
 
+    @property
+    def power_at_zero(self) -> float:
+        """From 6σ, its density at 0 moves a limit by under 0.01%, even if a flat prior reaches 10³⁰⁰."""
+        return math.inf if self.mu >= 6 * self.sigma else super().power_at_zero
+
     def logpdf(self, x: Array) -> Array:
         return standard_normal_log_density((x - self.mu) / self.sigma) - math.log(self.sigma * self._mass)
 
@@ -284,6 +292,7 @@ class Uniform(Prior):
         _require_order(self.lower, self.upper)
         positive(self.upper - self.lower, "The width of a Uniform prior")
 
+    is_free = True
     mean = property(lambda self: (self.lower + self.upper) / 2)
     sd = property(lambda self: (self.upper - self.lower) / math.sqrt(12))
 

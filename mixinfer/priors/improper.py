@@ -82,4 +82,5 @@ class Density(_Improper):
         return np.array([bound for bound in (self.lower, self.upper) if math.isfinite(bound)])
 
     def __repr__(self) -> str:
-        return "flat" if self.function is None else "the given function"
+        cut = f" up to {self.upper:g}" * (self.upper not in (1, math.inf))
+        return f"flat{cut}" if self.function is None else "the given function"

@@ -8,25 +8,34 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mixinfer.checks import Array
-from mixinfer.priors import TruncatedNormal
-from mixinfer.priors.families import STANDARD
-from mixinfer.rates.model import RateModel
-from mixinfer.rates.modes import expand
+from mixinfer.priors import Normal, TruncatedNormal
+from mixinfer.rates.model import Parameter, RateModel
+from mixinfer.rates.modes import expand, find_modes, log_joint
 
 MOST_SPLITS = 4
 
 
+class Side(TruncatedNormal):
+    """One side of a normal prior, with the density that it had before the cut."""
+
+    def logpdf(self, x: Array) -> Array:
+        return super().logpdf(x) + math.log(self._mass)
+
+
 def one_sided(model: RateModel, counts: Array) -> list[str]:
     """The variations whose two sides are alike, and visible above all other uncertainties; strongest first."""
-    names = [each.name for each in model.parameters if each.labels is None and each.prior == STANDARD]
-    if not names or model.space.size < 2:
+    normals = [each for each in model.parameters if each.labels is None and isinstance(each.prior, Normal)]
+    names = [each.name for each in normals if abs(each.prior.mean) < 5 * each.prior.sd]
+    if not names:
         return []
-    rows, centre = np.array([model.rows.index(name) for name in names]), model.space.centre
+    rows = np.array([model.rows.index(name) for name in names])
+    centre = _at(model, model.space.centre, dict.fromkeys(names, 0.0))
     slope, background = model.parts(np, model.vector())
     excess = (counts.sum() - background.sum()) / max(slope.sum(), 1e-100)
     t = np.array([0.1 if model.conditional else max(excess, 1 / max(slope.sum(), 1e-100))])
@@ -47,12 +56,43 @@ def one_sided(model: RateModel, counts: Array) -> list[str]:
     return [names[k] for k in np.argsort(-likeness) if likeness[k] > 0.25]
 
 
-def branches(model: RateModel, names: list[str]) -> list[RateModel]:
-    """One model for each choice of signs. Their marginal likelihoods add up to the whole, times a constant."""
-    halves = (TruncatedNormal(0.0, 1.0), TruncatedNormal(0.0, 1.0, lower=-math.inf, upper=0.0))
-    models = []
-    for choice in itertools.product(halves, repeat=len(names)):
-        priors = dict(zip(names, choice, strict=True))
-        cut = tuple(replace(each, prior=priors.get(each.name, each.prior)) for each in model.parameters)
-        models.append(replace(model, parameters=cut) if names else model)
-    return models
+def _at(model: RateModel, v: Array, sides: Mapping[str, float]) -> Array:
+    """The coordinates `v`, with these parameters moved to so many prior sds from 0."""
+    v = v.copy()
+    for each in (each for each in model.parameters if each.name in sides):
+        v[model.rows.index(each.name)] = each.prior.coordinate(np.zeros(1)) + sides[each.name]
+    return v
+
+
+def signs(names: Sequence[str]) -> list[dict[str, float]]:
+    """Each choice of signs for the first `MOST_SPLITS` names; one empty choice if there are none."""
+    split = names[:MOST_SPLITS]
+    return [dict(zip(split, choice, strict=True)) for choice in itertools.product((1.0, -1.0), repeat=len(split))]
+
+
+def branches(model: RateModel, names: Sequence[str]) -> list[RateModel]:
+    """One model for each choice of signs. Their marginal likelihoods add up to the whole."""
+
+    def cut(parameter: Parameter, sign: float | None) -> Parameter:
+        if sign is None:
+            return parameter
+        lower, upper = sorted([0.0, sign * math.inf])
+        return replace(parameter, prior=Side(parameter.prior.mean, parameter.prior.sd, lower=lower, upper=upper))
+
+    return [
+        replace(model, parameters=tuple(cut(each, choice.get(each.name)) for each in model.parameters))
+        if names
+        else model
+        for choice in signs(names)
+    ]
+
+
+def best_modes(
+    model: RateModel, counts: Array, t: Array, start: Array, names: Sequence[str], *, profile: bool = False
+) -> tuple[Array, Array]:
+    """The highest mode for one experiment at each `t`, sought from each choice of signs, and the density there."""
+    each, accuracy = np.tile(counts, (len(t), 1)), 1e-5 if profile else 0.02
+    starts = [_at(model, start, choice) for choice in signs(names)]
+    modes = np.array([find_modes(model, each, t, v, accuracy=accuracy, profile=profile)[0] for v in starts])
+    heights = np.array([log_joint(model, each, t, v[:, :, None], profile=profile)[:, 0] for v in modes])
+    return modes[heights.argmax(axis=0), :, np.arange(len(t))].T, heights.max(axis=0)

@@ -16,6 +16,7 @@ from mixinfer.analysis import summary
 from mixinfer.curves import summary as curve_summary
 from mixinfer.curves.record import MEANINGS
 from mixinfer.diagnostics.summary import SUSPECT_P_VALUE
+from mixinfer.rates.misfit import MISFIT
 from mixinfer.report.priors import slider
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def misfit(analysis: Analysis) -> str | None:
     if check is None or check.p_value is None or check.p_value >= SUSPECT_P_VALUE:
         return None
     return (
-        f"The model does not describe the data: the predictive p-value is below {SUSPECT_P_VALUE:g}. Look at "
+        f"{MISFIT}: the predictive p-value is below {SUSPECT_P_VALUE:g}. Look at "
         "the fit, and do not quote the result until the cause is found."
     )
 

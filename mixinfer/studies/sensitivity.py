@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mixinfer.checks import one_of, probability
+from mixinfer.checks import listed, one_of, probability
 from mixinfer.curves.curve import Curve
 from mixinfer.curves.posterior import ImproperPosterior, signal_prior
 from mixinfer.integration.routes import Job
@@ -22,6 +22,7 @@ from mixinfer.priors import (
     Gamma,
     Jeffreys,
     LogNormal,
+    Normal,
     Prior,
     PriorLike,
     Relative,
@@ -36,21 +37,29 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+MOST_VARIED = 20
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorSensitivity:
     """The result under each prior. The first row of `table` is the model as it stands; `curves` go by row.
 
     The columns are the parameter that is `varied`, its `prior`, the `peak`, the `log_ratio_peak_to_zero` of the peak
     over no signal, the credible `upper_limit` (NaN if the posterior is improper), and its relative `change`.
+    `not_varied` names the nuisance parameters that have no row.
     """
 
     table: pd.DataFrame
     curves: tuple[Curve, ...]
     level: float
+    not_varied: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         formats = dict.fromkeys(["peak", "log_ratio_peak_to_zero", "upper_limit"], "{:.4g}".format)
-        return self.table.to_string(index=False, formatters=formats | {"change": "{:+.1%}".format})
+        lines = [self.table.to_string(index=False, na_rep="none", formatters=formats | {"change": "{:+.1%}".format})]
+        if self.table["upper_limit"].isna().any():
+            lines.append("There is no limit where the efficiency's prior has density at 0 and the signal's is flat.")
+        return "\n".join(lines + [f"Not varied: {listed(self.not_varied, 8)}"] * bool(self.not_varied))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The upper limit under each prior."""
@@ -75,15 +84,16 @@ def prior_sensitivity(
     ----------
     priors
         Other priors to try, by parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
-        A number holds a nuisance parameter at that value. By default b, the efficiency and like factors are
+        A number holds a nuisance parameter at that value. By default b, the efficiency and each variation are
         each taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
-        Jeffreys' prior beside the flat one.
+        Jeffreys' prior beside the flat one. With over 20 such parameters, variations must be named.
     """
     probability(level)
     core, counts = model.prepare(observed, parameter)
     scalars = {each.name: each for each in core.parameters if each.labels is None}
     if priors is None:
-        priors = {name: _alternatives(each.prior) for name, each in scalars.items() if each.prior.lower >= 0}
+        few = len(scalars) <= MOST_VARIED
+        priors = {name: _alternatives(each.prior) for name, each in scalars.items() if few or each.prior.lower >= 0}
         priors = {**priors, core.interest: [Jeffreys()]}
 
     def curve_of(varied: RateModel) -> Curve:
@@ -107,12 +117,13 @@ def prior_sensitivity(
     ]
     table = pd.DataFrame(rows, columns=["varied", "prior", "peak", "log_ratio_peak_to_zero", "upper_limit"])
     table["change"] = table["upper_limit"] / table["upper_limit"][0] - 1
-    return PriorSensitivity(table, tuple(curve for _, _, curve, _ in cases), level)
+    not_varied = tuple(each.name for each in core.parameters if each.name not in set(table["varied"]))
+    return PriorSensitivity(table, tuple(curve for _, _, curve, _ in cases), level, not_varied)
 
 
 def _limit(curve: Curve, prior: PriorLike, level: float) -> float:
     try:
-        return curve.posterior(prior).upper_limit(level)
+        return curve.upper_limit(level, prior)
     except ImproperPosterior:
         return math.nan
 
@@ -167,4 +178,4 @@ def _like(prior: Prior, mean: float, sd: float) -> Prior:
         return replace(prior, mu=mean, sigma=sd)
     if isinstance(prior, Uniform):
         return Uniform(max(mean - math.sqrt(3) * sd, 0.0), mean + math.sqrt(3) * sd)
-    return type(prior)(mean, sd) if isinstance(prior, Beta | LogNormal) else Gamma(mean, sd)
+    return type(prior)(mean, sd) if isinstance(prior, Beta | LogNormal | Normal) else Gamma(mean, sd)

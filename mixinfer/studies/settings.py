@@ -18,6 +18,7 @@ from mixinfer.classifiers.settings import SettingsAware, log_odds
 from mixinfer.curves.curve import Curve
 from mixinfer.models.binned import BinnedModel
 from mixinfer.progress import progress_bar
+from mixinfer.rates.misfit import expecting_misfit
 from mixinfer.samples import Sample
 
 if TYPE_CHECKING:
@@ -160,7 +161,8 @@ def scan_setting(
     for value in progress_bar(values, description=f"Scanning {name}", show=progress):
         fixed[value] = samples(value, score)
         own = samples(value, partial(score, value=value)) if score_moves else fixed[value]
-        assumed[value] = curve_of(own[0], own[1], score(observed, value))
+        with expecting_misfit():  # most of the assumed values are meant to be wrong
+            assumed[value] = curve_of(own[0], own[1], score(observed, value))
     signal, background = (
         Sample(middle.scores, middle.weights, variations={name: (below, above)})
         for below, middle, above in zip(fixed[down], fixed[nominal], fixed[up], strict=True)

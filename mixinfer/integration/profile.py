@@ -1,0 +1,28 @@
+"""The profile likelihood, which maximizes where the marginal one integrates."""
+
+import numpy as np
+
+from mixinfer.checks import Array
+from mixinfer.curves.table import Table
+from mixinfer.curves.tabulation import Request, tabulate
+from mixinfer.integration.direct import layout, without_nuisances
+from mixinfer.rates import RateModel
+from mixinfer.rates.branches import best_modes, one_sided
+from mixinfer.rates.modes import locate
+
+
+def profile(model: RateModel, counts: Array, request: Request) -> Table:
+    """Tabulate it for one experiment."""
+    location, two_modes = locate(model, counts[None]), one_sided(model, counts)
+    found_at, found = location.peak, location.modes
+
+    def evaluate(t: Array) -> tuple[Array, Array]:
+        nonlocal found_at, found
+        start = found[:, np.abs(t[:, None] - found_at).argmin(axis=1)]
+        modes, heights = best_modes(model, counts, t, start, two_modes, profile=True)
+        found_at, found = np.append(found_at, t), np.hstack([found, modes])
+        return heights[None], np.full((1, len(t)), 1e-3)
+
+    axis, span = layout(model, counts[None], location, request.depth)
+    chosen = evaluate if model.space.size else without_nuisances(model, counts[None])
+    return tabulate(chosen, axis, model.bounds, span, request)

@@ -1,0 +1,54 @@
+"""A test for gross misfit, cheap enough to run with every curve."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from scipy.special import chdtri, kl_div
+
+from mixinfer.checks import Array
+from mixinfer.rates.branches import best_modes, one_sided
+from mixinfer.rates.model import RateModel
+from mixinfer.rates.modes import locate
+
+GROSS = 1e-9  # a p-value so small that the roughness of the χ² approximation cannot matter
+MISFIT = "The model does not describe the data"
+
+
+def gross_misfit(model: RateModel, counts: Array, peak: float) -> tuple[str, ...]:
+    """A note, if the deviance of the counts and of the priors is huge even at the best fit."""
+    t, centre, most = np.array([peak]), model.space.centre, chdtri(len(counts), GROSS)
+
+    def rates(v: Array) -> Array:
+        return model.rates(np, t, model.space.values(v), counts.sum())[:, 0]
+
+    def deviance(v: Array) -> float:
+        pulls = model.space.evaluate(centre)[1] - model.space.evaluate(v)[1]
+        constrained = sum(pulls[rows].clip(0).sum() for prior, rows in model.space.blocks if not prior.is_free)
+        return 2 * (kl_div(counts, rates(v).clip(0)).sum() + constrained)
+
+    if not deviance(centre) > most:
+        return ()
+    if model.space.size:
+        modes, _ = best_modes(model, counts, t, locate(model, counts[None]).modes, one_sided(model, counts))
+        if not deviance(modes) > most:
+            return ()
+    expected = rates(centre)
+    worst = kl_div(counts, expected.clip(0)).argmax()
+    seen, where = slice(None), ""
+    if 2 * kl_div(counts.sum(), expected.sum()) < chdtri(1, GROSS):  # then the fault is in the shape
+        seen, where = slice(worst, worst + 1), f" in the bin {model.bins[worst]!r}"
+    return (
+        f"{MISFIT}, even at its peak: {counts[seen].sum():g} events were observed{where}, against "
+        f"{expected[seen].sum():.5g} expected. Check b, the totals and the observed events, and do not quote the "
+        "result until the cause is found.",
+    )
+
+
+@contextmanager
+def expecting_misfit() -> Iterator[None]:
+    """Curves made within keep that note, but give no warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", MISFIT)
+        yield
