@@ -1,6 +1,9 @@
 """The models in PyMC, and curves through PyMC."""
 
 import functools
+import os
+import subprocess
+import sys
 
 import arviz as az
 import numpy as np
@@ -234,3 +237,18 @@ def test_marginalize_refuses_what_has_no_curve():
     for name in ("k", "outer"):
         with pytest.raises(ValueError, match="'k' is discrete"):
             mi.marginalize(model, name)
+
+
+@slow
+def test_one_seed_gives_one_result_whether_or_not_the_code_was_compiled_before(tmp_path):
+    program = """
+import mixinfer as mi
+background = mi.Histogram([90, 20, 6], [9, 2, 0.4], variations={"x": ([95, 17, 5], [85, 23, 8])})
+model = mi.HistogramModel([1, 4, 6], background, b=mi.Relative(0.1), efficiency=mi.LogNormal(1, 0.1))
+print(model.marginal_likelihood([95, 27, 9], method="pymc").upper_limit())
+print(model.sample([95, 27, 9]).posterior["mu"].values.mean())
+"""
+    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    fresh, cached = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2))
+    assert len(fresh.split()) == 2
+    assert fresh == cached

@@ -19,7 +19,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from mixinfer.checks import Array, one_of
-from mixinfer.integration.pymc_model import without_blas_warning
+from mixinfer.integration.pymc_model import compiling
 from mixinfer.rates.branches import signs
 
 CHAINS = 4
@@ -99,7 +99,7 @@ class Conditional:
     With `one_sided` variables, sample its `sides`, which keep each of those to one sign.
     """
 
-    @without_blas_warning()
+    @compiling()
     def __init__(self, model: pm.Model, name: str, one_sided: Sequence[str] = ()) -> None:
         scalar = free_scalar(model, name)
         self._set_transform(model, scalar)

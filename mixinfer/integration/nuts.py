@@ -12,7 +12,7 @@ import pymc as pm
 
 from mixinfer.checks import Array, warned
 from mixinfer.integration.direct import shares_of_branches
-from mixinfer.integration.pymc_model import to_pymc, without_blas_warning
+from mixinfer.integration.pymc_model import compiling, to_pymc
 from mixinfer.priors import PriorLike
 from mixinfer.rates import RateModel
 from mixinfer.rates.branches import branches, one_sided
@@ -45,7 +45,7 @@ def _mixed(trace: Any, other: Any, share: float, rng: np.random.Generator) -> An
     return trace
 
 
-@without_blas_warning()
+@compiling()
 def sample(
     core: RateModel, counts: Array, prior: PriorLike, adjust_rate: Any, seed: int, options: Mapping[str, Any]
 ) -> Any:

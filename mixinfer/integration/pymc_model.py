@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from mixinfer.checks import Array
@@ -21,9 +22,10 @@ from mixinfer.rates.model import RESERVED
 
 
 @contextmanager
-def without_blas_warning() -> Iterator[None]:
-    """PyMC 5 from pip warns that its C code has no BLAS, which these small, Numba-sampled models do not need."""
-    with warnings.catch_warnings():
+def compiling() -> Iterator[None]:
+    """Fast math rounds differently in freshly compiled and in cached code, so one seed would give two results."""
+    with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
+        # PyMC 5 from pip warns that its C code has no BLAS, which these small, Numba-sampled models do not need.
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         yield
 
