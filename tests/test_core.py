@@ -213,3 +213,40 @@ def test_events_are_ordered_by_score_alone_whatever_the_order_of_the_file(seed):
     assert np.array_equal(ordered[0], np.sort(scores))
     assert sorted(zip(*ordered, strict=True)) == sorted(zip(scores, weights, strict=True))
     assert np.array_equal(ordered, by_score(scores[shuffle], weights[shuffle]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_eliminating_per_bin_parameters_equals_the_plain_matrices(seed, monkeypatch):
+    from mixinfer.rates.expansion import BinwiseExpansion, expand
+
+    rng = np.random.default_rng(seed)
+    yields = rng.uniform(20, 90, (3, 30))
+    varied = mi.Histogram(yields[0], yields[0], variations={"x": (yields[0] ** 0.97, yields[0] ** 1.03)})
+    channels = [
+        mi.HistogramModel(mi.Histogram(yields[2] / 9, yields[2] / 99), {"a": varied, "b": mi.Histogram(*yields[1:])}),
+        mi.HistogramModel(yields[0, :9] / 9, mi.Histogram(*yields[1:, :9]), b=mi.Relative(0.1)),
+        mi.BinnedModel(mi.Sample(rng.normal(2, 1, 900), total=5), rng.normal(0, 1, 900), b=mi.Gamma(90, 9)),
+        mi.CountingModel(mi.Gamma(5, 1), signal=2),
+    ]
+    fast = mi.JointModel(channels).rate_model()
+    t, space = np.array([0.0, 1.0]), fast.space
+    counts = rng.poisson(fast.rates(np, t, fast.vector())).T
+    v = space.centre + space.width * rng.normal(size=(space.size, 2))
+    ours = expand(fast, counts, t, v)
+    monkeypatch.setattr("mixinfer.rates.reach.FEWEST_SAVED", np.inf)
+    dense = expand(mi.JointModel(channels).rate_model(), counts, t, v)
+    assert isinstance(ours, BinwiseExpansion)
+    assert not isinstance(dense, BinwiseExpansion)
+
+    vectors, per_bin, precision = rng.normal(size=(2, space.size, 3)), rng.normal(size=counts.shape), dense.precision()
+    spread, log_volumes = ours.gaussians()
+    maps = spread(np.arange(2), np.eye(space.size)).swapaxes(0, 1)
+    for found, expected in [
+        (ours.gradient, dense.gradient),
+        (ours.precision(), precision),
+        (ours.coupling(per_bin), dense.coupling(per_bin)),
+        (precision @ ours.solve(vectors), vectors),
+        (maps.mT @ precision @ maps, [np.eye(space.size)] * 2),
+        (log_volumes, -np.linalg.slogdet(precision)[1] / 2),
+    ]:
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)

@@ -16,7 +16,8 @@ from mixinfer.integration.points import normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.rates import RateModel
 from mixinfer.rates.branches import branches, one_sided
-from mixinfer.rates.modes import blocks, find_modes, locate, log_joint
+from mixinfer.rates.density import blocks, log_joint
+from mixinfer.rates.modes import find_modes, locate
 
 RUNS = 4  # equal runs of the draws, whose spread gives errors
 POINTS = (8192, 32_768)
@@ -86,7 +87,7 @@ def _weighted(
     nodes = signal_at_scores(posterior, NODE_SCORES)
     size, start = core.space.size, locate(core, counts[None]).modes
     modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
-    spreads, log_volumes = local.spreads()
+    spread, log_volumes = local.gaussians()
     knots = np.linspace(-5, 5, 201)
     at_knots = signal_at_scores(posterior, knots)
     z = normal_points(size + 1, count, seed)
@@ -98,8 +99,8 @@ def _weighted(
     nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
     v = _between_nodes(t, nodes, modes)
     # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
-    for node, spread in enumerate(spreads.swapaxes(0, 1) * (1 + 0.35 / math.sqrt(max(size, 1)))):
-        v[:, nearest == node] += spread @ z[1:, nearest == node]
+    for node in np.arange(len(nodes)):
+        v[:, nearest == node] += spread(node[None], z[1:, nearest == node])[:, 0] * (1 + 0.35 / math.sqrt(max(size, 1)))
     with np.errstate(all="ignore"):
         log_weights = np.log(steps) + log_volumes[nearest] + _log_joint(core, counts, t, v)
         log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 from mixinfer.checks import Array
 from mixinfer.diagnostics.draws import Draws
 from mixinfer.rates import RateModel
-from mixinfer.rates.modes import blocks
+from mixinfer.rates.density import blocks
 
 REPLICATES = 4000
 LARGEST_RATE = 1e15  # NumPy draws no Poisson counts much beyond

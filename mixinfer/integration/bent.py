@@ -14,7 +14,8 @@ import numpy as np
 from mixinfer.checks import Array
 from mixinfer.integration.points import flared_points
 from mixinfer.rates import RateModel
-from mixinfer.rates.modes import Expansion, blocks, log_joint
+from mixinfer.rates.density import blocks, log_joint
+from mixinfer.rates.expansion import Expansion
 
 LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a direction than the priors do
 

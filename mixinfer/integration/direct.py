@@ -18,7 +18,8 @@ from mixinfer.integration.importance import Effort, ImportanceSampler
 from mixinfer.priors import Prior, PriorLike
 from mixinfer.rates import RateModel
 from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
-from mixinfer.rates.modes import Location, blocks, find_modes, locate
+from mixinfer.rates.density import blocks
+from mixinfer.rates.modes import Location, find_modes, locate
 
 MANY_BINS = 100
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find

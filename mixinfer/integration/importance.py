@@ -14,7 +14,8 @@ from mixinfer.integration.points import log_mean, normal_points
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
-from mixinfer.rates.modes import blocks, find_modes, log_joint
+from mixinfer.rates.density import blocks, log_joint
+from mixinfer.rates.modes import find_modes
 
 GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
@@ -44,7 +45,9 @@ def shared_gaussians(model: RateModel, counts: Array, t: Array, start: Array) ->
     """
     size, mean, events = model.space.size, counts.mean(axis=0), counts.sum(axis=1)
     centres, local = find_modes(model, np.tile(mean, (len(t), 1)), t, start.mean(axis=1, keepdims=True))
-    spreads, log_volumes = local.spreads()
+    local, every = local.dense(), np.arange(len(t))
+    spread, log_volumes = local.gaussians()
+    spreads = spread(every, np.eye(size))
     modes = np.empty((size, len(counts), len(t)))
     for node, rates in enumerate(local.rates):
         covariance, log_slopes = spreads[:, node] @ spreads[:, node].T, local.slopes[node] / np.sqrt(rates)
@@ -119,14 +122,14 @@ class ImportanceSampler:
         size, (experiments, nodes) = self.model.space.size, np.nonzero(wanted)
         counts, each_t = self.counts[experiments], t[nodes]
         modes, local = find_modes(self.model, counts, each_t, self.start[:, experiments])
-        spreads, log_volumes = local.spreads()
+        spread, log_volumes = local.gaussians()
 
         def weigh(cases: Array, z: Array) -> Array:
             found = np.empty((len(cases), z.shape[1]))
             for part in blocks(z.shape[1], size):
                 for block in blocks(len(cases), z[:, part].size):
                     some = cases[block]
-                    v = (spreads[:, some].reshape(-1, size) @ z[:, part]).reshape(size, len(some), -1)
+                    v = spread(some, z[:, part])
                     v += modes[:, some, None]
                     found[block, part] = log_joint(self.model, counts[some], each_t[some], v)
             return found + log_volumes[cases, None] - standard_normal_log_density(z).sum(axis=0)
@@ -134,6 +137,7 @@ class ImportanceSampler:
         errors, _, slack = self._sample(weigh, t, table, wanted, self.first_points, USUAL_POINTS, GOOD_FIT)
         values = table[wanted]
         if len(hard := np.flatnonzero(errors > self.request.tolerance * slack)):
+            local = local.dense()
 
             def by_bent_proposal(case: int) -> tuple[float, float]:
                 proposal = BentProposal(self.model, counts[case], each_t[case], modes[:, case], local, case)

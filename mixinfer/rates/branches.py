@@ -15,8 +15,10 @@ import numpy as np
 
 from mixinfer.checks import Array
 from mixinfer.priors import Normal, TruncatedNormal
+from mixinfer.rates.density import log_joint
+from mixinfer.rates.expansion import expand
 from mixinfer.rates.model import Parameter, RateModel
-from mixinfer.rates.modes import expand, find_modes, log_joint
+from mixinfer.rates.modes import find_modes
 
 MOST_SPLITS = 4
 
@@ -45,7 +47,7 @@ def one_sided(model: RateModel, counts: Array) -> list[str]:
     down, up = np.split((rates - local.rates.T) / np.sqrt(np.maximum(local.rates.T, counts[:, None]) + 1), 2, axis=1)
     if not ((down * up).sum(axis=0) > 0).any() and not (np.abs(down + up) > 1).any():
         return []
-    others = local.slopes[0] * model.space.width
+    others = local.dense().slopes[0] * model.space.width
     noise = np.eye(len(counts)) + others.T @ others
     likeness = np.array(
         [

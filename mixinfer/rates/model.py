@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from mixinfer.checks import Array, one_of
 from mixinfer.priors import Prior
-from mixinfer.rates.modifiers import ONE, Modifier, Scale
+from mixinfer.rates.modifiers import ONE, Modifier, Normalize, Scale
+from mixinfer.rates.reach import Reach
 from mixinfer.rates.space import Space
 
 MOST_PARAMETERS = 2000
@@ -100,6 +101,21 @@ class RateModel:
     @cached_property
     def space(self) -> Space:
         return Space([(parameter.prior, len(parameter.rows)) for parameter in self.parameters])
+
+    @cached_property
+    def reach(self) -> Reach:
+        moved: dict[str, set[int | None]] = {row: set() for row in self.rows}  # None stands for many bins
+        first = 0
+        for channel in self.channels:
+            for component in channel.components:
+                mixed = self.conditional or any(isinstance(each, Normalize) for each in component.modifiers)
+                for modifier in component.modifiers:
+                    binwise = isinstance(modifier, Scale) and len(modifier.rows) == len(channel.bins) and not mixed
+                    for index, row in enumerate(modifier.rows, first):
+                        moved.get(row, set()).add(index if binwise else None)
+            first += len(channel.bins)
+        only = {row: next(iter(bins)) for row, bins in enumerate(moved.values()) if len(bins) == 1}
+        return Reach(len(self.rows), len(self.bins), {row: home for row, home in only.items() if home is not None})
 
     def _modifiers(self) -> Iterator[tuple[Component, Modifier]]:
         for channel in self.channels:
