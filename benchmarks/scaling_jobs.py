@@ -166,9 +166,9 @@ def _(k):
     return lambda: [(curve.posterior(each).upper_limit(), curve.bayes_factor(each)) for each in priors]
 
 
-@job(PYTHON, "Save, load and multiply: 2 curves")
+@job(PYTHON, "Save, load and multiply: one product")
 def _(k):
-    made = curves(2 * k)
+    made = curves(k + 1)
 
     def run():
         for n, curve in enumerate(made):
@@ -365,5 +365,5 @@ COMMANDS |= {
     "`workspace --profile --check`: 10 bins": lambda k: f"workspace {workspace_file(k)} --profile --check",
     "`combine`: 2 curves": lambda k: f"combine {curve_files(k)}",
     "`plot`: 2 curves": lambda k: f"plot {curve_files(k)} --overwrite",
-    "`demo`: 20,000 events": lambda k: f"demo --events {20_000 * k} --seed 92 --overwrite",
+    "`demo`: 100,000 events": lambda k: f"demo --events {100_000 * k} --seed 92 --overwrite",
 }

@@ -16,7 +16,7 @@ from mixinfer.priors import LogNormal, Relative
 
 @click.command()
 @click.option("--mu", type=click.FloatRange(0, 1000), default=0.5, show_default=True, help="The true signal strength.")
-@click.option("--events", type=click.IntRange(min=2000), default=20_000, show_default=True, help="Events to simulate.")
+@click.option("--events", type=click.IntRange(min=2000), default=100_000, show_default=True, help="Events to simulate.")
 @click.option("--blind", is_flag=True, help="Give the expected results instead.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 2), default=0, show_default=True)
 @click.option("--output", "folder", type=NEW_FOLDER, help="Write the report and all results to this folder.")
