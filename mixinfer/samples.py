@@ -122,20 +122,29 @@ class Sample:
         with within(f"Variation {name!r}"):
             if all(np.isscalar(side) for side in given):
                 return tuple(positive(side, "A factor on the yield") for side in given)
-            return tuple(self._varied_sample(side, scores, weights, scale) for side in given)
-
-    def _varied_sample(self, side: Any, scores: Array, weights: Array, scale: float) -> Sample:
-        if not isinstance(side, Sample):
-            varied = as_column(side, "weights")
-            if len(varied) == len(scores) >= 100 and np.abs(varied - scores).sum() < np.abs(varied - weights).sum() / 2:
+            if all(_like_scores(side, scores, weights) for side in given):
                 raise ValueError(
-                    "A plain array is other weights for the same events, but this one looks like their scores. "
-                    "Give shifted scores as mi.Sample(shifted_scores, weights)."
+                    "Plain arrays are other weights for the same events, but these look like their scores. "
+                    "Say which you mean, by giving each side as mi.Sample(scores, weights)."
                 )
-            return Sample(scores, varied * scale)
+            return tuple(self._varied_sample(side, scores, scale) for side in given)
+
+    def _varied_sample(self, side: Any, scores: Array, scale: float) -> Sample:
+        if not isinstance(side, Sample):
+            return Sample(scores, as_column(side, "weights") * scale)
         if side.total is None:
             return Sample(side.scores, total=self.weights.sum())
         return side if side._stated_total else Sample(side.scores, side.weights * scale)
+
+
+def _like_scores(side: Any, scores: Array, weights: Array) -> bool:
+    """Whether a variation's side follows the scores, and lies far nearer to them than to the weights."""
+    if isinstance(side, Sample) or np.shape(side) != scores.shape or len(scores) < 100:
+        return False
+    values = as_column(side, "weights")
+    if not np.abs(values - scores).sum() < np.abs(values - weights).sum() / 2:
+        return False
+    return bool((values - scores).std() < scores.std() / 2)
 
 
 def down_and_up(sides: Any) -> Any:

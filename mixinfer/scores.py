@@ -12,7 +12,7 @@ from mixinfer.checks import Array, as_column, first_rows, warned
 from mixinfer.samples import Sample
 
 FAR = 3.0  # times the whole range of the simulated scores, beyond either end of it
-FEWEST_TO_IDENTIFY = 20
+FEWEST_TO_IDENTIFY = 20  # distinct scores
 
 
 def observed_scores(observed: ArrayLike, simulated: Collection[Sample]) -> Array:
@@ -52,6 +52,7 @@ def other_scale(scores: Array, simulated: Collection[Sample]) -> str | None:
         )
     if len(outside) and 0 < high - low < np.inf:
         strays = np.isfinite(scores) & (np.abs(scores - (low + high) / 2) > (FAR + 0.5) * (high - low))
+        strays &= scores == np.round(scores)  # unlike the events of a heavy tail
         note = (
             f"The observed scores {ranges}. Those in {first_rows(strays)} lie far outside, and count in the end "
             "bins. If they are placeholders, remove them."
@@ -72,4 +73,11 @@ def if_swapped(background_above_median: float, effective_events: float) -> tuple
 def fingerprint(observed: ArrayLike) -> tuple[str, ...]:
     """The same for the same scores in any order, by which a product can tell that it would count them twice."""
     scores = np.ravel(np.asarray(observed, dtype=float))
-    return (f"{len(scores)}-{int(scores.view(np.uint64).sum()):x}",) * (len(scores) >= FEWEST_TO_IDENTIFY)
+    if len(np.unique(scores[:: len(scores) // 1000 + 1])) < FEWEST_TO_IDENTIFY:
+        return ()  # these are mere counts, which another experiment could have too
+    total = 0
+    for start in range(0, len(scores), 65_536):
+        bits = scores[start : start + 65_536].view(np.uint64)
+        folded = bits ^ (bits >> np.uint64(35))
+        total += int(folded @ folded)
+    return (f"{len(scores)}-{total % 2**64:x}",)

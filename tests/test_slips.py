@@ -63,7 +63,7 @@ def test_a_cut_notices_another_scale():
 def test_shifted_scores_are_not_taken_for_weights():
     scores = special.expit(BACKGROUND.scores)
     sides = [special.expit(BACKGROUND.scores + shift) for shift in (-0.1, 0.1)]
-    with pytest.raises(ValueError, match=r"Variation 'e'.* looks like their scores"):
+    with pytest.raises(ValueError, match=r"Variation 'e'.* look like their scores"):
         mi.Sample(scores, total=2000, variations={"e": sides})
 
 
@@ -191,3 +191,21 @@ def test_draws_take_an_adjusted_rate():
     trace = mi.CountingModel(1.0).sample(7, adjust_rate=lambda rate: rate + 2)
     expected = mi.CountingModel(3.0).marginal_likelihood(7).posterior().mean
     assert trace.posterior["s"].values.mean() == pytest.approx(expected, rel=0.05)
+
+
+def test_weights_that_only_lie_near_the_scores_are_weights():
+    scores, weights = np.random.default_rng(0).beta(40, 4, 5000), np.ones(5000)
+    for sides in [(0.9 * weights, 1.1 * weights), (0.3 + 0.7 * scores, 1.7 - 0.7 * scores)]:
+        assert mi.Sample(scores, weights, variations={"x": sides}).variations["x"][0].total == sides[0].sum()
+
+
+def test_scores_of_few_values_are_mere_counts():
+    model = mi.UnbinnedModel.from_log_ratios(b=20.0)
+    first, second = (model.marginal_likelihood([-1.0] * 15 + [1.0] * 9) for _ in range(2))
+    assert (first * second).log_ratio(2) == pytest.approx(2 * first.log_ratio(2), abs=1e-3)
+
+
+def test_a_slow_tail_with_a_finite_mean():
+    shape = 0.69**-2  # the mean is E[1/ε²] / E[1/ε]
+    posterior = mi.CountingModel(0, mi.Gamma(1, 0.69)).marginal_likelihood(0).posterior()
+    assert posterior.mean == pytest.approx(shape / (shape - 2), rel=0.01)

@@ -134,3 +134,19 @@ def test_the_command_names_bad_input(arguments, message):
     result = command(*arguments)
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+@pytest.mark.slow
+def test_an_experiment_that_misses_the_tolerance_goes_through_pymc(monkeypatch):
+    from dataclasses import replace
+
+    from mixinfer.integration import direct
+
+    model = mi.HistogramModel([1, 4, 6], mi.Histogram([90, 20, 4], [9, 2, 0.4]), b=mi.Relative(0.1))
+    expected, integrate = mi.pseudo_experiments(model, mu=1, size=2).upper_limit(), direct.integrate
+    monkeypatch.setattr(
+        direct, "integrate", lambda *given: replace(table := integrate(*given), errors=table.errors + 1)
+    )
+    study = mi.pseudo_experiments(model, mu=1, size=2)
+    assert study.errors.max() <= 0.05
+    np.testing.assert_allclose(study.upper_limit(), expected, rtol=0.01)

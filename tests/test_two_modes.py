@@ -72,3 +72,22 @@ def test_draws(exact):
 def test_both_routes_through_pymc():
     for curve in (mi.marginalize(MODEL.to_pymc(COUNTS), "mu"), MODEL.marginal_likelihood(COUNTS, method="pymc")):
         assert plain.worst_error(curve, marginal, 8) < 0.05
+
+
+@pytest.mark.parametrize(("bins", "events"), [(1, 100), (1, 1e7), (1, 1e8), (150, 20), (150, 1000), (150, 1e5)])
+@pytest.mark.parametrize("excess", [1.0, 1.05, 1.2333])
+def test_a_lone_variation_with_narrow_modes(bins, events, excess):
+    nominal, signal = np.append(np.full(bins, events), 20), np.append(np.zeros(bins), 5)
+    down, up = np.log([[1.06, 0.9], [1.1, 1.5]])
+    sides = [nominal * np.exp(np.repeat(side, [bins, 1])) for side in (down, up)]
+    counts = np.append(np.full(bins, round(excess * events)), 35)
+    model = mi.HistogramModel(signal, mi.Histogram(nominal, variations={"x": sides}))
+    x = np.linspace(-7, 7, 140_001)[:, None]
+    size = np.where(np.abs(x) < 1, x**2 * (15 - 10 * x**2 + 3 * x**4) / 8, np.abs(x))
+    rest, last = ([events, 20] * np.exp(x * (up - down) / 2 + size * (up + down) / 2)).T
+    common = bins * -special.kl_div(counts[0], rest) - x[:, 0] ** 2 / 2
+
+    def exact(strengths):
+        return np.array([special.logsumexp(common + 35 * np.log(last + 5 * mu) - last - 5 * mu) for mu in strengths])
+
+    assert plain.worst_error(model.marginal_likelihood(counts, method="direct"), exact, 6) < 0.01

@@ -127,7 +127,7 @@ class Posteriors:
         parts = self._densities * self._points @ WEIGHTS
         # A tail too faint to move a limit can still carry the mean.
         unending = (np.abs(parts[:, -1]) > 1e-4 * np.abs(parts).sum(axis=1)) & (not self.prior.proper)
-        unending &= math.isinf(min(self.table.bounds[1], self.prior.upper))
+        unending &= math.isinf(min(self.table.bounds[1], self.prior.upper)) and math.isinf(self._falloff)
         return np.where(unending | (self._falloff <= 2 + 1e-9), np.inf, parts.sum(axis=1))
 
 

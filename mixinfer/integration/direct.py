@@ -20,6 +20,7 @@ from mixinfer.rates import RateModel
 from mixinfer.rates.branches import MOST_SPLITS, branches, one_sided
 from mixinfer.rates.density import blocks
 from mixinfer.rates.modes import Location, find_modes, locate
+from mixinfer.rates.modifiers import Scale
 
 MANY_BINS = 100
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
@@ -41,27 +42,18 @@ def integrate(model: RateModel, counts: Array, request: Request, effort: Effort)
 
 
 def _integrate_the_rest(model: RateModel, counts: Array, request: Request, effort: Effort) -> Table:
-    location = locate(model, counts)
-    two_modes = one_sided(model, counts.mean(axis=0)) if model.space.size > 1 else []  # quadrature sees all modes
-    evaluate: Evaluate
+    location, two_modes = locate(model, counts), one_sided(model, counts.mean(axis=0))
+    parts = [(each, locate(each, counts) if two_modes else location) for each in branches(model, two_modes)]
     if model.space.size > 1:
-        models, own = (
-            branches(model, two_modes),
-            replace(request, tolerance=0.7 * request.tolerance),
-        )
-        starts = [locate(each, counts).modes for each in models] if two_modes else [location.modes]
-        evaluate = summed(
-            [ImportanceSampler(each, counts, start, own, effort) for each, start in zip(models, starts, strict=True)]
-        )
+        own = replace(request, tolerance=0.7 * request.tolerance)
+        evaluate = summed([ImportanceSampler(each, counts, start.modes, own, effort) for each, start in parts])
         request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 11
-    else:  # nodes are cheap here, so accuracy is too
-        gain, first_nodes = (5, 12) if model.space.size and len(model.bins) > MANY_BINS else (50, 24)
+    else:  # nodes are mostly cheap here, so accuracy is too
+        gain, first_nodes = (5, 12) if _one_factor_in_many_bins(model) else (50, 24)
         request = replace(request, tolerance=request.tolerance / gain)
-        evaluate = (
-            _by_quadrature(model, counts, location, request.tolerance)
-            if model.space.size
-            else without_nuisances(model, counts)
-        )
+        evaluate = without_nuisances(model, counts)
+        if model.space.size:
+            evaluate = summed([_by_quadrature(each, counts, start, request.tolerance) for each, start in parts])
     axis, span = layout(model, counts, location, request.depth)
     return with_missed_modes(tabulate(evaluate, axis, model.bounds, span, request, first_nodes), two_modes)
 
@@ -105,6 +97,12 @@ def without_nuisances(model: RateModel, counts: Array) -> Evaluate:
     return evaluate
 
 
+def _one_factor_in_many_bins(model: RateModel) -> bool:
+    """As with a supplied ratio. Each point is then costly, but the likelihood has only one mode."""
+    modifiers = (each for channel in model.channels for part in channel.components for each in part.modifiers)
+    return model.space.size == 1 and len(model.bins) > MANY_BINS and all(isinstance(each, Scale) for each in modifiers)
+
+
 def _by_quadrature(model: RateModel, counts: Array, location: Location, tolerance: float) -> Evaluate:
     prior = model.parameters[0].prior
 
@@ -121,7 +119,7 @@ def _by_quadrature(model: RateModel, counts: Array, location: Location, toleranc
         if counts.sum(axis=1).min() > NARROW_FROM:
             modes, local = find_modes(model, np.tile(counts.mean(axis=0), (len(t), 1)), t, location.modes[:, :1])
             around = modes.T + local.precision()[:, 0] ** -0.5 * np.array([-8, -3, 0, 3, 8])
-            few = knots[:, [0, -1]] if len(model.bins) > MANY_BINS else knots
+            few = knots[:, [0, -1]] if _one_factor_in_many_bins(model) else knots
             knots = np.hstack([few, prior.value(np.maximum(around, prior.lowest_coordinate))])
         integrals = expectation(log_likelihood, prior, knots, tolerance)
         return integrals.log_values, integrals.errors

@@ -1,5 +1,7 @@
 """The profile likelihood, which maximizes where the marginal one integrates."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mixinfer.checks import Array
@@ -25,4 +27,8 @@ def profile(model: RateModel, counts: Array, request: Request) -> Table:
 
     axis, span = layout(model, counts[None], location, request.depth)
     chosen = evaluate if model.space.size else without_nuisances(model, counts[None])
-    return tabulate(chosen, axis, model.bounds, span, request)
+    table = tabulate(
+        chosen, axis, model.bounds, span, replace(request, tolerance=request.tolerance / 3) if two_modes else request
+    )
+    # Where the other mode takes over there is a kink, whose error the interpolation understates.
+    return replace(table, errors=3 * table.errors) if two_modes else table

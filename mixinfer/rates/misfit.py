@@ -12,13 +12,14 @@ from mixinfer.rates.branches import best_modes, one_sided
 from mixinfer.rates.model import RateModel
 from mixinfer.rates.modes import locate
 
-GROSS = 1e-9  # a p-value so small that the roughness of the χ² approximation cannot matter
+GROSS = 1e-9  # as a p-value
+LARGEST_MEAN_DEVIANCE = 1.17  # of one Poisson count; it is reached near 1.3 expected events
 MISFIT = "The model does not describe the data"
 
 
 def gross_misfit(model: RateModel, counts: Array, peak: float) -> tuple[str, ...]:
     """A note, if the deviance of the counts and of the priors is huge even at the best fit."""
-    t, centre, most = np.array([peak]), model.space.centre, chdtri(len(counts), GROSS)
+    t, centre, most = np.array([peak]), model.space.centre, chdtri(LARGEST_MEAN_DEVIANCE * len(counts), GROSS)
 
     def rates(v: Array) -> Array:
         return model.rates(np, t, model.space.values(v), counts.sum())[:, 0]
