@@ -6,23 +6,16 @@ Files already in FOLDER are used again.
 
 import contextlib
 import io
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from timing import one_time, run_command
 
 from mixinfer.cli import main as mixinfer
 
 ROWS, FEW = 10_000_000, 100_000
-PEAK_MEMORY = """
-import sys
-from mixinfer.cli import main
-main(sys.argv[1:], standalone_mode=False)
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
-"""
 # The sample that is large, and its columns.
 CASES = {
     "observed": ("--observed {large} --background {folder}/background.npy --unweighted", ["score"]),
@@ -60,11 +53,9 @@ def library_read(path, columns):
         return file["events"].arrays(filter_name=columns, library="np")
 
 
-def seconds(function, *arguments, **options):
-    start = time.perf_counter()
+def quietly(command):
     with contextlib.redirect_stdout(io.StringIO()):
-        function(*arguments, **options)
-    return time.perf_counter() - start
+        mixinfer(command, standalone_mode=False)
 
 
 def speed(folder):
@@ -75,32 +66,10 @@ def speed(folder):
     for case, (options, columns) in CASES.items():
         for large in (folder / "large.parquet", folder / "large.root"):
             command = f"analyze --signal {folder}/signal.npy {options.format(large=large, folder=folder)}".split()
-            rounds = [
-                (seconds(library_read, large, columns), seconds(mixinfer, command, standalone_mode=False))
-                for _ in range(3)
-            ]
+            rounds = [(one_time(library_read, large, columns), one_time(quietly, command)) for _ in range(3)]
             theirs, ours = np.min(rounds, axis=0)
-            memory = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]).split()[-1])
             times = f"{theirs:.3f} | {ours:.3f} | {ours / theirs:.1f}"
-            print(f"| {case} | {large.suffix[1:]} | {times} | {memory / 1024:.0f} |", flush=True)
-    commands(folder)
-
-
-def commands(folder):
-    """Whole processes, from start to exit."""
-    files = f"--signal {folder}/signal.npy --background {folder}/background.npy --observed {folder}/few.npy"
-    programs = {
-        "python -c 'import scipy.stats'": ["-c", "import scipy.stats"],
-        "mixinfer analyze, three files of 100,000 scores": f"-m mixinfer analyze {files}".split(),
-        "mixinfer demo": f"-m mixinfer demo --plot {folder}/demo.png --overwrite".split(),
-    }
-    times = {
-        name: min(seconds(subprocess.run, [sys.executable, *words], capture_output=True, check=True) for _ in range(2))
-        for name, words in programs.items()
-    }
-    print("\n| Command | Time (s) | Ratio |\n| --- | --- | --- |")
-    for name, taken in times.items():
-        print(f"| {name} | {taken:.2f} | {taken / next(iter(times.values())):.1f} |")
+            print(f"| {case} | {large.suffix[1:]} | {times} | {run_command(command):.0f} |", flush=True)
 
 
 def calibration(trials):

@@ -80,7 +80,7 @@ def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
         bottom = max(least / 5, top * 1e-9)
         ax.set(yscale="log", ylim=(bottom, bottom * (top / bottom) ** room))
         empty = centres[fit.observed == 0]  # which a logarithmic axis cannot show
-        ax.plot(empty, np.full(len(empty), bottom), "v", color="black", markersize=4, clip_on=False, zorder=3)
+        ax.plot(empty, np.full(len(empty), bottom), "v", color="black", markersize=6, clip_on=False, zorder=3)
     else:
         ax.set_ylim(0, top * room)
     ax.set(xlim=(edges[0], edges[-1]), ylabel="Events")
@@ -143,7 +143,7 @@ def plot_nuisances(result: Check, ax: Axes | None, most: int) -> Axes:
     ax.axvspan(-1, 1, color="0.85", linewidth=0)
     ax.errorbar(pulls, range(len(names)), xerr=widths, fmt="o", color="black", markersize=4)
     reach = max(2.6, 1.1 * (np.abs(pulls) + widths).max())
-    ax.set(xlim=(-reach, reach), xlabel="Posterior mean ± sd, in prior sds from the prior mean")
+    ax.set(xlim=(-reach, reach), xlabel="Pull ± width, in prior sds")
     _ranked_rows(ax, list(names), len(rows))
     return ax
 
