@@ -50,14 +50,12 @@ def other_scale(scores: Array, simulated: Collection[Sample]) -> str | None:
             f"The observed scores do not look like the simulation: they {ranges}. Are some logits and others "
             "probabilities, or did they pass different selections?"
         )
-    if len(outside) and 0 < high - low < np.inf:
-        strays = np.isfinite(scores) & (np.abs(scores - (low + high) / 2) > (FAR + 0.5) * (high - low))
-        strays &= scores == np.round(scores)  # unlike the events of a heavy tail
-        note = (
-            f"The observed scores {ranges}. Those in {first_rows(strays)} lie far outside, and count in the end "
-            "bins. If they are placeholders, remove them."
-        )
-        warned([note] * int(strays.any()))
+    if 0 < high - low < np.inf:
+        far = outside[np.isfinite(outside) & (np.abs(outside - (low + high) / 2) > (FAR + 0.5) * (high - low))]
+        if len(strays := far[far == np.round(far)]):  # the events of a heavy tail are not whole numbers
+            rows = first_rows(np.isin(scores, strays))
+            advice = "lie far outside, and count in the end bins. If they are placeholders, remove them"
+            warned([f"The observed scores {ranges}. Those in {rows} {advice}."])
     return None
 
 
