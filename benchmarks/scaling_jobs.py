@@ -47,7 +47,7 @@ def scores(k, variations=0):
 
 def features(k):
     rng = np.random.default_rng(98)
-    return [rng.standard_t(6, (5000 * k, 6)) * scale + shift for scale, shift in ((0.6, 0.7), (1, 0), (1, 0))]
+    return [rng.standard_t(6, (round(5000 * k), 6)) * scale + shift for scale, shift in ((0.6, 0.7), (1, 0), (1, 0))]
 
 
 def labelled(k):
@@ -256,7 +256,13 @@ def _(k):
     return lambda: mi.PenalizedLogit(random_state=0).fit(X, y)
 
 
-@job(PYTHON, "`BayesianMLP.fit`, one short chain: the same")
+@job(PYTHON, "`PenalizedLogit.fit`: 4,000 events")
+def _(k):
+    X, y = labelled(0.4 * k)
+    return lambda: mi.PenalizedLogit(random_state=0).fit(X, y)
+
+
+@job(PYTHON, "`BayesianMLP.fit`, one short chain: 10,000 events")
 def _(k):
     X, y = labelled(k)
     return lambda: mi.BayesianMLP(chains=1, iterations=30, random_state=0).fit(X, y)

@@ -18,6 +18,7 @@ from mixinfer.classifiers.calibration import calibration
 from mixinfer.classifiers.storage import read_classifier, write_classifier
 from mixinfer.progress import progress_bar
 from mixinfer.saving import PathLike
+from mixinfer.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,7 +109,8 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         features = self._features(X, reset=False)
         batches = np.split(features, range(_ROWS_PER_BATCH, len(features), _ROWS_PER_BATCH))
         shown = progress_bar(batches, description="Scoring", show=bool(getattr(self, "progress", False)))
-        return np.concatenate([self._logit(batch) for batch in shown], dtype=float) + self.logit_offset_
+        with one_thread():
+            return np.concatenate([self._logit(batch) for batch in shown], dtype=float) + self.logit_offset_
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The shares of background and of signal among the events expected at each row, as two columns."""

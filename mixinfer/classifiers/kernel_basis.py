@@ -64,7 +64,7 @@ class Design:
 
     def __init__(self, basis: KernelBasis, X: Array, *, keep: bool = True) -> None:
         self.basis = basis
-        self._X, self._block_rows = X, _BLOCK_ROWS if keep else _BLOCK_ROWS // 8
+        self._X, self._block_rows = X, _BLOCK_ROWS if keep else _BLOCK_ROWS // 16
         self._lifted = lifted(X @ basis.metric.astype(X.dtype))
         self._exponents = basis.exponents().astype(X.dtype)
         width = len(basis.centres)

@@ -110,6 +110,8 @@ class Search:
             distances.append(self.best.trial.kl)
             if len(distances) > patience and distances[-1 - patience] - distances[-1] < self._small_gain():
                 break
+            if len(distances) > 3 and distances[-1] == distances[-2]:  # by now, nearly all centres are drawn
+                break
         self._prepared = None
         return self.best
 
