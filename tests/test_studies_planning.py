@@ -213,3 +213,9 @@ def test_miniboone_loads_the_real_events(shared):
     X, y = load_miniboone(shared / "data/miniboone/train.parquet")
     assert X.shape == (60_000, 50)
     assert y.mean() == pytest.approx(36_499 / 130_064, abs=0.01)
+
+
+def test_scores_of_three_values_need_three_bins():
+    signal, background = np.repeat([0, 1, 2], [1000, 9000, 10_000]), np.repeat([0, 1, 2], [90_000, 9000, 1000])
+    information = mi.information_kept(signal, background, s=50, b=1000)
+    assert (information.bins_needed(0.5), information.bins_needed(0.99)) == (2, 3)

@@ -13,8 +13,8 @@ from mixinfer.checks import Array, one_of
 MAX_LENGTH = 2000
 MAX_DEPTH = 50
 
-# A comparison with NaN is undecided. In this order, "and" is a minimum and "or" a maximum.
-FAILS, UNDECIDED, PASSES = np.int8(0), np.int8(1), np.int8(2)
+# A comparison with NaN is undecided, and a failure is 0. In this order, "and" is a minimum and "or" a maximum.
+UNDECIDED, PASSES = np.int8(1), np.int8(2)
 
 FUNCTIONS: dict[str, Any] = {
     name: getattr(np, name) for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "isnan", "isfinite")
@@ -62,7 +62,7 @@ class Selection:
             raise self._refusal("it names no column")
 
     def verdicts(self, columns: Mapping[str, Array]) -> Array:
-        """PASSES, FAILS or UNDECIDED for each event."""
+        """PASSES, UNDECIDED or 0 for each event."""
         try:
             with np.errstate(all="ignore"):
                 return self._condition(columns)
