@@ -108,7 +108,7 @@ class Sorted:
     """A sample in order of score, ready to be summed between any thresholds."""
 
     def __init__(self, sample: Sample) -> None:
-        weights, self.effective_events = sample.weights, sample.effective_events
+        weights = sample.weights
         self.equal_weights = bool(weights.min() == weights.max())
         if self.equal_weights:
             self.scores, self.weights = np.sort(sample.scores), weights

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -154,6 +154,10 @@ def down_and_up(sides: Any) -> Any:
     if set(sides) != {"down", "up"}:
         raise ValueError(f"A variation's two sides are called 'down' and 'up', not {list(sides)}.")
     return sides["down"], sides["up"]
+
+
+def joint_span(samples: Collection[Sample]) -> tuple[float, float]:
+    return min(each.span[0] for each in samples), max(each.span[1] for each in samples)
 
 
 def as_sample(given: Sample | ArrayLike) -> Sample:

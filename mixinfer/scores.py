@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc
 
 from mixinfer.checks import Array, as_column, first_rows, warned
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, joint_span
 
 FAR = 3.0  # times the whole range of the simulated scores, beyond either end of it
 FEWEST_TO_IDENTIFY = 20  # distinct scores
@@ -31,7 +31,7 @@ def other_scale(scores: Array, simulated: Collection[Sample]) -> str | None:
     if not events:
         return None
     lowest, highest = scores.min(), scores.max()
-    low, high = min(each.span[0] for each in simulated), max(each.span[1] for each in simulated)
+    low, high = joint_span(simulated)
     # Far more than a sample of this size could plausibly have missed.
     least = 0.3 if any(each.variations for each in simulated) else 0.02  # these can move a sharp edge
     missed = min(max(least, 20 / min(each.effective_events for each in simulated)), 0.5)

@@ -1,4 +1,4 @@
-"""Keeping NumPy to one thread: faster for small matrices, and sums then round alike on every machine."""
+"""Keeping NumPy to one thread: faster for small matrices, and sums then round alike on any number of cores."""
 
 from contextlib import AbstractContextManager
 from functools import cache

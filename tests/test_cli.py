@@ -163,3 +163,11 @@ def test_combine_refuses_what_would_be_wrong(scores):
     assert "Name each curve once" in refusal("combine a.json a.json")
     assert "Curves in f cannot be multiplied" in refusal("combine a.json f.json")
     assert "not a saved curve" in refusal("combine a.json signal.csv")
+
+
+def test_an_input_is_spared_whatever_its_suffix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_scores(tmp_path)
+    (tmp_path / "signal.csv").rename(tmp_path / "signal.dat")
+    files = "--signal signal.dat --background background.csv --observed observed.csv"
+    assert "signal.dat is an input" in refusal(f"analyze {files} --save signal.dat --overwrite")

@@ -23,6 +23,7 @@ RUNS = 4  # equal runs of the draws, whose spread gives errors
 POINTS = (8192, 32_768)
 ENOUGH_DRAWS, LARGEST_WEIGHT = 1500, 0.005
 NODE_SCORES = np.linspace(-3.5, 3.5, 15)
+KNOT_SCORES = np.linspace(-5, 5, 201)
 WIDENING = 1.15  # of the signal's proposal, so that its tails are well filled
 
 
@@ -69,8 +70,10 @@ def importance_draws(core: RateModel, counts: Array, posterior: Posterior, seed:
     The weights use the model's own density, so the curve only guides the draws.
     """
     parts = branches(core, one_sided(core, counts))
+    nodes, at_knots = (signal_at_scores(posterior, scores) for scores in (NODE_SCORES, KNOT_SCORES))
+    proposals = [_Proposal(each, counts, nodes, at_knots) for each in parts]
     for count in POINTS:
-        t, x, log_weights = zip(*(_weighted(each, counts, posterior, count, seed) for each in parts), strict=True)
+        t, x, log_weights = zip(*(each.draw(count, seed) for each in proposals), strict=True)
         values = interleaved([in_order_of(core, *pair) for pair in zip(parts, x, strict=True)])
         with np.errstate(all="ignore"):
             weights = np.nan_to_num(softmax(interleaved(log_weights)))
@@ -80,32 +83,35 @@ def importance_draws(core: RateModel, counts: Array, posterior: Posterior, seed:
     return Draws(interleaved(t), values, weights, "direct", effective)
 
 
-def _weighted(
-    core: RateModel, counts: Array, posterior: Posterior, count: int, seed: int
-) -> tuple[Array, Array, Array]:
-    """The signal, the nuisance values and the log weights of one branch's draws."""
-    nodes = signal_at_scores(posterior, NODE_SCORES)
-    size, start = core.space.size, locate(core, counts[None]).modes
-    modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
-    spread, log_volumes = local.gaussians()
-    knots = np.linspace(-5, 5, 201)
-    at_knots = signal_at_scores(posterior, knots)
-    z = normal_points(size + 1, count, seed)
-    # Mirror pairs share one signal, which cancels most of the noise in how the rest depend on it.
-    first = np.repeat(z[0, ::2] * np.resize([1, -1], count // 2), 2)
-    scores = np.clip(WIDENING * first, knots[0], knots[-1])
-    t = np.interp(scores, knots, at_knots)
-    steps = np.diff(at_knots)[np.clip(np.searchsorted(knots, scores) - 1, 0, len(knots) - 2)]
-    nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
-    v = _between_nodes(t, nodes, modes)
-    # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
-    for node in np.arange(len(nodes)):
-        v[:, nearest == node] += spread(node[None], z[1:, nearest == node])[:, 0] * (1 + 0.35 / math.sqrt(max(size, 1)))
-    with np.errstate(all="ignore"):
-        log_weights = np.log(steps) + log_volumes[nearest] + _log_joint(core, counts, t, v)
-        log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
-        log_weights[scores != WIDENING * first] = -np.inf
-        return t, core.space.values(np.where(log_weights > -np.inf, v, modes[:, nearest])), log_weights
+class _Proposal:
+    """One branch's Gaussians. `nodes` and `at_knots` are the signal at `NODE_SCORES` and `KNOT_SCORES`."""
+
+    def __init__(self, core: RateModel, counts: Array, nodes: Array, at_knots: Array) -> None:
+        self.core, self.counts, self.nodes, self.at_knots = core, counts, nodes, at_knots
+        start = locate(core, counts[None]).modes
+        self.modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
+        self.spread, self.log_volumes = local.gaussians()
+
+    def draw(self, count: int, seed: int) -> tuple[Array, Array, Array]:
+        """The signal, the nuisance values and the log weights."""
+        size = self.core.space.size
+        z = normal_points(size + 1, count, seed)
+        # Mirror pairs share one signal, which cancels most of the noise in how the rest depend on it.
+        first = np.repeat(z[0, ::2] * np.resize([1, -1], count // 2), 2)
+        scores = np.clip(WIDENING * first, KNOT_SCORES[0], KNOT_SCORES[-1])
+        t = np.interp(scores, KNOT_SCORES, self.at_knots)
+        steps = np.diff(self.at_knots)[np.clip(np.searchsorted(KNOT_SCORES, scores) - 1, 0, len(KNOT_SCORES) - 2)]
+        nearest = np.abs(scores[:, None] - NODE_SCORES).argmin(axis=1)
+        v = _between_nodes(t, self.nodes, self.modes)
+        # Wider than the fit, by as much as the dimension allows, since too narrow a proposal fails unseen.
+        wider = 1 + 0.35 / math.sqrt(max(size, 1))
+        for node in np.arange(len(self.nodes)):
+            v[:, nearest == node] += self.spread(node[None], z[1:, nearest == node])[:, 0] * wider
+        with np.errstate(all="ignore"):
+            log_weights = np.log(steps) + self.log_volumes[nearest] + _log_joint(self.core, self.counts, t, v)
+            log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
+            log_weights[scores != WIDENING * first] = -np.inf
+            return t, self.core.space.values(np.where(log_weights > -np.inf, v, self.modes[:, nearest])), log_weights
 
 
 def degenerate(draws: Draws) -> bool:

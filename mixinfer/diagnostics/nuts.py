@@ -12,13 +12,13 @@ import pytensor.tensor as pt
 from mixinfer.checks import Array
 from mixinfer.diagnostics.draws import Draws, in_order_of, interleaved
 from mixinfer.integration.conditional import MOST_DIVERGING, Conditional
-from mixinfer.integration.direct import shares_of_branches
-from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT, NEGLIGIBLE_SHARE
+from mixinfer.integration.direct import likely_branches
+from mixinfer.integration.nuts import FEWEST_EFFECTIVE_DRAWS, LARGEST_RHAT
 from mixinfer.integration.pymc_model import to_pymc
 from mixinfer.priors import PriorLike
 from mixinfer.progress import progress_bar
 from mixinfer.rates import RateModel
-from mixinfer.rates.branches import branches, one_sided
+from mixinfer.rates.branches import one_sided
 
 DRAWS = 2000  # in each chain
 
@@ -38,13 +38,8 @@ def _natural(model: Any, points: Array) -> Array:
 
 def nuts_draws(core: RateModel, counts: Array, prior: PriorLike, seed: int, progress: bool) -> Draws:
     """Chains for each sign of the one-sided variations, weighted by its posterior probability."""
-    parts = branches(core, one_sided(core, counts))
-    shares = shares_of_branches(parts, counts, prior, seed)
-    runs = [
-        (share, each, _chains(each, counts, prior, seed, progress))
-        for share, each in zip(shares, parts, strict=True)
-        if share >= NEGLIGIBLE_SHARE
-    ]
+    parts = likely_branches(core, counts, one_sided(core, counts), prior, seed)
+    runs = [(share, each, _chains(each, counts, prior, seed, progress)) for share, each in parts]
     weights = interleaved([share * draws.weights for share, _, draws in runs])
     return Draws(
         interleaved([draws.t for *_, draws in runs]),

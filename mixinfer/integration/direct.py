@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +22,7 @@ from mixinfer.rates.modes import Location, find_modes, locate
 from mixinfer.rates.modifiers import Scale
 
 MANY_BINS = 100
+NEGLIGIBLE_SHARE = 1e-4
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
 
 
@@ -63,12 +63,16 @@ def with_missed_modes(table: Table, two_modes: list[str]) -> Table:
     return replace(table, errors=table.errors + math.log(2) * len(two_modes[MOST_SPLITS:]))
 
 
-def shares_of_branches(models: Sequence[RateModel], counts: Array, prior: PriorLike, seed: int) -> Array:
-    """Each branch's posterior probability, under a prior on the signal."""
-    if len(models) == 1:
-        return np.ones(1)
-    tables = [integrate(each, counts[None], Request(0.02), Effort(seed)) for each in models]
-    return softmax([weigh(table, signal_prior(prior, table.bounds)).log_values[0, 0] for table in tables])
+def likely_branches(
+    model: RateModel, counts: Array, two_modes: list[str], prior: PriorLike, seed: int
+) -> list[tuple[float, RateModel]]:
+    """The branches worth sampling, each after its posterior probability under a prior on the signal."""
+    if not two_modes:
+        return [(1.0, model)]
+    parts = branches(model, two_modes)
+    tables = [integrate(each, counts[None], Request(0.02), Effort(seed)) for each in parts]
+    shares = softmax([weigh(table, signal_prior(prior, table.bounds)).log_values[0, 0] for table in tables])
+    return [(share, each) for share, each in zip(shares, parts, strict=True) if share >= NEGLIGIBLE_SHARE]
 
 
 def layout(model: RateModel, counts: Array, location: Location, depth: float) -> tuple[Axis, tuple[float, float]]:

@@ -11,14 +11,13 @@ import numpy as np
 import pymc as pm
 
 from mixinfer.checks import Array, warned
-from mixinfer.integration.direct import shares_of_branches
+from mixinfer.integration.direct import likely_branches
 from mixinfer.integration.pymc_model import compiling, to_pymc
 from mixinfer.priors import PriorLike
 from mixinfer.rates import RateModel
-from mixinfer.rates.branches import branches, one_sided
+from mixinfer.rates.branches import one_sided
 
 LARGEST_RHAT, FEWEST_EFFECTIVE_DRAWS = 1.01, 400
-NEGLIGIBLE_SHARE = 1e-4
 
 
 def convergence_problems(trace: Any, names: list[str]) -> list[str]:
@@ -50,13 +49,12 @@ def sample(
     core: RateModel, counts: Array, prior: PriorLike, adjust_rate: Any, seed: int, options: Mapping[str, Any]
 ) -> Any:
     """A chain cannot cross between the signs of a one-sided variation, so each has its own, and they are mixed."""
-    parts = branches(core, one_sided(core, counts))
-    if adjust_rate and len(parts) > 1:
+    two_modes = one_sided(core, counts)
+    if adjust_rate and two_modes:
         raise ValueError(
             "A one-sided variation has two modes, whose odds are unknown once the rate is adjusted. Use "
             "mi.marginalize(model.to_pymc(observed, adjust_rate=...), name), which integrates over both."
         )
-    models = [to_pymc(each, counts, prior, adjust_rate) for each in parts]
     # A signal's posterior often piles up at 0, which needs smaller steps than the usual 0.8 gives.
     defaults = {
         "chains": 4,
@@ -65,17 +63,17 @@ def sample(
         "quiet": not sys.stderr.isatty(),
         "random_seed": seed,
     }
-    shares, rng = shares_of_branches(parts, counts, prior, seed), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     trace: Any = None
     problems, so_far = [], 0.0
-    for model, share in zip(models, shares, strict=True):
-        if share < NEGLIGIBLE_SHARE:
-            continue
+    for share, branch in likely_branches(core, counts, two_modes, prior, seed):
+        model = to_pymc(branch, counts, prior, adjust_rate)
         own = pm.sample(
             model=model, nuts_sampler="nutpie", compute_convergence_checks=False, **defaults | dict(options)
         )
         problems += convergence_problems(own, [variable.name for variable in model.free_RVs])
-        trace, so_far = _mixed(own, trace, so_far / (so_far + share), rng) if so_far else own, so_far + share
+        trace = _mixed(own, trace, so_far / (so_far + share), rng) if so_far else own
+        so_far += share
     trace.posterior.attrs["convergence"] = "; ".join(problems) or "passed"
     if problems:
         warned([f"The chains may not have converged: {'; '.join(problems)}. Raise draws=, tune= or target_accept=."])

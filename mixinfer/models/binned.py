@@ -13,7 +13,7 @@ from mixinfer.models.mixture import SIGNAL, named_samples
 from mixinfer.models.scored import Scored
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike
-from mixinfer.samples import Sample
+from mixinfer.samples import Sample, joint_span
 
 
 class BinnedModel(Scored, Templates):
@@ -66,9 +66,7 @@ class BinnedModel(Scored, Templates):
             f"Thresholds: {edges or 'none'}.",
         )
         if thresholds is not None and len(candidates) and not len(self.thresholds):
-            low, high = (
-                function([each.scores[end] for each in ordered.values()]) for function, end in ((min, 0), (max, -1))
-            )
+            low, high = joint_span(samples.values())
             raise ValueError(
                 f"None of the thresholds leaves {binning.ENOUGH_EVENTS:g} effective background events on both "
                 f"sides; the simulated scores run from {low:.4g} to {high:.4g}. Move the thresholds, simulate "

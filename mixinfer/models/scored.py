@@ -29,4 +29,4 @@ class Scored(Mixture):
             return ()
         median = ordered[SIGNAL].quantiles(np.array(0.5))
         share = min(ordered[name].share_above(median) for name in self._backgrounds)
-        return if_swapped(share, min(each.effective_events for each in ordered.values()))
+        return if_swapped(share, min(each.effective_events for each in self.samples.values()))

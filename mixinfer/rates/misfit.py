@@ -24,19 +24,17 @@ def gross_misfit(model: RateModel, counts: Array, peak: float) -> tuple[str, ...
     def rates(v: Array) -> Array:
         return model.rates(np, t, model.space.values(v), counts.sum())[:, 0]
 
-    def deviance(v: Array) -> float:
-        pulls = model.space.evaluate(centre)[1] - model.space.evaluate(v)[1]
-        constrained = sum(pulls[rows].clip(0).sum() for prior, rows in model.space.blocks if not prior.is_free)
-        return 2 * (kl_div(counts, rates(v).clip(0)).sum() + constrained)
-
-    if not deviance(centre) > most:
+    expected = rates(centre)
+    terms = kl_div(counts, expected.clip(0))
+    if not 2 * terms.sum() > most:
         return ()
     if model.space.size:
         modes, _ = best_modes(model, counts, t, locate(model, counts[None]).modes, one_sided(model, counts))
-        if not deviance(modes) > most:
+        pulls = model.space.evaluate(centre)[1] - model.space.evaluate(modes)[1]
+        constrained = sum(pulls[rows].clip(0).sum() for prior, rows in model.space.blocks if not prior.is_free)
+        if not 2 * (kl_div(counts, rates(modes).clip(0)).sum() + constrained) > most:
             return ()
-    expected = rates(centre)
-    worst = kl_div(counts, expected.clip(0)).argmax()
+    worst = terms.argmax()
     seen, where = slice(None), ""
     if 2 * kl_div(counts.sum(), expected.sum()) < chdtri(1, GROSS):  # then the fault is in the shape
         seen, where = slice(worst, worst + 1), f" in the bin {model.bins[worst]!r}"

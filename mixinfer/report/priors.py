@@ -53,7 +53,7 @@ def _step(curve: Curve, label: str, prior: Prior, level: float, grid: Array, low
     log_prior = prior.logpdf(grid)
     step = {"label": label, "prior": _heights(log_prior), "bayes_factor": "given for the exponential family"}
     try:
-        limit = curve.posterior(prior).upper_limit(level)
+        limit = curve.upper_limit(level, prior)
         if prior.proper:
             decades = curve.log_bayes_factor(prior) / math.log(10)
             step["bayes_factor"] = f"{10**decades:.3g}" if decades < 300 else f"10^{decades:.0f}"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixinfer.checks import Array
+from mixinfer.checks import Array, warned
 from mixinfer.curves.table import ZERO_DEPTH, Table
 from mixinfer.curves.tabulation import Request
 from mixinfer.integration import direct
@@ -113,19 +112,19 @@ def warn_of_errors(pieces: Sequence[Piece], tolerance: float) -> None:
     errors = np.concatenate([piece.errors for piece in pieces])
     missed = np.count_nonzero(~(errors <= tolerance))
     if missed:
-        warnings.warn(
-            f"In {missed} of {len(errors)} experiments the error in log L is above the tolerance of "
-            f"{tolerance:g}; the largest is {errors.max():.2g}.",
-            RuntimeWarning,
-            stacklevel=4,
+        warned(
+            [
+                f"In {missed} of {len(errors)} experiments the error in log L is above the tolerance of "
+                f"{tolerance:g}; the largest is {errors.max():.2g}."
+            ]
         )
 
 
 def warn_of_depth(needs: Iterable[Need]) -> None:
     if any(need.depths.any() for need in needs):
-        warnings.warn(
-            f"Some of these values lie more than {DEEPEST:,.0f} below the peak in log L, where the error can "
-            "exceed the tolerance.",
-            RuntimeWarning,
-            stacklevel=5,
+        warned(
+            [
+                f"Some of these values lie more than {DEEPEST:,.0f} below the peak in log L, where the error can "
+                "exceed the tolerance."
+            ]
         )

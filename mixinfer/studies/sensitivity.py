@@ -85,7 +85,7 @@ def prior_sensitivity(
     priors
         Other priors to try, by parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
         A number holds a nuisance parameter at that value. By default b, the efficiency and each variation are
-        each taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
+        taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
         Jeffreys' prior beside the flat one. With over 20 such parameters, variations must be named.
     """
     probability(level)
