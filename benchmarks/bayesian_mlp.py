@@ -19,13 +19,13 @@ from scipy.stats import sem
 from sklearn.metrics import log_loss
 from timing import timed
 
-from mixinfer.checks import one_of
 from mixinfer.classifiers import bayesian_network as prior
 from mixinfer.classifiers.bayesian import BayesianMLP
 from mixinfer.classifiers.settings import SettingsAware
 from mixinfer.datasets import telescope
 from mixinfer.priors import Relative
 from mixinfer.studies.settings import scan_setting
+from mixinfer.support.validation import one_of
 
 MINIBOONE = Path(__file__).resolve().parents[2] / "shared" / "data" / "miniboone"
 

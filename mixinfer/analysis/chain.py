@@ -15,14 +15,14 @@ from mixinfer.analysis.models import best_cut, build_model, expected_background,
 from mixinfer.analysis.request import all_tables, check_request, check_totals, is_table
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.summary import EXPECTED_CURVE
-from mixinfer.binning import as_thresholds
-from mixinfer.checks import Array, as_column, one_of, positive, probability
-from mixinfer.curves.record import MEANINGS
-from mixinfer.integration.routes import METHODS
+from mixinfer.inference.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL, named_backgrounds
 from mixinfer.priors import Prior, PriorLike
+from mixinfer.results.record import MEANINGS
 from mixinfer.samples import Sample, as_sample
+from mixinfer.support.validation import Array, as_column, one_of, positive, probability
+from mixinfer.templates.binning import as_thresholds
 
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut

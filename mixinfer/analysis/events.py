@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, as_column, positive
 from mixinfer.files.table import find_name, numbered_names
 from mixinfer.samples import Sample, down_and_up
+from mixinfer.support.validation import Array, as_column, positive
 
 _WEIGHT = re.compile(r"(?i)weight(?!ed)|wgt|wght|^wt?([_.]|$)|[_.]wt$")
 

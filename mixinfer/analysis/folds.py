@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.classifiers.base import MOST_COPIES
+from mixinfer.support.validation import Array
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from mixinfer.analysis.events import Events, column, names_of, weight_like
-from mixinfer.checks import within
 from mixinfer.files.table import match_columns
+from mixinfer.support.validation import within
 
 _NAMES = {
     "a label": r"(class_?)?label|target|class|(is_?)?(signal|sig|background|bkg|data)|process|sample",

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixinfer.checks import one_of
 from mixinfer.models.base import Model
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.mixture import named_backgrounds
 from mixinfer.priors import Free, Prior, Relative, as_prior
 from mixinfer.samples import Sample, required_total
+from mixinfer.support.validation import one_of
 
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut

@@ -11,7 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixinfer import binning
 from mixinfer.analysis import record
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.settings import Settings
@@ -20,7 +19,7 @@ from mixinfer.files.hepdata import fill_submission
 from mixinfer.files.spreadsheets import write_csv
 from mixinfer.plots.figures import drawn, laid_out, save_figure
 from mixinfer.report.page import misfit, render
-from mixinfer.saving import PathLike, write_json
+from mixinfer.support.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-result", 1
 
@@ -49,7 +48,7 @@ def write_outputs(
                 save_figure(figure, scratch / "figures" / f"{name}.{suffix}")
         if analysis.scorer:
             analysis.scorer.write(scratch / "classifier")
-        if not analysis.blind:
+        if analysis.valid and not analysis.blind:
             (scratch / "hepdata").mkdir()
             fill_submission(scratch / "hepdata", analysis.labelled_curves, analysis.level, analysis.prior, title)
         page = render(analysis, title, figures, record.versions(), named)
@@ -78,10 +77,11 @@ def _write_numbers(analysis: Analysis, folder: Path) -> None:
         curve.save(folder / "curves" / f"{kind}.json")
         points = np.column_stack(curve.points()).tolist()
         write_csv(folder / "curves" / f"{kind}.csv", [curve.parameter, "log_likelihood_ratio"], points)
-    thresholds = np.asarray(analysis.models[analysis.kind].thresholds)
-    columns = [("from", [-np.inf, *thresholds]), ("below", [*thresholds, np.inf])]
+    ((binning, _),) = analysis.models[analysis.kind].views
+    thresholds = np.asarray(binning.thresholds)
+    columns: list[tuple[str, Any]] = [("from", [-np.inf, *thresholds]), ("below", [*thresholds, np.inf])]
     if analysis.observed is not None:
-        columns.append(("observed", binning.count(analysis.observed, thresholds).astype(int)))  # type: ignore[arg-type]
-    columns += [(name, binning.yields(sample, thresholds)) for name, sample in analysis.samples.items()]  # type: ignore[misc]
+        columns.append(("observed", binning.count(analysis.observed).astype(int)))
+    columns += [(name, binning.yields(sample)) for name, sample in analysis.samples.items()]
     header, values = zip(*columns, strict=True)
     write_csv(folder / "yields.csv", header, zip(*(np.asarray(each).tolist() for each in values), strict=True))

@@ -16,8 +16,8 @@ import msgspec
 from mixinfer.analysis.settings import Settings, stated, with_files
 from mixinfer.files.events import find_files
 from mixinfer.files.folders import refuse_folder
-from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike, write_json
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-record", 1
 RECORD, SETTINGS = "record.json", "analysis.toml"

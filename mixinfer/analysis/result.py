@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 from mixinfer.analysis import summary
 from mixinfer.analysis.models import LABELS
-from mixinfer.checks import Array
-from mixinfer.curves.curve import Curve
 from mixinfer.models.base import Model
 from mixinfer.priors import PriorLike
+from mixinfer.results.curve import Curve
 from mixinfer.samples import Sample
-from mixinfer.saving import PathLike
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from mixinfer.analysis.scorer import Scorer
     from mixinfer.cuts.cut import Cut
-    from mixinfer.diagnostics import Check
+    from mixinfer.results.check import Check
     from mixinfer.studies.study import Study
 
 
@@ -61,6 +61,11 @@ class Analysis:
         return self.observed is None
 
     @property
+    def valid(self) -> bool:
+        """Whether no curve has a serious finding."""
+        return all(curve.valid for curve in self.curves.values())
+
+    @property
     def kind(self) -> str:
         """The model to quote: bins, if there is a choice. It is fixed beforehand, never by the results."""
         return "bins" if "bins" in self.curves else next(iter(self.curves))
@@ -93,7 +98,7 @@ class Analysis:
         """Whether the quoted model describes the data, computed on first use; None when blind."""
         if self.blind:
             return None
-        from mixinfer.diagnostics import check
+        from mixinfer.models.checking import check
 
         return check(self.models[self.kind], self.observed, curve=self.curve, level=self.level, seed=self.seed)
 

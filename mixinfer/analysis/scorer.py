@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer import display
 from mixinfer.analysis.events import Events, column, columns_of
 from mixinfer.analysis.folds import Dealer
 from mixinfer.analysis.training import fitted, scores_of, seeded
-from mixinfer.checks import Array, probability, within
 from mixinfer.classifiers.base import WeightedClassifier, load_classifier
-from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike, write_json
+from mixinfer.support import display
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.saving import PathLike, write_json
+from mixinfer.support.validation import Array, probability, within
 
 FORMAT, VERSION = "mixinfer-scorer", 1
 DEFAULT_FOLDS, MOST_FOLDS = 3, 20

@@ -11,8 +11,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from mixinfer.checks import one_of
-from mixinfer.saving import PathLike
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import one_of
 
 VERSION = 1
 LARGEST_FILE = 1_000_000

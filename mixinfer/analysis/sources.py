@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.events import Events, column, unnamed_weight, weight_like
 from mixinfer.analysis.settings import Observed, Simulated, section
-from mixinfer.checks import Array, listed, one_of, within
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.samples import PerBin, Sample
+from mixinfer.support.validation import Array, listed, one_of, within
 
 SCORE = "score"
 _NAME_THE_WEIGHT = (

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mixinfer import display
 from mixinfer.analysis.models import LABELS
-from mixinfer.curves import summary as curve_summary
-from mixinfer.curves.posterior import ImproperPosterior
+from mixinfer.results import summary as curve_summary
+from mixinfer.results.findings import finding_rows
+from mixinfer.results.posterior import ImproperPosterior
+from mixinfer.support import display
 
 if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
@@ -24,6 +25,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
     curves = {kind: _model_figures(analysis, kind) for kind in analysis.curves}
     return curves[analysis.kind] | {
         "model": analysis.kind,
+        "valid": analysis.valid,
         "blind": analysis.blind,
         "experiments": len(analysis.expected[analysis.kind]) if analysis.blind else None,
         "mrf": analysis.mrf,
@@ -39,7 +41,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
     result = analysis.curves[kind].to_dict(analysis.level, analysis.prior)
     if kind != "unbinned":
-        result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[union-attr]
+        result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[attr-defined]
     if analysis.blind:
         result["notes"].remove(EXPECTED_CURVE)  # a summary says it once; a saved curve must say it itself
         result["totals"] = analysis.models[kind].totals()
@@ -81,7 +83,7 @@ def comparison(result: Mapping[str, Any]) -> list[list[str]]:
     header = ["Peak", "L(peak) / L(0)", f"1/{result['support_ratio']} support interval"]
     table = [["Model", *header, curve_summary.limit(result["level"], None)[0]]]
     for name, each in curves.items():
-        shown = dict([*curve_summary.findings(each), curve_summary.limit(each["level"], each["upper_limit"])])
+        shown = dict([*curve_summary.evidence_rows(each), curve_summary.limit(each["level"], each["upper_limit"])])
         table.append([name, *(shown.get(label, "infinite") for label in table[0][1:])])
     return table
 
@@ -95,6 +97,15 @@ def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
         if not (kind == "cut" and result["cut"] and note.startswith("Thresholds:"))
     ]
     return [(f"Prior on {result['parameter']}", result["signal_prior"]), *curve_summary.assumptions(result), *notes]
+
+
+def serious_findings(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Those of all models."""
+    return [
+        (f"{label} ({LABELS[kind].lower()})", message)
+        for kind, each in result["curves"].items()
+        for label, message in finding_rows(each["findings"], serious=True)
+    ]
 
 
 def flux_sentence(result: Mapping[str, Any]) -> str | None:
@@ -114,6 +125,8 @@ def flux_sentence(result: Mapping[str, Any]) -> str | None:
 
 def as_text(analysis: Analysis) -> str:
     result, parts = analysis.to_dict(), []
+    if len(analysis.curves) > 1 or analysis.blind:  # one curve's own summary starts with them
+        parts += [display.paragraph(f"{label}: {text}") for label, text in serious_findings(result)]
     if analysis.blind:
         parts.append(display.paragraph(BLIND.format(**result)))
     if analysis.scorer:

@@ -11,10 +11,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
 
-from mixinfer.checks import Array, one_of
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.bayesian import BayesianMLP
 from mixinfer.classifiers.penalized_logit import PenalizedLogit
+from mixinfer.support.validation import Array, one_of
 
 
 def named_classifier(name: str, settings: Mapping[str, Any]) -> Any:

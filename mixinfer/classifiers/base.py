@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from mixinfer.checks import Array, as_column, first_rows, one_of, probability, require_rows
 from mixinfer.classifiers.calibration import calibration
 from mixinfer.classifiers.storage import read_classifier, write_classifier
-from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike
-from mixinfer.threads import one_thread
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.saving import PathLike
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array, as_column, first_rows, one_of, probability, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

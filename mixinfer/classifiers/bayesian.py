@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from mixinfer.checks import Array, whole_number
 from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.hamiltonian import Plan, run_chains
 from mixinfer.classifiers.scaling import fit_scaling
+from mixinfer.support.validation import Array, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

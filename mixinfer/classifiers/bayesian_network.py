@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 Layers = list[Array]
 

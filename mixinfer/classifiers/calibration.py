@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from mixinfer.checks import Array, as_column, positive
+from mixinfer.support.validation import Array, as_column, positive
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ from typing import Self
 import numpy as np
 from joblib import Parallel, delayed
 
-from mixinfer.checks import Array
 from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.bayesian_network import Batch, Layers
 from mixinfer.classifiers.hamiltonian_mass import LayerMass, fisher_factors, leverages
 from mixinfer.classifiers.hamiltonian_subsets import subsets, visit_rates
-from mixinfer.progress import progress_bar
-from mixinfer.threads import one_thread
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array
 
 HEATING = 0.1
 MEAN_STEPS = 50

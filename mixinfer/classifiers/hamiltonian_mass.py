@@ -6,9 +6,9 @@ product of one matrix over the layer's units and one over its inputs, which is c
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.bayesian_network import Batch, Layers
+from mixinfer.support.validation import Array
 
 _EVENTS_PER_ESTIMATE = 2048
 _LEAST_VARIANCE = 1e-4  # of a label; a saturated network would otherwise seem to have no curvature

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 # This share of the effort ignores hardness, which bounds the weight of an event wrongly thought easy.
 EVEN_SHARE = 0.03

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 CACHE_BYTES = 400 * 2**20
 _BLOCK_ROWS = 1024  # a block stays in the processor's cache between its product and its exponential

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.newton import NewtonSolver
 from mixinfer.classifiers.rows import Rows
+from mixinfer.support.validation import Array
 
 # These were chosen on validation splits of MiniBooNE's and of the Higgs challenge's training events.
 PENALTY = 0.2

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from mixinfer.checks import Array
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.rows import Rows, thin
+from mixinfer.support.validation import Array
 
 # A ridge that only coefficients in the hundreds feel. It keeps the minimum finite where a plane separates
 # the classes, and out of the rounding error where wide kernels are nearly alike.

@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from mixinfer.checks import Array, one_of, positive, probability
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY
@@ -20,8 +19,9 @@ from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.rows import Rows
 from mixinfer.classifiers.scaling import fit_scaling
 from mixinfer.classifiers.tuning import Search, pilot_fit
-from mixinfer.progress import progress_bar
-from mixinfer.threads import one_thread
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array, one_of, positive, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

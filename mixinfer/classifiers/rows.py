@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 _FEWEST_CONDENSED = 15_000
 _MOST_NOISE = 1.25

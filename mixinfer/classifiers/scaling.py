@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from mixinfer.checks import Array, one_of
+from mixinfer.support.validation import Array, one_of
 
 SCALINGS = ("auto", "rank", "uniform", "log")
 

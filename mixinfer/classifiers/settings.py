@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mixinfer.checks import Array, as_column, one_of, require_rows
 from mixinfer.classifiers.storage import write_classifier
-from mixinfer.saving import PathLike
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array, as_column, one_of, require_rows
 
 Settings = Mapping[str, ArrayLike]
 

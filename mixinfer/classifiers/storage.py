@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mixinfer.checks import Array
-from mixinfer.saving import PathLike, whole_file
+from mixinfer.support.saving import PathLike, whole_file
+from mixinfer.support.validation import Array
 
 FORMAT = "mixinfer classifier"
 VERSION = 1

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from mixinfer.checks import Array
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY, learn_metric
 from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.rows import Rows
+from mixinfer.support.validation import Array
 
 FIRST_CENTRES = 64
 _GRID_WIDTHS = (2.0, 1.0, 0.5)  # in units of `natural_width`

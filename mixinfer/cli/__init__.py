@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+NOT_VALID = 3  # the exit code; click's own are 1 for bad input and 2 for bad options
 COMMANDS = {
     "demo": "Run the whole chain on a simulated neutrino telescope.",
     "count": "The curve for one observed count.",
@@ -35,11 +36,13 @@ class _Commands(click.Group):
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:
-                return super().invoke(ctx)
+                super().invoke(ctx)
             except BrokenPipeError:
                 raise
             except (ValueError, OSError) as error:
                 raise click.ClickException(str(error)) from None
+        if not ctx.meta.get("valid", True):
+            ctx.exit(NOT_VALID)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from mixinfer.analysis.record import is_output_folder
-from mixinfer.cli.options import NEW_FOLDER, Output, output_options
+from mixinfer.cli.options import NEW_FOLDER, Output, output_options, say
 from mixinfer.cli.plot import load_curves, saved_curve_options
 from mixinfer.files.folders import refuse_folder, whole_folder
 
@@ -45,7 +45,9 @@ def command(
     product = reduce(operator.mul, curves.values())
     shown = {"Combined": product} | curves if len(curves) > 1 else curves
     output.emit(product, shown)
-    if hepdata:
+    if hepdata and not product.valid:
+        say("The result is not valid, so no HEPData submission was written.")
+    elif hepdata:
         from mixinfer.files.hepdata import fill_submission
 
         with whole_folder(hepdata) as scratch:

@@ -7,7 +7,7 @@ import click
 from mixinfer.analysis.template import commented_file
 from mixinfer.cli.options import NEW_FILE, say
 from mixinfer.cli.scores import SIMULATED, EventFiles, file_options
-from mixinfer.saving import refuse_overwrite, whole_file
+from mixinfer.support.saving import refuse_overwrite, whole_file
 
 
 @click.command()

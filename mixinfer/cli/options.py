@@ -15,13 +15,13 @@ from typing import Any
 import click
 
 from mixinfer.analysis.priors import efficiency_from, signal_prior_from
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.record import MEANINGS
-from mixinfer.curves.storage import require_json_name
-from mixinfer.integration.routes import METHODS
+from mixinfer.inference.routes import METHODS
 from mixinfer.priors import Prior
 from mixinfer.priors.text import FORMS, parse_prior
-from mixinfer.saving import PathLike, refuse_overwrite
+from mixinfer.results.curve import Curve
+from mixinfer.results.record import MEANINGS
+from mixinfer.results.storage import require_json_name
+from mixinfer.support.saving import PathLike, refuse_overwrite
 
 Decorator = Callable[[Any], Any]
 PRIOR_HELP = f"A PRIOR is written as {FORMS}."
@@ -147,7 +147,9 @@ class Output:
             save_figure(lambda ax: plot_curves(beside or [curve], ax), self.plot, overwrite=self.overwrite)
 
     def show(self, figures: Mapping[str, Any], text: str) -> None:
+        """Print the result. If it is not valid, the command goes on to write its files, and then exits with 3."""
         click.echo(json.dumps(figures, indent=1, allow_nan=False) if self.as_json else text)
+        click.get_current_context().meta["valid"] = figures.get("valid", True)
 
     def emit(self, curve: Curve, beside: Mapping[str, Curve] | None = None) -> None:
         """Print the curve's summary, and write the files that were asked for."""

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from mixinfer.cli.options import NEW_FILE, say, together
-from mixinfer.curves.curve import Curve, load
-from mixinfer.curves.record import MEANINGS
-from mixinfer.saving import refuse_overwrite
+from mixinfer.results.curve import Curve, load
+from mixinfer.results.record import MEANINGS
+from mixinfer.support.saving import refuse_overwrite
 
 saved_curve_options = together(
     click.argument("paths", metavar="CURVES...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),

@@ -14,10 +14,10 @@ import click
 from mixinfer.analysis.models import LABELS, build_model, kinds_of
 from mixinfer.analysis.settings import Observed, Simulated, stated
 from mixinfer.analysis.sources import read_observed, read_sample
-from mixinfer.checks import Array
 from mixinfer.cli.options import NUMBERS, grouped, say, together
 from mixinfer.models.base import Model
 from mixinfer.samples import Sample
+from mixinfer.support.validation import Array
 
 SIMULATED = ("signal", "background")
 

@@ -13,10 +13,10 @@ from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options,
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
-from mixinfer.saving import refuse_overwrite, whole_file
 from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.experiments import compare_models
 from mixinfer.studies.summary import report
+from mixinfer.support.saving import refuse_overwrite, whole_file
 
 NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from mixinfer.cli.options import NEW_FILE, Output, integration_options, output_options
-from mixinfer.curves.curve import Curve
-from mixinfer.diagnostics import check
 from mixinfer.files.workspace import read_workspace
+from mixinfer.models.checking import check
+from mixinfer.results.curve import Curve
 
 JSON_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.checks import Array
 from mixinfer.cuts.intervals import average_upper_limit, feldman_cousins
+from mixinfer.support.validation import Array
 
 
 @dataclass(frozen=True)

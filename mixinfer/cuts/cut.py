@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer import display
-from mixinfer.checks import Array, as_column, as_counts, positive, warned
 from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
 from mixinfer.cuts.intervals import average_upper_limit
 from mixinfer.samples import Sample, required_total
-from mixinfer.scores import other_scale
+from mixinfer.samples.scores import other_scale
+from mixinfer.support import display
+from mixinfer.support.validation import Array, as_column, as_counts, positive, warned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

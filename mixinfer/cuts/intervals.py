@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaincc, gammaln, kl_div, xlogy
 
-from mixinfer.checks import Array, as_counts, probability
+from mixinfer.support.validation import Array, as_counts, probability
 
 MAX_COUNT = 1e12  # beyond this, doubles no longer tell neighbouring counts' ranks apart
 MAX_AVERAGED_COUNTS = 2048

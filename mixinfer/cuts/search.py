@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.checks import Array, frozen, one_of, positive, probability
 from mixinfer.cuts.criteria import Criterion
 from mixinfer.cuts.cut import Cut, Passing
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
 from mixinfer.samples import Sample, as_sample, required_total
-from mixinfer.scores import if_swapped
+from mixinfer.samples.scores import if_swapped
+from mixinfer.support.validation import Array, frozen, one_of, positive, probability
 
 
 def optimize_cut(

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mixinfer.checks import Array
-from mixinfer.ordering import ascending, typical_sizes
 from mixinfer.samples import Sample
+from mixinfer.samples.ordering import ascending, typical_sizes
+from mixinfer.support.validation import Array
 
 FOLDS = 20
 EVEN_STEPS = 1000

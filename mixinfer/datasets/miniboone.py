@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mixinfer.checks import Array
 from mixinfer.files import read_columns
-from mixinfer.saving import PathLike
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array
 
 OPENML_ID = 41150
 FEATURES = 50

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logsumexp
 
-from mixinfer.checks import Array, as_column, first_rows
+from mixinfer.support.validation import Array, as_column, first_rows
 
 FEATURES = ("n_channels", "energy_loss", "track_length", "fit_quality", "zenith")
 SIGNAL_EVENTS = 30.0

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.files.table import CHUNK_ROWS, Table, choose_tree, not_flat, numbered_names
+from mixinfer.support.validation import Array
 
 MAX_NESTING = 16
 JAGGED = "a list or a record for each event (it is jagged or nested)"

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mixinfer.checks import Array, first_rows, one_of
 from mixinfer.files.binary import JAGGED, open_hdf5, open_numpy, open_parquet, open_root
 from mixinfer.files.selection import PASSES, UNDECIDED, Selection
 from mixinfer.files.table import Table, find_name, match_columns, not_flat
 from mixinfer.files.text import open_text
-from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array, first_rows, one_of
 
 MAX_FILES = 10_000
 FORMATS = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mixinfer.saving import PathLike, refuse_overwrite
+from mixinfer.support.saving import PathLike, refuse_overwrite
 
 
 def refuse_folder(path: PathLike, overwrite: bool) -> Path:

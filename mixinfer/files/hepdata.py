@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mixinfer.curves import summary
-from mixinfer.curves.curve import Curve
 from mixinfer.files.folders import whole_folder
 from mixinfer.priors import PriorLike
-from mixinfer.saving import PathLike
+from mixinfer.results import summary
+from mixinfer.results.curve import Curve
+from mixinfer.support.saving import PathLike
 
 
 def write_hepdata(
@@ -39,6 +39,9 @@ def fill_submission(
     folder: Path, curves: Mapping[str, Curve], level: float, prior: PriorLike, comment: str | None = None
 ) -> None:
     """Write the submission's files into an empty folder."""
+    for label, curve in curves.items():
+        if serious := [each.message for each in curve.findings if each.serious]:
+            raise ValueError(f"The curve {label!r} is not valid, so it cannot go to HEPData. {' '.join(serious)}")
     general = "The likelihood of the signal. No prior on the signal has entered the tabulated values."
     documents: list[dict[str, Any]] = [{"comment": html.escape(" ".join(filter(None, [comment, general])))}]
     for number, (label, curve) in enumerate(curves.items(), 1):

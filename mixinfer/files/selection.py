@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, one_of
+from mixinfer.support.validation import Array, one_of
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 50

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from mixinfer.checks import Array, listed, one_of
+from mixinfer.support.validation import Array, listed, one_of
 
 CHUNK_ROWS = 2**18
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.files.binary import arrow_values
 from mixinfer.files.table import Table
 from mixinfer.files.text_layout import COMMENT, MISSING, SPACES, Layout, find_layout, is_number
+from mixinfer.support.validation import Array
 
 HEAD_LINES = 200
 MAX_LINE = 2**17

@@ -11,9 +11,9 @@ from typing import Any
 
 import jsonpatch
 
-from mixinfer.checks import Array, as_column, as_counts, listed, one_of
 from mixinfer.models.workspace import WorkspaceModel, by_name
-from mixinfer.saving import PathLike
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of
 
 LARGEST_FILE = 500_000_000
 VERSION = "1.0.0"  # of the schema

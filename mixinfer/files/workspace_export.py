@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array
 from mixinfer.files.workspace import VERSION
+from mixinfer.inference.modes import locate
+from mixinfer.likelihood import Component, Parameter
+from mixinfer.likelihood.modifiers import Morph, Normalize, Scale, Wiggle
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
+from mixinfer.models.joint import JointModel
 from mixinfer.models.mixture import SIGNAL
 from mixinfer.models.templates import Templates
 from mixinfer.priors import Gamma, LogNormal, PowerLaw, Uniform
-from mixinfer.rates import Component, Parameter
-from mixinfer.rates.modes import locate
-from mixinfer.rates.modifiers import Morph, Normalize, Scale
-from mixinfer.saving import PathLike, write_json
+from mixinfer.support.saving import PathLike, write_json
+from mixinfer.support.validation import Array
 
 SMALLEST_FACTOR = 1e-10  # pyhf's fits fail on a rate of exactly 0
 
@@ -27,7 +28,7 @@ def _modifier(name: str, kind: str, data: Any = None) -> dict[str, Any]:
 
 def _default_parameter(model: Model) -> str:
     """mu where the model knows the signal's size, else s."""
-    channels = model.parts
+    channels = list(model.channels.values()) if isinstance(model, JointModel) else [model]
     for each in channels:
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
@@ -77,7 +78,9 @@ class _Export:
         modifiers = [_modifier(self.interest, "normfactor")] * component.signal + [each for _, each in factors]
         modifiers += [self._shapesys(each, nominal) for each in scales if each.labels is not None]
         for each in component.modifiers:
-            if isinstance(each, Morph):
+            if isinstance(each, Wiggle):
+                modifiers += self._variations(Morph(each.rows, -np.diag(each.sizes), np.diag(each.sizes)), nominal)
+            elif isinstance(each, Morph):
                 modifiers += self._variations(each, nominal)
             elif isinstance(each, Normalize):
                 self._note(

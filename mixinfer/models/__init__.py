@@ -1,1 +1,1 @@
-"""The models that users build. Each turns its inputs into one RateModel."""
+"""The models that users build. Each turns its inputs into one Likelihood."""

@@ -1,23 +1,28 @@
-"""What all models do, once they can give a RateModel and counts."""
+"""What all models do, once they can give a Likelihood and counts."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.checks import Array, one_of, warned
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.record import MEANINGS, Record
-from mixinfer.curves.tabulation import DEPTH
-from mixinfer.integration.routes import METHODS, Job
+from mixinfer.inference.misfit import gross_misfit
+from mixinfer.inference.routes import METHODS, Job
+from mixinfer.likelihood import Likelihood
 from mixinfer.priors import PriorLike
-from mixinfer.rates import RateModel
-from mixinfer.rates.misfit import gross_misfit
+from mixinfer.results.curve import Curve
+from mixinfer.results.findings import Finding, reported
+from mixinfer.results.record import MEANINGS, Record
+from mixinfer.results.tabulation import DEPTH
+from mixinfer.samples import Sample
+from mixinfer.support.validation import Array, one_of
+from mixinfer.templates.binning import Binning
 
 if TYPE_CHECKING:
     import pymc as pm
+
+View = tuple[Binning, Mapping[str, Sample]]
 
 
 class Model(ABC):
@@ -25,18 +30,19 @@ class Model(ABC):
 
     default_parameter: str = "s"
     notes: tuple[str, ...] = ()
-    thresholds: Array | None = None  # the inner edges of the bins in use, in the score; for histograms, bin numbers
+    findings: tuple[Finding, ...] = ()
 
     @property
-    def parts(self) -> list[Model]:
-        """The models that a joint one is made of; any other is its own one part."""
-        return [self]
+    @abstractmethod
+    def views(self) -> list[View]:
+        """For each channel: its bins, and the simulated events behind its components, by name."""
 
-    def model_of_each_channel(self, core: RateModel) -> list[Model]:
-        return self.parts * (len(core.channels) // len(self.parts))
+    def with_fixed_bins(self, events: Sequence[Mapping[str, Sample]]) -> Model:
+        """The model for a study of these events in each channel, in which all experiments have the same bins."""
+        return self
 
     @abstractmethod
-    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
+    def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         """The core. `events` is the observed total, if known; `channel` prefixes the names that are private."""
 
     @abstractmethod
@@ -61,16 +67,16 @@ class Model(ABC):
     def _parameter(self, parameter: str | None) -> str:
         return self.default_parameter if parameter is None else one_of(parameter, MEANINGS, "parameter")
 
-    def rate_model(self, parameter: str | None = None, events: float | None = None) -> RateModel:
+    def rate_model(self, parameter: str | None = None, events: float | None = None) -> Likelihood:
         """The model's core. f as a rescaling of s needs the number of `events`."""
         return self._build(self._parameter(parameter), events, "")
 
-    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[Likelihood, Array]:
         """The core and the counts for these data."""
         counts = self.counts(observed)
         return self._build(self._parameter(parameter), float(counts.sum()), channel), counts
 
-    def record(self, core: RateModel, events: float | None) -> Record:
+    def record(self, core: Likelihood, events: float | None) -> Record:
         parameter = core.interest if core.interest in MEANINGS else self.default_parameter
         return Record(
             parameter,
@@ -82,6 +88,7 @@ class Model(ABC):
             tuple(each.name for each in core.parameters if each.shared),
             self.notes,
             core.tail_power,
+            findings=self.findings,
         )
 
     def marginal_likelihood(
@@ -125,8 +132,8 @@ class Model(ABC):
         core, counts = self.prepare(observed, parameter)
         record = replace(self.record(core, float(counts.sum())), events=self.fingerprints(observed))
         curve = Job(core, counts, tolerance, seed, progress).curve(record, method, depth)
-        doubts = warned(gross_misfit(core, counts, curve.peak))
-        return replace(curve, record=curve.record.noting(doubts)) if doubts else curve
+        doubts = reported(gross_misfit(core, counts, curve.peak))
+        return replace(curve, record=curve.record.finding(doubts)) if doubts else curve
 
     def to_pymc(
         self,
@@ -145,7 +152,7 @@ class Model(ABC):
         adjust_rate
             Called inside the model with the tensor of expected counts; returns them with your terms added.
         """
-        from mixinfer.integration.pymc_model import to_pymc
+        from mixinfer.inference.pymc.translation import to_pymc
 
         return to_pymc(*self.prepare(observed, parameter), prior, adjust_rate)
 
@@ -163,15 +170,15 @@ class Model(ABC):
 
         `prior` and `adjust_rate` are as in :meth:`to_pymc`, and `options` go to ``pm.sample``.
         """
-        from mixinfer.integration.nuts import sample
+        from mixinfer.inference.pymc.nuts import sample
 
         return sample(*self.prepare(observed, parameter), prior, adjust_rate, seed, options)
 
-    def _describe(self, core: RateModel) -> str:
+    def _describe(self, core: Likelihood) -> str:
         record = self.record(core, None)
         lines = [f"{name} ~ {prior}" for name, prior in record.nuisances.items()]
         lines += [f"{name} = {value}" for name, value in record.fixed.items()]
-        return "\n  ".join([f"{type(self).__name__} in {record.parameter}", *lines, *record.notes])
+        return "\n  ".join([f"{type(self).__name__} in {record.parameter}", *lines, *record.messages])
 
     def __repr__(self) -> str:
         core = self.rate_model()

@@ -7,13 +7,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mixinfer import binning
-from mixinfer.binning import Sorted
 from mixinfer.models.mixture import SIGNAL, named_samples
 from mixinfer.models.scored import Scored
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike
 from mixinfer.samples import Sample, joint_span
+from mixinfer.templates import simulation
+from mixinfer.templates.binning import as_thresholds
+from mixinfer.templates.simulation import Sorted
 
 
 class BinnedModel(Scored, Templates):
@@ -52,23 +53,19 @@ class BinnedModel(Scored, Templates):
         ordered = {name: Sorted(sample) for name, sample in samples.items()}
         if thresholds is None:
             backgrounds = [ordered[name] for name in self._backgrounds]
-            candidates = binning.candidate_thresholds(ordered.get(SIGNAL), backgrounds)
+            candidates = simulation.candidate_thresholds(ordered.get(SIGNAL), backgrounds)
         else:
-            candidates = binning.as_thresholds(thresholds)
+            candidates = as_thresholds(thresholds)
         merge = thresholds is None or not exact_templates
         sums = {name: each.sums(candidates) for name, each in ordered.items()}
         self._set_bins(samples, sums, candidates, set() if exact_templates else set(samples), merge)
         edges = ", ".join(f"{edge:.4g}" for edge in self.thresholds[:20]) + ", ..." * (len(self.thresholds) > 20)
-        self.notes += (
-            *self._order_note(ordered),
-            *self._merge_note(merge),
-            *self._allowance_note(),
-            f"Thresholds: {edges or 'none'}.",
-        )
+        self.notes += (*self._merge_note(merge), f"Thresholds: {edges or 'none'}.")
+        self.findings += self._if_swapped(ordered) + self._if_thin()
         if thresholds is not None and len(candidates) and not len(self.thresholds):
             low, high = joint_span(samples.values())
             raise ValueError(
-                f"None of the thresholds leaves {binning.ENOUGH_EVENTS:g} effective background events on both "
+                f"None of the thresholds leaves {simulation.ENOUGH_EVENTS:g} effective background events on both "
                 f"sides; the simulated scores run from {low:.4g} to {high:.4g}. Move the thresholds, simulate "
                 "more background, or leave them out to have them chosen."
             )

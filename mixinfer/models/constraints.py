@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mixinfer.checks import Array, as_column, one_of
 from mixinfer.priors import Gamma, Normal, Prior, TruncatedNormal, Uniform
+from mixinfer.support.validation import Array, as_column, one_of
 
 FREE_BOUNDS = (0.0, 10.0)  # pyhf's, for a factor with no constraint
 FAR = 8.0  # standard deviations, beyond which a factor's normal prior need not be cut at 0

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, as_counts, positive
 from mixinfer.models.mixture import SIGNAL, Mixture, Source, named_backgrounds
 from mixinfer.priors import Free, PriorLike, Relative
+from mixinfer.support.validation import Array, as_counts, positive
 
 
 class CountingModel(Mixture):
@@ -32,8 +32,6 @@ class CountingModel(Mixture):
     11.38
     """
 
-    thresholds = np.empty(0)
-
     def __init__(self, b: PriorLike, efficiency: PriorLike = 1.0, *, signal: float | None = None) -> None:
         backgrounds = named_backgrounds(b)
         if any(prior is None or isinstance(prior, Relative | Free) for prior in backgrounds.values()):
@@ -44,8 +42,8 @@ class CountingModel(Mixture):
         total = None if signal is None else positive(signal, "signal")
         super().__init__({SIGNAL: total} | dict.fromkeys(backgrounds), b, efficiency)
 
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        return ("all",), dict.fromkeys(self._expected, Source(np.ones(1)))
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        return dict.fromkeys(self._expected, Source(np.ones(1)))
 
     def counts(self, observed: Any) -> Array:
         counts = as_counts(observed, "The observed count")

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer import binning
-from mixinfer.checks import Array, as_column, as_counts, frozen
 from mixinfer.models.mixture import SIGNAL, by_role
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
 from mixinfer.samples import PerBin, Sample, down_and_up
+from mixinfer.support.validation import Array, as_column, as_counts, frozen
+from mixinfer.templates import simulation
+from mixinfer.templates.binning import MOST_BINS, Binning
 
 
 def _contents(given: Any, name: str) -> tuple[Array, Array | None, Array | None]:
@@ -98,8 +99,8 @@ class HistogramModel(Templates):
         given = by_role(signal, background)
         histograms = {name: each if isinstance(each, Histogram) else Histogram(each) for name, each in given.items()}
         sizes = {name: len(each.yields) for name, each in histograms.items()}
-        if len(set(sizes.values())) > 1 or max(sizes.values()) > binning.MOST_BINS:
-            raise ValueError(f"The histograms need the same number of bins, at most {binning.MOST_BINS}, not {sizes}.")
+        if len(set(sizes.values())) > 1 or max(sizes.values()) > MOST_BINS:
+            raise ValueError(f"The histograms need the same number of bins, at most {MOST_BINS:,}, not {sizes}.")
         self.given_bins = max(sizes.values())
         self._axis = next((each.edges for each in histograms.values() if each.edges is not None), None)
         positions, samples, sums, uncertain = np.arange(self.given_bins), {}, {}, set()
@@ -112,27 +113,22 @@ class HistogramModel(Templates):
             if variances.any() and not exact_templates:
                 uncertain.add(name)
             # Exact yields are as good as a billion simulated events.
-            sums[name] = binning.histogram_sums(each.yields, np.maximum(variances, 1e-9 * each.yields**2))
+            sums[name] = simulation.histogram_sums(each.yields, np.maximum(variances, 1e-9 * each.yields**2))
         super().__init__(
             {name: each.total for name, each in samples.items()}, Relative(0) if b is None else b, efficiency
         )
         self.default_parameter = "mu"
         merge = bool(uncertain - {SIGNAL})
         self._set_bins(samples, sums, positions[1:], uncertain, merge)
-        self.notes += self._merge_note(merge) + self._allowance_note()
+        self.notes += self._merge_note(merge)
+        self.findings += self._if_thin()
 
     def _require_same_edges(self, edges: Array | None, name: str) -> None:
         if edges is not None and self._axis is not None and not np.allclose(edges, self._axis, rtol=1e-6, atol=0):
             raise ValueError(f"The bin edges of {name} differ from those of the other histograms.")
 
-    def _labels(self) -> tuple[str, ...]:
-        if self._axis is not None:
-            return binning.bin_labels(self._axis[self._starts[1:]])
-        lasts = np.append(self._starts[1:], self.given_bins) - 1
-        return tuple(
-            str(first) if first == last else f"{first} to {last}"
-            for first, last in zip(self._starts, lasts, strict=True)
-        )
+    def _merged_binning(self, candidates: Array) -> Binning:
+        return Binning.of_histogram(self.given_bins, self._starts, self._axis)
 
     def counts(self, observed: Any) -> Array:
         values, _, edges = _contents(observed, "The observed counts")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, one_of
-from mixinfer.models.base import Model
+from mixinfer.likelihood import Likelihood, join
+from mixinfer.models.base import Model, View
 from mixinfer.models.mixture import SIGNAL, Mixture
-from mixinfer.rates import RateModel, join
+from mixinfer.samples import Sample
+from mixinfer.support.validation import Array, one_of
 
 
 class JointModel(Model):
@@ -44,17 +46,30 @@ class JointModel(Model):
         signals = [each for each in self.channels.values() if each.has_signal]
         self.default_parameter = "mu" if all(SIGNAL in each.totals() for each in signals) else "s"
         self.notes = tuple(f"{name}: {note}" for name, each in self.channels.items() for note in each.notes)
+        self.findings = tuple(
+            replace(finding, message=f"{name}: {finding.message}")
+            for name, each in self.channels.items()
+            for finding in each.findings
+        )
 
     @property
-    def parts(self) -> list[Model]:
-        return list(self.channels.values())
+    def views(self) -> list[View]:
+        return [view for each in self.channels.values() for view in each.views]
+
+    def with_fixed_bins(self, events: Sequence[Mapping[str, Sample]]) -> Model:
+        if len(events) != len(self.channels):
+            raise ValueError(f"A model has {len(self.channels)} channels, but the source has {len(events)}.")
+        parts: list[Any] = [
+            each.with_fixed_bins([own]) for each, own in zip(self.channels.values(), events, strict=True)
+        ]
+        return JointModel(dict(zip(self.channels, parts, strict=True)))
 
     def _parameter(self, parameter: str | None) -> str:
         if parameter == "f":
             raise ValueError("Each channel has its own signal fraction f; a joint model is in s or mu.")
         return super()._parameter(parameter)
 
-    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
+    def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         return join([model._build(parameter, None, name) for name, model in self.channels.items()])
 
     def _by_channel(self, observed: Any) -> list[Any]:
@@ -66,7 +81,7 @@ class JointModel(Model):
             raise ValueError(f"The observed data must hold one entry for each of the channels {list(self.channels)}.")
         return list(observed)
 
-    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[Likelihood, Array]:
         pairs = zip(self.channels.items(), self._by_channel(observed), strict=True)
         cores, counts = zip(
             *(model.prepare(data, self._parameter(parameter), name) for (name, model), data in pairs),
@@ -78,7 +93,7 @@ class JointModel(Model):
         return self.prepare(observed)[1]
 
     def fingerprints(self, observed: Any) -> tuple[str, ...]:
-        pairs = zip(self.parts, self._by_channel(observed), strict=True)
+        pairs = zip(self.channels.values(), self._by_channel(observed), strict=True)
         return tuple(each for model, data in pairs for each in model.fingerprints(data))
 
     def totals(self) -> dict[str, float]:

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
-from mixinfer.checks import Array, as_column, first_rows, positive
-from mixinfer.models.mixture import BACKGROUND, SIGNAL, Mixture, Source
+from mixinfer.likelihood import Likelihood
+from mixinfer.models.base import Model, View
+from mixinfer.models.mixture import BACKGROUND, SIGNAL, Mixture, Source, named_samples
 from mixinfer.priors import PriorLike
-from mixinfer.rates import RateModel
-from mixinfer.scores import fingerprint
+from mixinfer.samples import Sample
+from mixinfer.samples.scores import fingerprint
+from mixinfer.support.validation import Array, as_column, first_rows, positive
+from mixinfer.templates.binning import Binning
 
 SATURATED = 24 * math.log(2)  # the largest logit that a float32 probability can show
 LARGEST = 60.0  # a log ratio beyond which an event is certainly signal, or background
 WIDTH = 1 / 64  # of the groups of log ratios
 CHUNK = 65_536
+RATIO_STEP = 1 / 32  # rounding log ratios this finely loses under 1e-4 of the information
 
 
 def of_log_ratios(values: Array) -> Array:
@@ -62,6 +66,9 @@ class KnownRatioModel(Mixture):
     error far below 0.001 and makes the cost of the integral independent of their number.
     """
 
+    binning = Binning(("all",))
+    checked_bins = 1  # the bins are made from the data, so only their total can be compared
+
     def __init__(
         self,
         log_ratios: Callable[[Array], Array],
@@ -98,7 +105,7 @@ class KnownRatioModel(Mixture):
         rest = np.concatenate(extremes)
         return (np.append(points, rest.mean()), np.append(counts, len(rest))) if len(rest) else (points, counts)
 
-    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[RateModel, Array]:
+    def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[Likelihood, Array]:
         """Each group of events becomes a bin, and one more bin holds the scores that nothing was seen at."""
         points, counts = self._grouped(observed)
         signal, background = expit(points), expit(-points)
@@ -124,8 +131,26 @@ class KnownRatioModel(Mixture):
     def fingerprints(self, observed: Any) -> tuple[str, ...]:
         return fingerprint(observed)
 
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
         raise ValueError("With a supplied ratio the bins follow the events, so the core needs the observed data.")
+
+    @property
+    def views(self) -> list[View]:
+        densities: Any = self.densities
+        if densities is None or not all(hasattr(each, "ppf") for each in densities):
+            raise ValueError(
+                "A supplied ratio does not say how the scores are distributed. Give source=mi.Pool(signal, "
+                "background), or build the model from two frozen SciPy distributions."
+            )
+        # One fine grid for both densities keeps their ratio exact at every point.
+        levels = ndtr(np.linspace(-6.5, 6.5, 20_001))
+        edges = np.unique([each.ppf(levels) for each in densities])
+        middles = (edges[1:] + edges[:-1]) / 2
+        samples = (Sample(middles, np.maximum(np.diff(each.cdf(edges)), 0)) for each in densities)
+        return [(self.binning, named_samples(*samples))]
+
+    def with_fixed_bins(self, events: Sequence[Mapping[str, Sample]]) -> Model:
+        return RoundedRatios(self, events[0])
 
     def _fixed(self, parameter: str) -> dict[str, str]:
         return super()._fixed(parameter) | {"density ratio": "as supplied"}
@@ -133,3 +158,39 @@ class KnownRatioModel(Mixture):
     def __repr__(self) -> str:
         one_bin = dict.fromkeys(self._expected, Source(np.ones(1)))
         return self._describe(self._assemble(("all",), one_bin, self.default_parameter, 1.0, ""))
+
+
+class RoundedRatios(Mixture):
+    """A model with a supplied ratio, for given events whose log ratios are rounded to shared values.
+
+    That gives all experiments the same bins, so they can be integrated together.
+    """
+
+    def __init__(self, model: KnownRatioModel, events: Mapping[str, Sample]) -> None:
+        vars(self).update(vars(model))
+        self._model = model
+        if not events:
+            raise ValueError("A supplied ratio needs scores, but the source has only counts. Use a mi.Pool.")
+        ratios = np.concatenate([self._log_ratios(each.scores) for each in events.values()])
+        weights = np.concatenate([np.abs(each.weights) / np.abs(each.weights).sum() for each in events.values()])
+        steps, bins = np.unique(np.floor(ratios / RATIO_STEP), return_inverse=True)
+        amounts = np.bincount(bins, weights)
+        means = np.bincount(bins, weights * ratios) / amounts
+        # A common factor on a bin's two yields is immaterial if a last, empty bin makes up the totals.
+        yields = expit([means, -means]) * amounts
+        yields /= yields.sum(axis=1).max()
+        self._yields = np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])
+        labels = (*(f"log ratio from {step * RATIO_STEP:g}" for step in steps), "elsewhere")
+        self.binning = Binning(labels, steps[1:] * RATIO_STEP, transform=self._log_ratios)
+
+    def _log_ratios(self, scores: Array) -> Array:
+        ratios = self._model.log_ratios(scores)
+        if np.isnan(ratios).any():
+            raise ValueError(f"Neither density allows the source's score {scores[np.isnan(ratios)][0]:g}.")
+        return np.clip(ratios, -LARGEST, LARGEST)
+
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        return {SIGNAL: Source(self._yields[0]), BACKGROUND: Source(self._yields[1])}
+
+    def counts(self, observed: Any) -> Array:
+        return self.binning.count(np.asarray(observed))

@@ -5,17 +5,18 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
-from mixinfer.checks import Array, one_of
-from mixinfer.models.base import Model
+from mixinfer.likelihood import Channel, Component, Likelihood, Parameter
+from mixinfer.likelihood.model import merge_parameters
+from mixinfer.likelihood.modifiers import Modifier, Normalize, Scale
+from mixinfer.models.base import Model, View
 from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
-from mixinfer.rates import Channel, Component, Parameter, RateModel
-from mixinfer.rates.model import merge_parameters
-from mixinfer.rates.modifiers import Modifier, Normalize, Scale
-from mixinfer.samples import Sample, as_sample, required_total
-
-SIGNAL, BACKGROUND = "signal", "background"
+from mixinfer.results.findings import Finding
+from mixinfer.samples import BACKGROUND, SIGNAL, Sample, as_sample, required_total
+from mixinfer.support.validation import Array, one_of
+from mixinfer.templates.binning import ONE_BIN, Binning
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Mixture(Model):
     `expected` holds the expected events of the signal and of each background, or None for a mere shape.
     """
 
+    binning: Binning = ONE_BIN
+    samples: Mapping[str, Sample] = MappingProxyType({})
+    checked_bins: int | None = None  # the most groups of bins that a check may compare
+
     def __init__(self, expected: Mapping[str, float | None], b: Any, efficiency: PriorLike) -> None:
         self._expected = dict(expected)
         self._backgrounds = [name for name in expected if name != SIGNAL]
@@ -84,19 +89,22 @@ class Mixture(Model):
         else:
             groups = [("b", self._backgrounds, b)]
         self._b = [self._background_prior(*group) for group in groups]
-        self.notes = tuple(self._doubts())
+        self.findings = tuple(self._doubts())
 
-    def _doubts(self) -> Iterator[str]:
+    def _doubts(self) -> Iterator[Finding]:
         """Inputs that are allowed, but more often a slip."""
         if self._mean_efficiency > 2:
-            yield f"The efficiency is {self._mean_efficiency:.4g}. If it is meant as a share, 80% is 0.8."
+            yield Finding(
+                "efficiency", f"The efficiency is {self._mean_efficiency:.4g}. If it is meant as a share, 80% is 0.8."
+            )
         for label, members, prior, relative in self._b:
             total = sum(self._expected[name] or 0.0 for name in members)
             mean, sd = (prior.mean, prior.sd) if isinstance(prior, Prior) else (prior, 0.0)
             if total and not relative and not (mean - 3 * sd) / 2 < total < 2 * (mean + 3 * sd):
-                yield (
+                yield Finding(
+                    "background",
                     f"{label} is {mean:.4g}, though the simulation predicts {total:.5g}. It is the expected number "
-                    "of background events before any threshold; for 5% on the prediction, use Relative(0.05) (--b 5%)."
+                    "of background events before any threshold; for 5% on the prediction, use Relative(0.05) (--b 5%).",
                 )
 
     def _background_prior(
@@ -114,8 +122,17 @@ class Mixture(Model):
         return label, members, as_prior(given, label), False
 
     @abstractmethod
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        """The bins' labels, and the source of each component."""
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        """The source of each component."""
+
+    @property
+    def thresholds(self) -> Any:
+        """The inner edges of the bins in use, in the score; for histograms, bin numbers."""
+        return self.binning.thresholds
+
+    @property
+    def views(self) -> list[View]:
+        return [(self.binning, self.samples)]
 
     def totals(self) -> dict[str, float]:
         return {name: total for name, total in self._expected.items() if total is not None}
@@ -141,8 +158,10 @@ class Mixture(Model):
         known = {label: prior for label, _, prior, _ in self._b} | {"efficiency": self.efficiency}
         return {name: f"{value:.6g}" for name, value in known.items() if not isinstance(value, Prior)}
 
-    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
-        return self._assemble(*self._sources(f"{channel}." if channel else ""), parameter, events, channel)
+    def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
+        return self._assemble(
+            self.binning.labels, self._sources(f"{channel}." if channel else ""), parameter, events, channel
+        )
 
     def _assemble(
         self,
@@ -151,7 +170,7 @@ class Mixture(Model):
         parameter: str,
         events: float | None,
         channel: str,
-    ) -> RateModel:
+    ) -> Likelihood:
         conditional = parameter == "f" and self._pure
         if parameter == "f" and (events == 0 or (events is None and not conditional)):
             raise ValueError("The signal fraction f needs at least one observed event; use parameter='s'.")
@@ -177,6 +196,6 @@ class Mixture(Model):
             for name in members:
                 share = None if relative or conditional else known * (self._expected[name] or 1.0) / together
                 components.append(sources[name].component(name, share, factors))
-        only = Channel(channel or "events", bins, tuple(components))
+        only = Channel(channel or "events", bins, tuple(components), self.checked_bins)
         bounds = (0.0, 1.0 if conditional else float("inf"))
-        return RateModel((only,), merge_parameters(parameters), parameter, conditional, bounds)
+        return Likelihood((only,), merge_parameters(parameters), parameter, conditional, bounds)

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer import binning
-from mixinfer.binning import Sums
-from mixinfer.checks import Array, frozen
+from mixinfer.likelihood import Parameter
+from mixinfer.likelihood.modifiers import Scale
 from mixinfer.models.mixture import SIGNAL, Mixture, Source
-from mixinfer.models.variations import variation_terms
 from mixinfer.priors import Gamma
-from mixinfer.rates import Parameter
-from mixinfer.rates.modifiers import Scale
+from mixinfer.results.findings import Finding
 from mixinfer.samples import Sample
+from mixinfer.support.validation import Array
+from mixinfer.templates import simulation
+from mixinfer.templates.binning import Binning
+from mixinfer.templates.simulation import Sums
+from mixinfer.templates.variations import variation_terms
 
 # The prior's half events in many empty bins would add up to a signal that was never simulated.
 BINS_WITH_A_FULL_PRIOR = 12
@@ -33,7 +35,6 @@ class Templates(Mixture):
     """Yields in bins, merged where the simulation is too thin to say what the background is."""
 
     normalized = True
-    thresholds: Array
 
     def _set_bins(
         self,
@@ -48,28 +49,29 @@ class Templates(Mixture):
             [sums[name] for name in sums if name == SIGNAL],
             [sums[name] for name in self._backgrounds],
         )
-        self._starts = binning.merge_from_the_top(signals, backgrounds, binning.ENOUGH_EVENTS * merge)
+        self._starts = simulation.merge_from_the_top(signals, backgrounds, simulation.ENOUGH_EVENTS * merge)
         self.samples, self._unmerged, self._uncertain = dict(samples), dict(sums), uncertain
         self._sums = {name: each.merged(self._starts) for name, each in sums.items()}
-        self.thresholds = frozen(candidates[self._starts[1:] - 1])
+        self.binning = self._merged_binning(candidates)
         self._variations = {name: self._variation_terms(name) for name in samples}
 
-    def _allowance_note(self) -> tuple[str, ...]:
+    def _if_thin(self) -> tuple[Finding, ...]:
         simulated = sum(self._sums[name].yields for name in self._backgrounds)
-        labels, sources = self._sources("")
+        labels, sources = self.binning.labels, self._sources("")
         large = np.flatnonzero(sum(sources[name].nominal for name in self._backgrounds) > 2 * simulated)
         if not len(large):
             return ()
-        return (
+        message = (
             f"In {len(large)} of the bins, such as {labels[large[-1]]!r}, the allowance for events not yet "
-            "simulated exceeds the simulated background. More simulation would sharpen the result.",
+            "simulated exceeds the simulated background. More simulation would sharpen the result."
         )
+        return (Finding("simulation", message),)
 
     def _merge_note(self, merge: bool) -> tuple[str, ...]:
         before = len(next(iter(self._unmerged.values())).yields)
         if before == len(self._starts):
             return ()
-        reason = f" and at least {binning.ENOUGH_EVENTS:g} effective background events" if merge else ""
+        reason = f" and at least {simulation.ENOUGH_EVENTS:g} effective background events" if merge else ""
         return (f"The {before} bins were merged into {len(self._starts)}, so that each has positive yields{reason}.",)
 
     @property
@@ -82,12 +84,12 @@ class Templates(Mixture):
         sums, unmerged = self._sums[name], self._unmerged[name].yields
 
         def log_ratios(varied: Sample) -> Array:
-            yields = binning.yields(varied, self.thresholds)
+            yields = self.binning.yields(varied)
             # An empty bin says only that its yield is small, so both sides get half an event there.
             floor = np.where(np.minimum(yields, sums.yields) > 0, 0, sums.scales / 2)
             if name not in self._uncertain and (empty := (sums.yields == 0) & (yields > 0)).any():
                 raise ValueError(
-                    f"A variation of {name} puts events in the bin {self._labels()[empty.argmax()]!r}, which is "
+                    f"A variation of {name} puts events in the bin {self.binning.labels[empty.argmax()]!r}, which is "
                     "empty, and no factor can do that. Merge the bin, or give it a small nominal yield."
                 )
             return np.log(np.maximum((yields.clip(0) + floor) / (sums.yields + floor), SMALLEST_FACTOR))
@@ -100,11 +102,11 @@ class Templates(Mixture):
 
         return variation_terms(self.samples[name], len(self._starts), log_ratios, per_bin)
 
-    def _labels(self) -> tuple[str, ...]:
-        return binning.bin_labels(self.thresholds)
+    def _merged_binning(self, candidates: Array) -> Binning:
+        return Binning.between(candidates[self._starts[1:] - 1])
 
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        labels, sources = self._labels(), {}
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        labels, sources = self.binning.labels, {}
         for name, sums in self._sums.items():
             variations, parameters = self._variations[name]
             nominal, statistics = sums.yields, ()
@@ -114,7 +116,7 @@ class Templates(Mixture):
                 parameter = gamma_factors(f"{prefix}{name}_simulation", sd / nominal, labels)
                 statistics, parameters = (Scale(parameter.rows),), (*parameters, parameter)  # type: ignore[assignment]
             sources[name] = Source(nominal, statistics, variations, parameters, self.normalized)
-        return labels, sources
+        return sources
 
     def _fixed(self, parameter: str) -> dict[str, str]:
         exact = {f"{name} template": "exact" for name in self._sums if name not in self._uncertain}

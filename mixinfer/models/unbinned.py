@@ -10,22 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from mixinfer import binning
-from mixinfer.binning import Sorted
-from mixinfer.checks import Array, positive
+from mixinfer.likelihood import Parameter
+from mixinfer.likelihood.modifiers import Modifier, Scale, Share
 from mixinfer.models import known_ratio
-from mixinfer.models.cells import choose_cells
 from mixinfer.models.known_ratio import KnownRatioModel
 from mixinfer.models.mixture import SIGNAL, Source, named_samples
-from mixinfer.models.ratio_fit import fit_ratio, spline_terms
 from mixinfer.models.scored import Scored
 from mixinfer.models.templates import gamma_factors
-from mixinfer.models.variations import variation_terms
 from mixinfer.priors import PriorLike
 from mixinfer.priors.families import STANDARD
-from mixinfer.rates import Parameter
-from mixinfer.rates.modifiers import Modifier, Scale, Share
 from mixinfer.samples import Sample
+from mixinfer.support.validation import Array, positive
+from mixinfer.templates.binning import Binning
+from mixinfer.templates.cells import choose_cells
+from mixinfer.templates.ratio_fit import fit_ratio, spline_terms
+from mixinfer.templates.simulation import Sorted
+from mixinfer.templates.variations import variation_terms
 
 
 class UnbinnedModel(Scored):
@@ -38,6 +38,8 @@ class UnbinnedModel(Scored):
     The parameters are those of :class:`BinnedModel`. For a ratio that you already trust, see
     :meth:`from_probabilities`, :meth:`from_log_ratios` and :meth:`from_densities`.
     """
+
+    checked_bins = 30  # a smooth misfit would drown in the noise of more
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class UnbinnedModel(Scored):
         super().__init__({name: sample.total for name, sample in self.samples.items()}, b, efficiency)
         ordered = {name: Sorted(sample) for name, sample in self.samples.items()}
         self._cells = choose_cells(ordered, exact_templates)
-        self.thresholds, size = self._cells.thresholds, len(self._cells.positions)
+        self.binning, size = Binning.between(self._cells.thresholds), len(self._cells.positions)
         self._terms = spline_terms(self._cells.positions, self._cells.ordinary)
         self._own = np.union1d(0, np.arange(size)[-self._cells.ordinary :])  # the cells with a free ratio
         self._fit()
@@ -62,7 +64,8 @@ class UnbinnedModel(Scored):
             name: variation_terms(sample, size, partial(self._log_ratios, name), _no_bins)
             for name, sample in self.samples.items()
         }
-        self.notes += self._order_note(ordered) + self._thin_note()
+        self.notes += self._thin_note()
+        self.findings += self._if_swapped(ordered)
 
     def _thin_note(self) -> tuple[str, ...]:
         ordinary = self._cells.ordinary
@@ -120,12 +123,10 @@ class UnbinnedModel(Scored):
         # Reweighted events have no noise of their own, so they count as if there were many more of them.
         same_events = np.array_equal(varied.scores, self.samples[name].scores)
         scale = self._cells.scales[name] * (1e-3 if same_events else 1)
-        return self._smooth_log_ratio(
-            binning.yields(varied, self.thresholds), scale, self._cells.sums[name].yields, scale
-        )
+        return self._smooth_log_ratio(self.binning.yields(varied), scale, self._cells.sums[name].yields, scale)
 
-    def _sources(self, prefix: str) -> tuple[tuple[str, ...], Mapping[str, Source]]:
-        labels, sources = binning.bin_labels(self.thresholds), {}
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        labels, sources = self.binning.labels, {}
         common: tuple[Parameter, ...] = ()
         if smooth := len(labels) - self._cells.ordinary:
             terms = tuple(map(str, range(self._slopes.shape[1])))
@@ -142,7 +143,7 @@ class UnbinnedModel(Scored):
                 statistics.append(Scale(common[0].rows + top.rows if common else top.rows))
                 statistics += [Share(ratio.rows, sign * self._logits, sign * self._slopes) for ratio in common[1:]]
             sources[name] = Source(nominal, tuple(statistics), variations, parameters)
-        return labels, sources
+        return sources
 
     def _fixed(self, parameter: str) -> dict[str, str]:
         return super()._fixed(parameter) | ({"density ratio": "as fitted"} if self._exact else {})

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array, as_column, as_counts, one_of, within
-from mixinfer.models.base import Model
+from mixinfer.likelihood import Channel, Component, Likelihood, Parameter
+from mixinfer.likelihood.model import RESERVED
+from mixinfer.likelihood.modifiers import Modifier, NormSys, Scale, Shift
+from mixinfer.models.base import Model, View
 from mixinfer.models.constraints import Settings
 from mixinfer.priors import Gamma, Normal
-from mixinfer.rates import Channel, Component, Parameter, RateModel
-from mixinfer.rates.model import RESERVED
-from mixinfer.rates.modifiers import Modifier, NormSys, Scale, Shift
+from mixinfer.support.validation import Array, as_column, as_counts, one_of, within
+from mixinfer.templates.binning import Binning
 
 TYPES = ("histosys", "normsys", "normfactor", "lumi", "staterror", "shapesys", "shapefactor")
 PER_BIN = ("staterror", "shapesys", "shapefactor")
@@ -169,7 +170,7 @@ class WorkspaceModel(Model):
         built = tuple(builder.channel(channel) for channel in channels)
         self._rows, self._inits = builder.rows, builder.inits
         self._stated_fixed = [name for name in self._rows if settings.get(name, {}).get("fixed")]
-        self.core = RateModel(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
+        self.core = Likelihood(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
         self._refusal, self._poi_init = None, 1.0
         if not any(each.signal for channel in built for each in channel.components):
             factors = sorted(name for name, kind in builder.kinds.items() if kind == "normfactor")
@@ -201,7 +202,11 @@ class WorkspaceModel(Model):
             self.core = replace(self.core, bounds=(lower, math.inf))
             self.notes += (f"The curve starts at mu = {lower:.4g}, {reason}. The flat prior starts at 0.",)
 
-    def _build(self, parameter: str, events: float | None, channel: str) -> RateModel:
+    @property
+    def views(self) -> list[View]:
+        return [(Binning(channel.bins), {}) for channel in self.core.channels]
+
+    def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         if self._refusal:
             raise ValueError(self._refusal)
         if parameter != "mu":

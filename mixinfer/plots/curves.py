@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.posterior import Posterior
-from mixinfer.curves.summary import limit
 from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, axes, line_style, plain
+from mixinfer.results.curve import Curve
+from mixinfer.results.posterior import Posterior
+from mixinfer.results.summary import limit
 
 _CURVE = "mixinfer-curve"
 

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogitLocator
 
-from mixinfer import display
-from mixinfer.checks import Array
 from mixinfer.cuts.cut import Cut
 from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style
+from mixinfer.support import display
+from mixinfer.support.validation import Array
 
 BINS = 40
 

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from scipy.special import xlogy
 
-from mixinfer import display
-from mixinfer.checks import Array
 from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, name_rows, plain
+from mixinfer.support import display
+from mixinfer.support.validation import Array
 
 if TYPE_CHECKING:
-    from mixinfer.diagnostics.result import Check, Fit
+    from mixinfer.results.check import Check, Fit
 
 BACKGROUND_COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#F0E442", "#999999")
 MOST_LABELS = 12

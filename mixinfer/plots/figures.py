@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixinfer.checks import one_of
 from mixinfer.plots.style import FIGURE_SIZE
-from mixinfer.saving import PathLike, whole_file
+from mixinfer.support.saving import PathLike, whole_file
+from mixinfer.support.validation import one_of
 
 # Leaving out the date makes the same figure the same file.
 _METADATA: dict[str, dict[str, Any]] = {".png": {}, ".pdf": {"CreationDate": None}, ".svg": {"Date": None}}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from mixinfer.checks import Array
 from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style, name_rows
+from mixinfer.support.validation import Array
 
 _INCHES_PER_FEATURE = 0.16
 

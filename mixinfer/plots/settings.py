@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from mixinfer import display
-from mixinfer.checks import Array
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.record import MEANINGS
 from mixinfer.plots.style import COLOURS, GUIDE, axes, line_style, plain
+from mixinfer.results.curve import Curve
+from mixinfer.results.record import MEANINGS
+from mixinfer.support import display
+from mixinfer.support.validation import Array
 
 
 def plot_setting_fit(

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mixinfer import display
 from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, SYMBOLS, axes, line_style, name_rows, plain
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Z_95, Estimate, share_of
+from mixinfer.support import display
 
 if TYPE_CHECKING:
     from mixinfer.studies.comparison import Comparison

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from mixinfer.curves.record import MEANINGS
+from mixinfer.results.record import MEANINGS
 
 # Okabe and Ito's palette. Each colour has its own dashes, so that lines differ in grey too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _KNOT_SCORES = np.array([1.1, 2.2, 3.4, 4.8, 6.4, 8, 10, 13, 20, 37])

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from mixinfer.checks import Array
 from mixinfer.priors.base import Prior
 from mixinfer.priors.families import Beta, Gamma, LogNormal, Normal, TruncatedNormal, Uniform
+from mixinfer.support.validation import Array
 
 PriorLike = Any  # a Prior, a frozen SciPy distribution or a number
 

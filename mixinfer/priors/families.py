@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 from scipy.special import log_ndtr, ndtr
 
-from mixinfer.checks import Array, as_counts, positive
 from mixinfer.priors.base import Prior, standard_normal_log_density
+from mixinfer.support.validation import Array, as_counts, positive
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from mixinfer.checks import Array
 from mixinfer.priors.base import Prior
+from mixinfer.support.validation import Array
 
 
 class _Improper(Prior):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from mixinfer.checks import one_of
 from mixinfer.priors.families import Beta, Gamma, LogNormal, Normal, OffSource, Uniform
 from mixinfer.priors.improper import Flat, Jeffreys
 from mixinfer.priors.relative import Free, Relative
+from mixinfer.support.validation import one_of
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _SPREAD = re.compile(rf"(?:(?P<family>[a-z]+):)?(?P<mean>{_NUMBER})(?:\+/?-|±)(?P<sd>{_NUMBER})(?P<percent>%?)")

@@ -11,13 +11,13 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from mixinfer import display
 from mixinfer.analysis import summary
-from mixinfer.curves import summary as curve_summary
-from mixinfer.curves.record import MEANINGS
-from mixinfer.diagnostics.summary import SUSPECT_P_VALUE
-from mixinfer.rates.misfit import MISFIT
+from mixinfer.inference.misfit import MISFIT
 from mixinfer.report.priors import slider
+from mixinfer.results import summary as curve_summary
+from mixinfer.results.check_summary import SUSPECT_P_VALUE
+from mixinfer.results.record import MEANINGS
+from mixinfer.support import display
 
 if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
@@ -47,6 +47,7 @@ def render(
         level=display.percent(analysis.level),
         sentence=sentence(result),
         blind=summary.BLIND.format(**result),
+        serious=summary.serious_findings(result),
         misfit=misfit(analysis),
         flux_sentence=summary.flux_sentence(result),
         comparison=summary.comparison(result),

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from mixinfer.checks import Array
-from mixinfer.curves.curve import Curve
 from mixinfer.priors import Gamma, PowerLaw, Prior
+from mixinfer.results.curve import Curve
+from mixinfer.support.validation import Array
 
 POINTS = 161
 EXPONENTS = np.arange(-5, 11) / 10

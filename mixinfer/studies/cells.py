@@ -11,16 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixinfer.checks import Array
-from mixinfer.models.base import Model
-from mixinfer.models.counting import CountingModel
-from mixinfer.models.histograms import HistogramModel
+from mixinfer.likelihood import Channel
 from mixinfer.models.mixture import BACKGROUND, SIGNAL
-from mixinfer.rates import Channel
 from mixinfer.samples import Sample
-from mixinfer.studies.pools import RoundedRatios
-
-View = tuple[Model, Channel]  # one channel, with the model that made it
+from mixinfer.support.validation import Array
+from mixinfer.templates.binning import SCORES, Binning
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,44 +32,23 @@ class Cells:
         return parent * self.shares[component, :, None]
 
 
-def _same_bins(first: View, second: View) -> bool:
-    edges = [model.thresholds for model, _ in (first, second)]
-    if edges[0] is None or edges[1] is None:
-        return first[1].bins == second[1].bins
-    return len(first[1].bins) == len(second[1].bins) and np.array_equal(edges[0], edges[1])
-
-
-def _bins_of(model: Model, scores: Array) -> Array:
-    if isinstance(model, RoundedRatios):
-        return model.bins_of(scores)
-    edges = model.thresholds
-    if edges is None:
-        raise ValueError(f"A {type(model).__name__} can only analyse experiments that have its own bins.")
-    return np.searchsorted(edges, scores, "right")
-
-
-def _require_same_scale(source: Model | None, models: Sequence[Model]) -> None:
-    """A histogram's events are only the numbers of its bins, which mean nothing as scores."""
-    involved = [each for each in (source, *models) if not isinstance(each, CountingModel)]
-    if len({each.given_bins if isinstance(each, HistogramModel) else None for each in involved}) > 1:
-        raise ValueError("A HistogramModel can only share experiments with histograms of the same bins.")
-
-
-def find_cells(source: View, views: Sequence[View], events: Mapping[str, Sample], pooled: bool) -> Cells:
+def find_cells(
+    channel: Channel, source: Binning, binnings: Sequence[Binning], events: Mapping[str, Sample], pooled: bool
+) -> Cells:
     """Within a bin of the source, or everywhere if `pooled`, scores are distributed as those of `events`."""
-    model, channel = source
-    _require_same_scale(None if pooled else model, [each for each, _ in views])
-    if not pooled and all(_same_bins(source, view) for view in views):
+    if len({each.scale for each in binnings} - {None} | ({SCORES} if pooled else {source.scale} - {None})) > 1:
+        raise ValueError("A HistogramModel can only share experiments with histograms of the same bins.")
+    if not pooled and all(map(source.same_as, binnings)):
         bins = np.arange(len(channel.bins))
-        return Cells(bins, np.ones((len(channel.components), len(bins))), np.tile(bins, (len(views), 1)))
+        return Cells(bins, np.ones((len(channel.components), len(bins))), np.tile(bins, (len(binnings), 1)))
     if not events:
         raise ValueError(
-            f"The models' bins differ from those of the source, a {type(model).__name__}, with no scores "
+            "The models' bins differ from those of the source, which has no scores "
             "to fill them from. Use source=mi.Pool(signal, background), or a source built from samples."
         )
     scores = np.concatenate([each.scores for each in events.values()])
-    parents = np.zeros(len(scores), dtype=int) if pooled else _bins_of(model, scores)
-    bins = np.array([parents, *(_bins_of(each, scores) for each, _ in views)])
+    parents = np.zeros(len(scores), dtype=int) if pooled else source.index(scores)
+    bins = np.array([parents, *(each.index(scores) for each in binnings)])
     cell = np.zeros(len(scores), dtype=int)
     for row in bins:  # far faster than sorting whole columns
         _, first, cell = np.unique(cell * (row.max() + 1) + row, return_index=True, return_inverse=True)

@@ -9,11 +9,11 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from mixinfer.checks import Array
-from mixinfer.curves.table import Axis, Table
-from mixinfer.saving import PathLike, whole_file, write_json
+from mixinfer.results.table import Axis, Table
 from mixinfer.studies.fitting import Piece
 from mixinfer.studies.plan import Plan, Result
+from mixinfer.support.saving import PathLike, whole_file, write_json
+from mixinfer.support.validation import Array
 
 FORMAT, VERSION = "mixinfer study", 1
 _ARRAYS = ("nodes", "values", "errors")

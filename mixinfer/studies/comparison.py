@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.checks import one_of
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Estimate, mean_of
 from mixinfer.studies.study import Study
 from mixinfer.studies.summary import overview
+from mixinfer.support.validation import one_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from mixinfer.checks import Array
+from mixinfer.support.validation import Array
 
 Z_95 = float(ndtri(0.975))
 

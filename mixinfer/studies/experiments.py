@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mixinfer.checks import as_counts, one_of, positive, whole_number
 from mixinfer.models.base import Model
-from mixinfer.saving import PathLike
 from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.fitting import DEEPEST
 from mixinfer.studies.plan import make_plan
 from mixinfer.studies.pools import Pool
 from mixinfer.studies.running import Runner
 from mixinfer.studies.study import Study
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import as_counts, one_of, positive, whole_number
 
 
 def pseudo_experiments(model: Model, **options: Any) -> Study:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixinfer.checks import Array, warned
-from mixinfer.curves.table import ZERO_DEPTH, Table
-from mixinfer.curves.tabulation import Request
-from mixinfer.integration import direct
-from mixinfer.integration.importance import Effort
-from mixinfer.integration.routes import Job
-from mixinfer.rates import RateModel
+from mixinfer.inference.direct import curve as direct
+from mixinfer.inference.direct.importance import Effort
+from mixinfer.inference.routes import Job
+from mixinfer.likelihood import Likelihood
+from mixinfer.results.table import ZERO_DEPTH, Table
+from mixinfer.results.tabulation import Request
+from mixinfer.support.validation import Array, warned
 
 DEEPEST = 1000.0  # below the peak in log L; curves are not extended further to keep the tolerance
 
@@ -49,7 +49,7 @@ def _select(table: Table, rows: Array) -> Table:
 class Fitter:
     """How one model's experiments are integrated."""
 
-    core: RateModel
+    core: Likelihood
     tolerance: float
     method: str
     seed: int

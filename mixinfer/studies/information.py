@@ -15,10 +15,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from mixinfer import binning
-from mixinfer.binning import Sorted
-from mixinfer.checks import Array, positive
 from mixinfer.samples import Sample, as_sample, required_total
+from mixinfer.support.validation import Array, positive
+from mixinfer.templates import simulation
+from mixinfer.templates.simulation import Sorted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,7 +91,7 @@ def information_kept(
     whole = sums.sum(axis=2)
     best = _best_partitions(whole, max_bins)
     if not best:
-        raise ValueError(f"The background needs at least {binning.ENOUGH_EVENTS:g} effective events.")
+        raise ValueError(f"The background needs at least {simulation.ENOUGH_EVENTS:g} effective events.")
     trained = [whole - sums[:, :, fold] for fold in range(FOLDS)]
     partitions = [_best_partitions(each, max_bins) or best[:1] for each in trained]
     rows = []
@@ -119,7 +119,7 @@ def _candidates(signal: Sorted, background: Sorted) -> Array:
         signal.quantiles(ndtr(np.linspace(-3, 3, 240))),
         background.quantiles(ndtr(np.linspace(-2, 5, 120))),
     ]
-    return binning.usable_thresholds(np.concatenate(quantiles), [signal, background])
+    return simulation.usable_thresholds(np.concatenate(quantiles), [signal, background])
 
 
 def _fold_sums(sample: Sample, candidates: Array, rng: np.random.Generator) -> Array:
@@ -134,7 +134,7 @@ def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
     """For each number of bins that is possible, the first cell of each bin."""
     running = np.pad(np.cumsum(sums, axis=-1), ((0, 0), (0, 0), (1, 0)))
     (s, _), (b, variance) = running[:, :, None, :] - running[:, :, :, None]  # from the row's edge to the column's
-    allowed = np.triu((b > 0) & (s >= 0) & (b * b >= binning.ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
+    allowed = np.triu((b > 0) & (s >= 0) & (b * b >= simulation.ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
     with np.errstate(all="ignore"):
         # As in Akaike's criterion: noise in b flatters a bin as much as it then costs on other events.
         penalty = variance * s * s / (b * b * (s + b))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from mixinfer.checks import Array, as_column, frozen, probability
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.unbinned import UnbinnedModel
 from mixinfer.priors import PriorLike
@@ -17,6 +16,7 @@ from mixinfer.studies.estimates import Estimate
 from mixinfer.studies.experiments import compare_models
 from mixinfer.studies.pools import Pool
 from mixinfer.studies.power import ErrorRates, error_rates
+from mixinfer.support.validation import Array, as_column, frozen, probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array
-from mixinfer.curves.record import Record
 from mixinfer.models.base import Model
-from mixinfer.models.joint import JointModel
-from mixinfer.models.known_ratio import KnownRatioModel
-from mixinfer.rates import RateModel
-from mixinfer.studies.cells import View, find_cells
+from mixinfer.results.record import Record
+from mixinfer.studies.cells import find_cells
 from mixinfer.studies.fitting import Fitter, Piece
-from mixinfer.studies.pools import Pool, RoundedRatios, own_events
+from mixinfer.studies.pools import Pool
 from mixinfer.studies.truth import Truth, hold_nuisances, with_exact_templates
+from mixinfer.support.validation import Array
 
 Result = tuple[Array, list[Piece]]  # one model's counts and curves
 
@@ -85,23 +82,6 @@ class Plan:
             yield [each.fitter.tolerance, *each.targets]
 
 
-def _with_fixed_bins(model: Model, events: Sequence[Mapping[str, Any]]) -> Model:
-    parts: list[Any] = model.parts
-    if len(parts) != len(events):
-        raise ValueError(f"A model has {len(parts)} channels, but the source has {len(events)}.")
-    if not any(isinstance(part, KnownRatioModel) for part in parts):
-        return model
-    parts = [
-        RoundedRatios(part, own) if isinstance(part, KnownRatioModel) else part
-        for part, own in zip(parts, events, strict=True)
-    ]
-    return JointModel(dict(zip(model.channels, parts, strict=True))) if isinstance(model, JointModel) else parts[0]
-
-
-def _views(model: Model, core: RateModel) -> list[View]:
-    return list(zip(model.model_of_each_channel(core), core.channels, strict=True))
-
-
 def make_plan(
     models: Sequence[Model],
     source: Model | Pool,
@@ -116,20 +96,18 @@ def make_plan(
 ) -> Plan:
     pool = source if isinstance(source, Pool) else None
     generator = models[0] if isinstance(source, Pool) else source
-    events = [pool.samples] if pool else [own_events(part) for part in generator.parts]
-    generator, *models = (_with_fixed_bins(each, events) for each in (generator, *models))
+    events = [pool.samples] if pool else [own for _, own in generator.views]
+    generator, *models = (each.with_fixed_bins(events) for each in (generator, *models))
     true_core, *cores = (each.rate_model(parameter, n_events) for each in (generator, *models))
-    views = [_views(model, core) for model, core in zip(models, cores, strict=True)]
-    if any(len(each) != len(true_core.channels) for each in views):
-        raise ValueError(f"Every model needs as many channels as the source, {len(true_core.channels)}.")
+    binnings = [[binning for binning, _ in model.views] for model in models]
+    if any(len(each) != len(events) for each in binnings):
+        raise ValueError(f"Every model needs as many channels as the source, {len(events)}.")
+    # A supplied ratio says nothing of how its bins are filled, so its events do.
     cells = tuple(
-        find_cells(
-            view,
-            [each[index] for each in views],
-            events[index % len(events)],
-            pooled=pool is not None or isinstance(view[0], RoundedRatios),
+        find_cells(channel, binning, others, own, pooled=pool is not None or binning.transform is not None)
+        for channel, (binning, _), others, own in zip(
+            true_core.channels, generator.views, zip(*binnings, strict=True), events, strict=True
         )
-        for index, view in enumerate(_views(generator, true_core))
     )
     members = []
     for index, (model, core) in enumerate(zip(models, cores, strict=True)):

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from mixinfer.checks import Array, one_of, probability
-from mixinfer.curves.record import MEANINGS
 from mixinfer.models.base import Model
-from mixinfer.progress import progress_bar
+from mixinfer.results.record import MEANINGS
 from mixinfer.studies.estimates import Estimate, share_of, wilson_interval
 from mixinfer.studies.experiments import pseudo_experiments
 from mixinfer.studies.study import Study
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.validation import Array, one_of, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from mixinfer.checks import Array
-from mixinfer.progress import progress_bar
-from mixinfer.saving import PathLike
 from mixinfer.studies.checkpoints import Checkpoint
 from mixinfer.studies.fitting import Fitter, Need, Piece, Where, warn_of_depth, warn_of_errors
 from mixinfer.studies.plan import Plan, Result
-from mixinfer.threads import one_thread
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.saving import PathLike
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array
 
 
 @dataclass(frozen=True)

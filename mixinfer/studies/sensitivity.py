@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mixinfer.checks import listed, one_of, probability
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.posterior import ImproperPosterior, signal_prior
-from mixinfer.integration.routes import Job
+from mixinfer.inference.routes import Job
+from mixinfer.likelihood import Likelihood, Parameter
 from mixinfer.models.base import Model
 from mixinfer.priors import (
     Beta,
@@ -30,8 +28,10 @@ from mixinfer.priors import (
     Uniform,
     as_prior,
 )
-from mixinfer.progress import progress_bar
-from mixinfer.rates import Parameter, RateModel
+from mixinfer.results.curve import Curve
+from mixinfer.results.posterior import ImproperPosterior, signal_prior
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.validation import listed, one_of, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,7 +96,7 @@ def prior_sensitivity(
         priors = {name: _alternatives(each.prior) for name, each in scalars.items() if few or each.prior.lower >= 0}
         priors = {**priors, core.interest: [Jeffreys()]}
 
-    def curve_of(varied: RateModel) -> Curve:
+    def curve_of(varied: Likelihood) -> Curve:
         return Job(varied, counts, seed=seed).curve(model.record(varied, float(counts.sum())))
 
     trials = [
@@ -152,7 +152,7 @@ def _resolve(
     return varied, as_prior(given.factor if relative else given, f"The prior on {name}", lowest=lowest)
 
 
-def _with_prior(core: RateModel, varied: Parameter, prior: Prior | float) -> RateModel:
+def _with_prior(core: Likelihood, varied: Parameter, prior: Prior | float) -> Likelihood:
     if not isinstance(prior, Prior):
         return core.fixing({varied.name: prior})
     if varied is core.efficiency and not prior.proper:

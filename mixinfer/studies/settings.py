@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri, kl_div
 
-from mixinfer import binning, display
-from mixinfer.checks import Array, as_column, frozen, probability
 from mixinfer.classifiers.settings import SettingsAware, log_odds
-from mixinfer.curves.curve import Curve
+from mixinfer.inference.misfit import expecting_misfit
 from mixinfer.models.binned import BinnedModel
-from mixinfer.progress import progress_bar
-from mixinfer.rates.misfit import expecting_misfit
+from mixinfer.results.curve import Curve
 from mixinfer.samples import Sample
+from mixinfer.support import display
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.validation import Array, as_column, frozen, probability
+from mixinfer.templates import simulation
+from mixinfer.templates.binning import Binning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -197,18 +199,16 @@ def _fit_setting(
     """A grid of the setting, its log-likelihood given the number of events, and the best fit's p-value."""
     signal, background = samples[nominal]
     deciles = np.arange(1, 10) / 10
-    candidates = np.concatenate([binning.Sorted(each).quantiles(deciles) for each in (signal, background)])
+    candidates = np.concatenate([simulation.Sorted(each).quantiles(deciles) for each in (signal, background)])
     bins = BinnedModel(signal, background, candidates[np.isfinite(candidates)])
     counts = bins.counts(observed)
     if not counts.any():
         raise ValueError("A setting cannot be fitted to no observed events.")
     values = np.array(list(samples))
     grid = np.linspace(values[0], values[-1], _GRID_POINTS)
-    p, q = (
-        _smooth_shares(values, [pair[role] for pair in samples.values()], bins.thresholds, grid) for role in range(2)
-    )
+    p, q = (_smooth_shares(values, [pair[role] for pair in samples.values()], bins.binning, grid) for role in range(2))
     # The simulation's own noise adds to each bin's variance, and so divides its deviance.
-    shares = binning.yields(background, bins.thresholds) / background.weights.sum()
+    shares = bins.binning.yields(background) / background.weights.sum()
     trust = 1 / (1 + counts.sum() * shares / bins.effective_events)
     low, high = np.zeros((len(grid), 1)), np.ones((len(grid), 1))
     for _ in range(40):  # the deviance is convex in the signal's share f, so bisect its slope
@@ -221,9 +221,9 @@ def _fit_setting(
     return frozen(grid), frozen((deviance.min() - deviance) / 2), float(p_value)
 
 
-def _smooth_shares(values: Array, samples: list[Sample], thresholds: Array, grid: Array) -> Array:
+def _smooth_shares(values: Array, samples: list[Sample], binning: Binning, grid: Array) -> Array:
     """Each bin's share along the grid. A low polynomial keeps the samples' noise from making false peaks."""
-    yields = np.array([binning.yields(sample, thresholds) for sample in samples])
+    yields = np.array([binning.yields(sample) for sample in samples])
     # In square roots the noise is even, and an empty bin is no outlier.
     roots = np.sqrt(yields.clip(0) / yields.sum(axis=1, keepdims=True))
     degree = 2 if len(values) < 5 else 3

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.checks import Array, frozen, probability
-from mixinfer.curves.curve import Curve
-from mixinfer.curves.posterior import Posteriors
-from mixinfer.curves.table import Table, log_ratios, require_within
-from mixinfer.integration.routes import Job
+from mixinfer.inference.routes import Job
 from mixinfer.priors import PriorLike
-from mixinfer.saving import PathLike
+from mixinfer.results.curve import Curve
+from mixinfer.results.posterior import Posteriors
+from mixinfer.results.table import Table, log_ratios, require_within
 from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
 from mixinfer.studies.fitting import Piece, Where
 from mixinfer.studies.plan import Plan, Result
 from mixinfer.studies.running import Runner
 from mixinfer.studies.summary import overview
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import Array, frozen, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mixinfer import display
-from mixinfer.curves.posterior import ImproperPosterior, signal_prior
-from mixinfer.curves.summary import SUPPORT_RATIO, limit
 from mixinfer.priors import PriorLike
+from mixinfer.results.posterior import ImproperPosterior, signal_prior
+from mixinfer.results.summary import SUPPORT_RATIO, limit
 from mixinfer.studies.estimates import Band, share_of
+from mixinfer.support import display
 
 if TYPE_CHECKING:
     from mixinfer.studies.comparison import Comparison

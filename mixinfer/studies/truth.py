@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.checks import Array
-from mixinfer.rates import RateModel
+from mixinfer.likelihood import Likelihood
 from mixinfer.studies.cells import Cells
+from mixinfer.support.validation import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Truth:
     `pool_sizes` holds the signal and background events of a pool that is drawn from without replacement.
     """
 
-    core: RateModel
+    core: Likelihood
     signal: float
     n_events: int | None
     cells: tuple[Cells, ...]
@@ -79,8 +79,8 @@ class Truth:
 
 
 def hold_nuisances(
-    core: RateModel, signal: float, n_events: int | None, nuisances: str | Mapping[str, Any]
-) -> RateModel:
+    core: Likelihood, signal: float, n_events: int | None, nuisances: str | Mapping[str, Any]
+) -> Likelihood:
     """The core without the parameters that are not to be drawn."""
     held = dict(nuisances) if isinstance(nuisances, Mapping) else {}
     start = core.vector(held)
@@ -119,7 +119,7 @@ def hold_nuisances(
     return core.fixing(held)
 
 
-def with_exact_templates(core: RateModel) -> RateModel:
+def with_exact_templates(core: Likelihood) -> Likelihood:
     """The core with the simulation's statistics (the unnamed per-bin parameters) held at nominal values."""
     x = dict(zip(core.rows, core.vector()[:, 0], strict=True))
     statistics = [each for each in core.parameters if not each.shared and each.rows[0].endswith("]")]

@@ -1,0 +1,1 @@
+"""Whether a model describes the data, and what its nuisance parameters do."""

@@ -1,0 +1,1 @@
+"""Quadrature and importance sampling in NumPy, for small models."""

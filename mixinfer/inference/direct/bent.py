@@ -1,0 +1,106 @@
+"""A proposal that follows a curved posterior, for the cases that a Gaussian fits badly.
+
+Where the data pin the rates down far better than the priors do, the posterior hugs a curved surface. The
+directions that the data constrain loosely are drawn first. The tight ones are then moved to cancel the
+rates' curvature, which is a shear and so keeps volumes.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mixinfer.inference.direct.points import flared_points
+from mixinfer.inference.expansion import Expansion
+from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood.density import blocks, log_joint
+from mixinfer.support.validation import Array
+
+LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a direction than the priors do
+
+
+class BentProposal:
+    """One case's proposal. Its normal variables have a mean and a spread that `adapt` learns."""
+
+    def __init__(self, model: Likelihood, counts: Array, t: float, mode: Array, local: Expansion, case: int) -> None:
+        self.model, self.counts, self.t, self.mode = model, counts, np.array([t]), mode[:, None]
+        self._slopes, self._rates = local.slopes[case], local.rates[case][:, None]
+        widths = local.stiffness[case] ** -0.5
+        scaled = self._slopes * widths[:, None]
+        information, directions = np.linalg.eigh(scaled @ scaled.T)
+        axes = widths[:, None] * directions / np.sqrt(1 + information.clip(0))
+        splits = np.searchsorted(information, np.square(LAYERS))
+        self._very_tight = bool(information[-1] > LAYERS[1] ** 2)
+        self._axes, self._splits = axes, np.unique(splits[splits < len(mode) - self._very_tight])
+        self._responses = [axes[:, split:] @ (axes[:, split:].T @ self._slopes) for split in self._splits]
+        self._log_volume = np.linalg.slogdet(axes)[1]
+        self._mean, self._spread = np.zeros((len(mode), 1)), np.eye(len(mode))
+        self._adapted = False
+
+    def _curvature(self, step: Array) -> Array:
+        """How far the log rates are from their linear prediction, in standard deviations of the counts."""
+        with np.errstate(all="ignore"):
+            x = self.model.space.values(self.mode + step)
+            ratios = self.model.rates(np, self.t, x, self.counts.sum()) / self._rates
+        return np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
+
+    def _sheared(self, z: Array) -> tuple[Array, Array]:
+        """The steps from the mode, and their log Jacobian. Each layer depends on looser ones alone."""
+        step, cancelled, done = np.zeros_like(z), np.zeros((len(self._rates), 1)), 0
+        for split, response in zip(self._splits, self._responses, strict=True):
+            step += self._axes[:, done:split] @ z[done:split]
+            done = split
+            curvature = self._curvature(step)
+            step -= response @ (curvature - cancelled)
+            cancelled = curvature
+        if not self._very_tight:
+            return step + self._axes[:, done:] @ z[done:], np.zeros(1)
+        step += self._axes[:, done:-1] @ z[done:-1]
+        # The tightest direction's width varies enough to matter, so it is measured at each point.
+        axis = self._axes[:, -1:]
+        pull = axis.T @ self._slopes
+        here = self._curvature(step)
+        slopes = pull.T + self._curvature(step + axis) - here
+        stiffness = np.clip(1 - (pull**2).sum() + (slopes**2).sum(axis=0), 1 / 16, 16)
+        offset = (slopes * (here - cancelled)).sum(axis=0) / stiffness
+        return step + axis * (z[-1] * stiffness**-0.5 - offset), -0.5 * np.log(stiffness)
+
+    def weigh(self, count: int, seed: int, first: int) -> tuple[Array, Array]:
+        """The variables for the points from `first` up to `count`, and their log importance weights."""
+        z, log_densities = (each[..., first:] for each in flared_points(len(self.mode), count, seed))
+        log_weights = self._log_volume - log_densities
+        if self._adapted:
+            z = self._mean + self._spread @ z
+            log_weights += np.linalg.slogdet(self._spread)[1]
+        for block in blocks(z.shape[1], len(z) // 2):
+            step, log_jacobian = self._sheared(z[:, block])
+            step += self.mode
+            log_weights[block] += log_joint(self.model, self.counts[None], self.t, step[:, None])[0] + log_jacobian
+        return z, log_weights
+
+    def adapt(self, z: Array, log_weights: Array) -> bool:
+        """Move towards the weighted moments if they clearly differ from the proposal's, and say whether so."""
+        if not np.isfinite(log_weights).any():
+            return False
+        weights = np.exp(log_weights - log_weights.max())
+        weights = np.minimum(weights, weights.mean() * math.sqrt(len(weights)) / 2)
+        weights /= weights.sum()
+        standard = np.linalg.solve(self._spread, z - self._mean) if self._adapted else z
+        shift = standard @ weights
+        # Directions come from one half of the points and their variances from the other, or noise would pass
+        # for structure.
+        half, excess = len(weights) // 2, weights - 1 / len(weights)
+        first, second = standard[:, :half], standard[:, half:]
+        directions = np.linalg.eigh(first * excess[:half] @ first.T)[1]
+        squares = (directions.T @ second) ** 2 - 1
+        variances = 1 + 2 * squares @ excess[half:] - (shift @ directions) ** 2
+        doubt = 8 * np.sqrt(squares**2 @ excess[half:] ** 2) + 0.1
+        stretch = np.where(np.abs(variances - 1) > doubt, np.clip(variances, 0.6, 4) ** 0.5, 1)
+        offset = max(shift @ shift - 1.5 * len(z) * (weights @ weights), 0)
+        if offset + 2 * (np.log(stretch) ** 2).sum() < 0.1:
+            return False
+        self._mean = self._mean + self._spread @ shift[:, None] * offset / (shift @ shift + 1e-300)
+        self._spread = self._spread @ (directions * stretch @ directions.T)
+        self._adapted = True
+        return True

@@ -1,0 +1,176 @@
+"""Quasi-random importance sampling around each conditional mode, with the same points at every signal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixinfer.inference.direct.bent import BentProposal
+from mixinfer.inference.direct.points import log_mean, normal_points
+from mixinfer.inference.modes import find_modes
+from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood.density import blocks, log_joint
+from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.results.tabulation import Request, slack_at
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.validation import Array
+
+GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
+SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
+SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
+USUAL_POINTS, MOST_POINTS = 16_384, 131_072
+USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
+THREADED_SIZE = 100
+
+Weigh = Callable[[Array, Array], Array]  # from cases and standard normal points to log weights
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try. Past the usual work, sampling goes on only for errors above `acceptable`."""
+
+    seed: int = 0
+    acceptable: float = 0.05
+    first_points: int | None = None
+    progress: bool = False
+
+
+def shared_gaussians(model: Likelihood, counts: Array, t: Array, start: Array) -> Weigh:
+    """Proposals for every experiment at every signal, with no matrix for any single experiment.
+
+    Fisher's information hardly depends on the counts. So at each signal, all experiments take the Gaussian of
+    their mean counts, moved to their own modes by scoring steps with that one matrix.
+    """
+    size, mean, events = model.space.size, counts.mean(axis=0), counts.sum(axis=1)
+    centres, local = find_modes(model, np.tile(mean, (len(t), 1)), t, start.mean(axis=1, keepdims=True))
+    local, every = local.dense(), np.arange(len(t))
+    spread, log_volumes = local.gaussians()
+    spreads = spread(every, np.eye(size))
+    modes = np.empty((size, len(counts), len(t)))
+    for node, rates in enumerate(local.rates):
+        covariance, log_slopes = spreads[:, node] @ spreads[:, node].T, local.slopes[node] / np.sqrt(rates)
+        centre, shift = centres[:, node, None], np.zeros((size, len(counts)))
+        prior_pull = (local.gradient[node] - log_slopes @ (mean - rates))[:, None]
+        with np.errstate(all="ignore"):
+            for _ in range(2):
+                excess = counts.T - model.rates(np, t[node], model.space.values(centre + shift), events)
+                shift += covariance @ (log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift)
+        modes[:, :, node] = centre + shift
+
+    def weigh(cases: Array, z: Array) -> Array:
+        found, (experiments, nodes) = np.empty((len(cases), z.shape[1])), np.divmod(cases, len(t))
+        for node, offsets in enumerate(spreads.transpose(1, 0, 2) @ z):
+            here = np.flatnonzero(nodes == node)
+            for block in blocks(len(here), z.size):
+                some = experiments[here[block]]
+                v = modes[:, some, node, None] + offsets[:, None]
+                found[here[block]] = log_joint(model, counts[some], np.full(len(some), t[node]), v)
+        return found + log_volumes[nodes, None] - standard_normal_log_density(z).sum(axis=0)
+
+    return weigh
+
+
+class ImportanceSampler:
+    """log L and its error at any values of the signal, for counts of shape (experiments, bins)."""
+
+    def __init__(self, model: Likelihood, counts: Array, start: Array, request: Request, effort: Effort) -> None:
+        self.model, self.counts, self.start, self.request, self.effort = model, counts, start, request, effort
+        self.first_points = effort.first_points or (256 if request.tolerance < 0.02 else 64)
+        self._highest = np.full((len(counts), 1), -np.inf)
+
+    def __call__(self, t: Array) -> tuple[Array, Array]:
+        values = np.full((len(self.counts), len(t)), -np.inf)
+        errors, wanted = np.full_like(values, np.inf), np.ones(values.shape, dtype=bool)
+        if len(self.counts) >= SHARED_BATCH:
+            weigh = shared_gaussians(self.model, self.counts, t, self.start)
+            counts = (self.first_points // 2, 2 * self.first_points)
+            errors[wanted], effective, slack = self._sample(weigh, t, values, wanted, *counts, SHARED_FIT)
+            trusted = (errors[wanted] <= self.request.tolerance * slack) & (effective > SHARED_FIT)
+            wanted = ~(trusted.reshape(values.shape) & np.isfinite(values))
+        if wanted.any():
+            values[wanted], errors[wanted] = self._around_own_modes(t, values, wanted)
+        return values, errors
+
+    def _sample(
+        self, weigh: Weigh, t: Array, table: Array, wanted: Array, count: int, most: int, good_fit: float
+    ) -> tuple[Array, Array, Array]:
+        """Fill the `wanted` entries of `table`; give their errors, effective shares and slack.
+
+        The points are doubled where the error is too large but the proposal fits.
+        """
+        size, seed, active = self.model.space.size, self.effort.seed, np.arange(np.count_nonzero(wanted))
+        log_weights = weigh(active, normal_points(size, count, seed))
+        values, errors, effective = log_mean(log_weights)
+        table[wanted] = values
+        self._highest = np.maximum(self._highest, table.max(axis=1, keepdims=True))
+        with np.errstate(invalid="ignore"):
+            slack = np.nan_to_num(slack_at(t, self._highest - table, self.request.depth), posinf=1)[wanted]
+        while count < most:
+            going_on = ((errors > self.request.tolerance * slack) & (effective > good_fit))[active]
+            if not going_on.any():
+                break
+            active, more = active[going_on], normal_points(size, 2 * count, seed)[:, count:]
+            log_weights, count = np.hstack([log_weights[going_on], weigh(active, more)]), 2 * count
+            values[active], errors[active], effective[active] = log_mean(log_weights)
+        table[wanted] = values
+        return errors, effective, slack
+
+    def _around_own_modes(self, t: Array, table: Array, wanted: Array) -> tuple[Array, Array]:
+        """log L and its error for the `wanted` pairs of an experiment and a signal."""
+        size, (experiments, nodes) = self.model.space.size, np.nonzero(wanted)
+        counts, each_t = self.counts[experiments], t[nodes]
+        modes, local = find_modes(self.model, counts, each_t, self.start[:, experiments])
+        spread, log_volumes = local.gaussians()
+
+        def weigh(cases: Array, z: Array) -> Array:
+            found = np.empty((len(cases), z.shape[1]))
+            for part in blocks(z.shape[1], size):
+                for block in blocks(len(cases), z[:, part].size):
+                    some = cases[block]
+                    v = spread(some, z[:, part])
+                    v += modes[:, some, None]
+                    found[block, part] = log_joint(self.model, counts[some], each_t[some], v)
+            return found + log_volumes[cases, None] - standard_normal_log_density(z).sum(axis=0)
+
+        errors, _, slack = self._sample(weigh, t, table, wanted, self.first_points, USUAL_POINTS, GOOD_FIT)
+        values = table[wanted]
+        if len(hard := np.flatnonzero(errors > self.request.tolerance * slack)):
+            local = local.dense()
+
+            def by_bent_proposal(case: int) -> tuple[float, float]:
+                proposal = BentProposal(self.model, counts[case], each_t[case], modes[:, case], local, case)
+                return self._adapted(proposal, slack[case])
+
+            values[hard], errors[hard] = np.array(self._each(by_bent_proposal, hard)).T
+        return values, errors
+
+    def _each(self, function: Callable[[int], tuple[float, float]], cases: Array) -> list[tuple[float, float]]:
+        """Large models spend their time inside NumPy, where threads run side by side."""
+        options = {"description": "Integrating", "total": len(cases), "show": self.effort.progress}
+        if self.model.space.size < THREADED_SIZE:
+            return list(progress_bar(map(function, cases), **options))  # type: ignore[arg-type]
+        from joblib import Parallel, delayed
+
+        from mixinfer.support.threads import one_thread
+
+        with one_thread(), Parallel(-1, backend="threading", return_as="generator") as parallel:
+            return list(progress_bar(parallel(map(delayed(function), cases)), **options))  # type: ignore[arg-type]
+
+    def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:
+        """Ever more points, starting afresh whenever they have taught the proposal something."""
+        size, seed = self.model.space.size, self.effort.seed
+        count, kept = max(256, 2 ** (8 * size).bit_length()), np.empty(0)
+        while True:
+            z, log_weights = proposal.weigh(count, seed, len(kept))
+            kept = np.append(kept, log_weights)
+            value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
+            allowed = slack * max(
+                self.request.tolerance, 0.75 * self.effort.acceptable * (count * size**2 > USUAL_WORK)
+            )
+            if error <= allowed or count >= MOST_POINTS or count * size**2 > MOST_WORK:
+                return value, error
+            if count <= USUAL_POINTS and effective < GOOD_FIT and proposal.adapt(z, log_weights):
+                kept, seed = np.empty(0), self.effort.seed + (seed == self.effort.seed)
+            count *= 2

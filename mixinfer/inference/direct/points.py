@@ -1,0 +1,41 @@
+"""Quasi-random points, and the mean of their importance weights with its error."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from mixinfer.inference.direct.sobol import sobol_points
+from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.support.validation import Array
+
+GROUPS = 8  # runs of the point sequence, whose spread gives the error
+ERRORS_PER_SD = 3.5
+
+
+@lru_cache(maxsize=12)
+def normal_points(size: int, count: int, seed: int) -> Array:
+    """Scrambled Sobol points as standard normals of shape (size, count), each followed by its mirror image."""
+    half = ndtri(sobol_points(size, count // 2, seed) + 2.0**-31).T
+    return np.stack([half, -half], axis=2).reshape(size, count)
+
+
+@lru_cache(maxsize=12)
+def flared_points(size: int, count: int, seed: int) -> tuple[Array, Array]:
+    """The same points with slightly heavy tails, in case a target has them, and their log densities."""
+    z, flare = normal_points.__wrapped__(size, count, seed), 0.06 / size**0.5  # this costs a tenth of the points
+    log_densities = (standard_normal_log_density(z) - np.log1p(flare * (3 * z * z - 2))).sum(axis=0)
+    return z * (1 + flare * (z * z - 2)), log_densities
+
+
+def log_mean(log_weights: Array) -> tuple[Array, Array, Array]:
+    """For each row: the log of the mean weight, a bound on its error, and the effective share of the points."""
+    top = np.maximum(log_weights.max(axis=1, keepdims=True), -1e300)
+    weights = np.exp(np.maximum(log_weights - top, -300))
+    means = weights.reshape(len(weights), GROUPS, -1).mean(axis=2)
+    mean = means.mean(axis=1)
+    # The largest weight stands for the rare large ones that the points have missed.
+    rare = (1 / mean - 1) / weights.shape[1]
+    error = np.hypot(ERRORS_PER_SD * means.std(axis=1) / mean / np.sqrt(GROUPS - 1), rare)
+    effective = mean**2 * weights.shape[1] / np.einsum("cn,cn->c", weights, weights)
+    return np.where(top[:, 0] > -1e300, top[:, 0] + np.log(mean), -np.inf), error, effective

@@ -1,0 +1,1 @@
+"""The routes through PyMC, which check the faster ones."""

@@ -1,0 +1,149 @@
+"""All the checks in one call."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mixinfer.inference.checks import predictive
+from mixinfer.inference.checks.impacts import impacts, scores_and_intervals
+from mixinfer.inference.checks.yields import fitted_mixture, grouping
+from mixinfer.inference.direct.draws import Draws, degenerate, importance_draws
+from mixinfer.inference.misfit import expecting_misfit
+from mixinfer.inference.routes import METHODS
+from mixinfer.likelihood import Likelihood
+from mixinfer.models.base import Model
+from mixinfer.priors import Uniform
+from mixinfer.priors.families import STANDARD
+from mixinfer.results.check import Check, Nuisance
+from mixinfer.results.curve import Curve
+from mixinfer.results.posterior import ImproperPosterior
+from mixinfer.support.validation import Array, frozen, one_of, probability, warned
+
+LARGE_PULL = 3.0
+CUT_RATIO = 20.0  # below the peak, where an improper posterior is cut
+
+
+def check(
+    model: Model,
+    observed: Any,
+    parameter: str | None = None,
+    seed: int = 0,
+    *,
+    curve: Curve | None = None,
+    level: float = 0.9,
+    method: str = "auto",
+    progress: bool = True,
+) -> Check:
+    """Test whether a model describes the data, and find what its nuisance parameters do.
+
+    The signal has a flat prior throughout.
+
+    Parameters
+    ----------
+    curve
+        The marginal likelihood of this model for these data, if you have it already.
+    level
+        Of the credible upper limit whose impacts are given.
+    method
+        ``"direct"`` for importance sampling, ``"pymc"`` for NUTS, or ``"auto"``, which turns to NUTS if the
+        weights degenerate.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> model = mi.HistogramModel([1, 4, 8], [80, 30, 9], b=mi.Relative(0.05))
+    >>> mi.check(model, [85, 33, 15]).p_value > 0.5, mi.check(model, [45, 73, 15]).p_value < 0.001
+    (True, True)
+    """
+    probability(level)
+    one_of(method, METHODS, "method")
+    if curve is None:
+        with expecting_misfit():  # the check itself says so
+            curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
+    core, counts = model.prepare(observed, parameter or curve.parameter)
+    _require_own_curve(curve := curve.to(core.interest), model, core, counts)
+    notes, prior, limit = [], None, None
+    try:
+        limit = curve.upper_limit(level)
+    except ImproperPosterior:
+        prior = Uniform(core.bounds[0], min(curve.support_interval(CUT_RATIO)[1], curve.table.nodes[-1]))
+        notes.append(f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}.")
+    posterior = curve.posterior(prior)
+    draws = None if method == "pymc" else importance_draws(core, counts, posterior, seed)
+    if draws is None or (method == "auto" and degenerate(draws)):
+        from mixinfer.inference.pymc.draws import nuts_draws
+
+        draws = nuts_draws(core, counts, prior, seed, progress)
+    forced = draws.method == "direct" and degenerate(draws)
+    if problems := ("the importance weights degenerate",) if forced else draws.problems:
+        notes += warned([f"These checks may be inaccurate: {'; '.join(problems)}."])
+    if any(each.checked_bins == 1 for each in core.channels):
+        notes.append("A supplied ratio predicts no distribution of the scores, so only their number is checked.")
+
+    rng, starts = np.random.default_rng(seed), grouping(core)[0]
+    distance, replicated = predictive.distances(core, counts, starts, draws, curve.peak, rng)
+    changes, errors = np.empty((2, 0, 2)), np.zeros(2)
+    scores, intervals = scores_and_intervals(draws)
+    if core.rows:
+        changes, errors = impacts(curve, posterior, draws, scores, level)
+    nuisances = list(_nuisances(core, draws, intervals, changes, limit is not None))
+    order = np.argsort(-np.abs(changes[: 1 + (limit is not None)]).max(axis=(0, 2)), kind="stable")
+    return Check(
+        core.interest,
+        curve.peak,
+        level,
+        limit,
+        None if core.conditional and len(starts) == 1 else predictive.p_value(distance, replicated),
+        distance,
+        frozen(replicated),
+        fitted_mixture(core, counts, draws, rng),
+        {nuisances[index].name: nuisances[index] for index in order},
+        (float(errors[0]), float(errors[1])),
+        draws.method,
+        draws.effective,
+        (*notes, *_alarms(core, nuisances)),
+    )
+
+
+def _require_own_curve(curve: Curve, model: Model, core: Likelihood, counts: Array) -> None:
+    own = model.record(core, float(counts.sum()))
+    if curve.method == "profile" or (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances):
+        raise ValueError("This curve is not the marginal likelihood of this model and data; leave curve= out.")
+
+
+def _nuisances(core: Likelihood, draws: Draws, intervals: Array, changes: Array, limited: bool) -> Iterator[Nuisance]:
+    means = draws.x @ draws.weights
+    sds = np.sqrt((draws.x - means[:, None]) ** 2 @ draws.weights)
+    centres, widths = np.full((2, len(means), 1), math.nan)
+    for prior, rows in core.space.blocks:
+        if not prior.is_free:
+            centres[rows], widths[rows] = prior.mean, prior.sd
+    in_sigmas = {row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows}
+    for row, name in enumerate(core.rows):
+        (low, median, high), width = intervals[row].tolist(), widths[row, 0]
+        on_peak, on_limit = (tuple(each) for each in changes[:, row].tolist())
+        yield Nuisance(
+            name,
+            median,
+            (low, high),
+            float((means[row] - centres[row, 0]) / width) if math.isfinite(width) else None,
+            float(sds[row] / width) if math.isfinite(width) else None,
+            on_peak,
+            on_limit if limited else None,
+            "σ" if name in in_sigmas else "",
+            name.partition("[")[0] * name.endswith("]"),
+        )
+
+
+def _alarms(core: Likelihood, nuisances: list[Nuisance]) -> Iterator[str]:
+    if pulled := [each.name for each in nuisances if abs(each.pull or 0) > LARGE_PULL]:
+        yield f"The data pull these by more than {LARGE_PULL:g} prior sds: {', '.join(pulled)}."
+    priors = [each.prior for each in core.parameters for _ in each.rows]
+    for each, prior in zip(nuisances, priors, strict=True):
+        low, high = each.interval
+        if isinstance(prior, Uniform) and prior.upper - high < (high - low) / 2:
+            yield f"{each.name} reaches its upper bound, {prior.upper:g}, which so affects the result."

@@ -1,0 +1,176 @@
+"""The result of a check, and its display."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixinfer.results.check_summary import summary_parts
+from mixinfer.support import display
+from mixinfer.support.validation import Array, one_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """One nuisance parameter, or one bin's entry of one.
+
+    Attributes
+    ----------
+    median, interval
+        Of its posterior; the interval holds the central 68%.
+    pull, width
+        The posterior's mean less the prior's, and its sd, both in prior sds. None for a free parameter.
+    peak_impact, limit_impact
+        The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
+    unit
+        ``"σ"`` for a variation, whose value is in standard deviations of the simulator's input.
+    group
+        The parameter that this is one bin's entry of, if any.
+    """
+
+    name: str
+    median: float
+    interval: tuple[float, float]
+    pull: float | None
+    width: float | None
+    peak_impact: tuple[float, float]
+    limit_impact: tuple[float, float] | None
+    unit: str = ""
+    group: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The data and the posterior's expected counts, with channels end to end.
+
+    `components` holds posterior means, and `band` the central 68% of their sum, with shape (2, bins).
+    """
+
+    channels: tuple[str, ...]
+    bins: tuple[str, ...]
+    observed: Array
+    components: Mapping[str, Array]
+    signals: tuple[str, ...]
+    band: Array
+
+    @property
+    def expected(self) -> Array:
+        return np.sum(list(self.components.values()), axis=0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "channels": list(self.channels),
+            "bins": list(self.bins),
+            "observed": self.observed.tolist(),
+            "expected": self.expected.tolist(),
+            "band": self.band.tolist(),
+            "components": {name: yields.tolist() for name, yields in self.components.items()},
+            "signals": list(self.signals),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """What :func:`mixinfer.check` found.
+
+    Attributes
+    ----------
+    p_value
+        The share of replicated experiments at least as far from the model as the data. It tests the model,
+        and says nothing about whether there is a signal. None if the model leaves nothing to test.
+    distance, replicated
+        That distance for the data, and for each replicate.
+    nuisances
+        By name, with the largest impact first.
+    impact_errors
+        The typical Monte Carlo standard error of an impact on the peak, and on the limit.
+    """
+
+    parameter: str
+    peak: float
+    level: float
+    upper_limit: float | None
+    p_value: float | None
+    distance: float
+    replicated: Array
+    fit: Fit
+    nuisances: Mapping[str, Nuisance]
+    impact_errors: tuple[float, float]
+    method: str
+    effective_draws: float
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the replicates, unrounded and fit for JSON."""
+        plain = {name: value for name, value in vars(self).items() if name != "replicated"}
+        return plain | {
+            "fit": self.fit.to_dict(),
+            "nuisances": [asdict(each) for each in self.nuisances.values()],
+        }
+
+    def impacts(self, on: str = "peak") -> dict[str, tuple[float, float]]:
+        """The changes in the ``"peak"`` or the ``"limit"`` for down and up, with the largest first.
+
+        A parameter with an entry for each bin has one row: their sum in quadrature, less their noise.
+        """
+        choices = ("peak",) if self.upper_limit is None else ("peak", "limit")
+        noise, found = self.impact_errors[choices.index(one_of(on, choices, "result"))], {}
+        for name, members in self._groups().items():
+            pairs = np.array([getattr(each, f"{on}_impact") for each in members])
+            size = max((pairs**2).mean(axis=1).sum() - len(pairs) * noise**2, 0) ** 0.5
+            found[name] = (-size, size) if len(pairs) > 1 else tuple(pairs[0])
+        return dict(sorted(found.items(), key=lambda item: -np.abs(item[1]).max()))
+
+    def _groups(self) -> dict[str, list[Nuisance]]:
+        groups: dict[str, list[Nuisance]] = {}
+        for each in self.nuisances.values():
+            groups.setdefault(each.group or each.name, []).append(each)
+        return {f"{name} (all {len(own)})" if own[1:] else own[0].name: own for name, own in groups.items()}
+
+    def summary(self) -> str:
+        """The findings as text."""
+        title, headline, table = summary_parts(self, self._groups())
+        return display.labelled(title, headline) + f"\n\n{display.columns(table)}" * bool(table)
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        title, headline, table = summary_parts(self, self._groups())
+        return display.html_table(headline, title) + display.html_table(table) * bool(table)
+
+    def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
+        """The data over the fitted components, with residuals below. By default `log` follows the range."""
+        from mixinfer.plots.diagnostics import plot_fit
+
+        return plot_fit(self.fit, ax, log)
+
+    def plot_predictive(self, ax: Axes | None = None) -> Axes:
+        """The data's distance from the model, among those of the replicates."""
+        from mixinfer.plots.diagnostics import plot_predictive
+
+        return plot_predictive(self, ax)
+
+    def plot_nuisances(self, ax: Axes | None = None, *, most: int = 15) -> Axes:
+        """Posteriors against their priors, for the `most` that the data changed most."""
+        from mixinfer.plots.diagnostics import plot_nuisances
+
+        return plot_nuisances(self, ax, most)
+
+    def plot_impacts(self, ax: Axes | None = None, *, on: str | None = None, most: int = 15) -> Axes:
+        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``."""
+        from mixinfer.plots.diagnostics import plot_impacts
+
+        return plot_impacts(self, ax, on, most)
+
+    def plot(self) -> Figure:
+        """All four plots in one figure."""
+        from mixinfer.plots.diagnostics import plot_check
+
+        return plot_check(self)

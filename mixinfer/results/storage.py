@@ -1,0 +1,124 @@
+"""A curve as versioned, strict JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixinfer.results.findings import Finding
+from mixinfer.results.record import Record
+from mixinfer.results.table import STENCIL, Axis, Table
+from mixinfer.support.saving import PathLike, write_json
+
+FORMAT, VERSION = "mixinfer-curve", 2
+LARGEST_FILE = 20_000_000
+# Version 1 kept its doubts among the notes. These are their words, with the kind and whether it is serious.
+_DOUBTS_IN_VERSION_1 = {
+    "The error in log L is": ("tolerance", True),
+    "Both modes count for only": ("modes", True),
+    "The model does not describe the data": ("misfit", True),
+    "If it is meant as a share": ("efficiency", False),
+    "though the simulation predicts": ("background", False),
+    "Are the two samples swapped": ("swapped", False),
+    "the allowance for events not yet": ("simulation", False),
+    "where its prior does": ("range", False),
+}
+
+
+def _number(value: float) -> float | str:
+    """JSON has no infinity, so it is written as text that float() reads."""
+    return float(value) if math.isfinite(value) else str(value)
+
+
+def require_json_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() in (".csv", ".txt", ".npy", ".npz", ".root", ".png", ".pdf", ".svg"):
+        raise ValueError(
+            f"A curve is saved as JSON, so {path} would mislead; end the name in .json. For a table, use "
+            "curve.points() (or analyze --output), and for a figure, curve.plot() (--plot)."
+        )
+
+
+def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None:
+    require_json_name(path)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        **asdict(record),
+        "tail_power": _number(record.tail_power),
+        "bounds": [_number(bound) for bound in table.bounds],
+        "axis": {name: _number(value) for name, value in asdict(table.axis).items()},
+        "depth": table.depth,
+        "values": table.nodes.tolist(),
+        "log_likelihood": table.values[0].tolist(),
+        "errors": table.errors[0].tolist(),
+    }
+    write_json(document, path, overwrite=overwrite)
+
+
+def read(path: PathLike) -> tuple[Table, Record]:
+    if Path(path).stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is larger than 20 MB, so it is not a saved curve.")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a saved curve: it is not valid JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a saved curve; those come from Curve.save or --save.")
+    if document.get("version") not in (1, VERSION):
+        raise ValueError(
+            f"{path} has format version {document.get('version')!r}, but this mixinfer reads up to version {VERSION}. "
+            "Upgrade mixinfer."
+        )
+    try:
+        return _table(document), _record(_upgraded(document) if document["version"] == 1 else document)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks {error}.") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    findings = [
+        {"kind": kind, "message": note, "serious": serious}
+        for note in document["notes"]
+        for words, (kind, serious) in _DOUBTS_IN_VERSION_1.items()
+        if words in note
+    ]
+    notes = [note for note in document["notes"] if note not in {each["message"] for each in findings}]
+    return {"events": ()} | document | {"notes": notes, "findings": findings}
+
+
+def _table(document: dict[str, Any]) -> Table:
+    columns = np.array([document[key] for key in ("values", "log_likelihood", "errors")], dtype=float)
+    lower, upper = map(float, document["bounds"])
+    axis = Axis(**{name: float(value) for name, value in document["axis"].items()})
+    if columns.ndim != 2 or columns.shape[1] <= STENCIL or not np.isfinite(columns).all():
+        raise ValueError(f"its table needs more than {STENCIL} rows of finite numbers")
+    nodes = columns[0]
+    if (np.diff(nodes) <= 0).any() or not axis.low_pole <= lower <= nodes[0] < nodes[-1] <= upper <= axis.high_pole:
+        raise ValueError("its values must rise, and lie within its bounds")
+    return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:], float(document["depth"]))
+
+
+def _record(document: dict[str, Any]) -> Record:
+    def mapping(key: str, kind: type) -> dict[str, Any]:
+        return {name: kind(value) for name, value in document[key].items()}
+
+    return Record(
+        str(document["parameter"]),
+        str(document["method"]),
+        mapping("scales", float),
+        mapping("totals", float),
+        mapping("nuisances", str),
+        mapping("fixed", str),
+        tuple(map(str, document["shared"])),
+        tuple(map(str, document["notes"])),
+        float(document["tail_power"]),
+        tuple(map(str, document["events"])),
+        tuple(Finding(str(each["kind"]), str(each["message"]), bool(each["serious"])) for each in document["findings"]),
+    )

@@ -1,0 +1,1 @@
+"""What every layer needs: validators, the layout of summaries, progress, whole files and threads."""

@@ -1,0 +1,1 @@
+"""From samples and histograms to yields in bins, with their errors."""
