@@ -1,6 +1,6 @@
-"""The speed of Feldman-Cousins limits and of the best cut, and the honesty of the quoted MRF.
+"""The speed of Feldman-Cousins limits and of the best cut, the honesty of the quoted MRF, and the coverage.
 
-Run as ``python benchmarks/cuts.py speed`` or ``python benchmarks/cuts.py honesty``.
+Run as ``python benchmarks/cuts.py speed``, or with ``honesty`` or ``coverage``.
 """
 
 import sys
@@ -87,7 +87,7 @@ def honesty():
         for seed in range(1000, 1000 + REPEATS):
             samples, true_yields = simulate(np.random.default_rng(seed))
             try:
-                cut = optimize_cut(*samples, seed=seed)
+                cut = optimize_cut(*samples, statistical_only=True, seed=seed)
             except ValueError:  # too few effective events
                 continue
             plain = [sample.weights @ (sample.scores >= cut.threshold) for sample in samples]
@@ -98,5 +98,36 @@ def honesty():
         print(f"| {name} | {naive:.3f} | {quoted:.3f} ± {error:.3f} | {within:.0%} | {REPEATS - len(results)} |")
 
 
+def covered(size, strength, seed, *, scatter=0.0, signal_size=None, **options):
+    """Whether the flux limit, and the whole interval, hold the true flux, for fresh simulation and data."""
+    rng, totals = np.random.default_rng(seed), np.array([100, 20_000])
+    samples = [
+        Sample(rng.normal(mean, 1, events), total / events * rng.lognormal(-(scatter**2) / 2, scatter, events))
+        for total, mean, events in zip(totals, MEANS, (signal_size or size, size), strict=True)
+    ]
+    cut = optimize_cut(*samples, seed=seed, **options)
+    lower, upper = cut.flux_interval(rng.poisson(norm.sf(cut.threshold, MEANS) * totals @ [strength, 1]))
+    return strength <= upper, lower <= strength <= upper
+
+
+def coverage():
+    strengths = (0, 0.5, 1, 2, 5, 20)
+    cases = {
+        "2,000 events": (2000, {}),
+        "20,000 events": (20_000, {}),
+        "2,000 events, log-normal weights of σ = 1": (2000, {"scatter": 1}),
+        "20,000 events, but 50 of signal": (20_000, {"signal_size": 50}),
+        "2,000 events, statistical only": (2000, {"statistical_only": True}),
+        "20,000 events, statistical only": (20_000, {"statistical_only": True}),
+    }
+    print(f"| Simulation | {' | '.join(f'Flux {each:g}' for each in strengths)} |\n" + "| --- " * 7 + "|")
+    for name, (size, options) in cases.items():
+        shares = [
+            np.mean([covered(size, strength, 10_000 * k + trial, **options) for trial in range(1000)], axis=0)
+            for k, strength in enumerate(strengths, 1)
+        ]
+        print(f"| {name} | {' | '.join(f'{limit:.1%} ({both:.1%})' for limit, both in shares)} |", flush=True)
+
+
 if __name__ == "__main__":
-    {"speed": speed, "honesty": honesty}[sys.argv[1]]()
+    {"speed": speed, "honesty": honesty, "coverage": coverage}[sys.argv[1]]()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from mixinfer.cuts.intervals import average_upper_limit, feldman_cousins
 from mixinfer.support.validation import Array
@@ -14,7 +15,7 @@ from mixinfer.support.validation import Array
 
 @dataclass(frozen=True)
 class Criterion:
-    """What the cut optimizes, at which confidence level, and with which relative uncertainty on b."""
+    """What the cut optimizes, at which confidence level, and which uncertainties its limits allow for."""
 
     LABELS: ClassVar = {
         "mrf": "model rejection factor",
@@ -24,12 +25,15 @@ class Criterion:
 
     name: str
     cl: float
-    b_uncertainty: float | None
+    b_uncertainty: float | None = None
+    statistical_only: bool = False
 
     def __post_init__(self) -> None:
         given = self.b_uncertainty
         if given is not None and not (isinstance(given, Real) and 0 <= given <= 1):
             raise ValueError(f"b_uncertainty must be a share of b from 0 to 1 (0.1 for 10%), not {given}.")
+        if self.statistical_only and given:
+            raise ValueError("Statistical-only limits take the background as known. Leave out its uncertainty.")
 
     @property
     def label(self) -> str:
@@ -37,11 +41,13 @@ class Criterion:
         return self.LABELS[self.name]
 
     def b_variance(self, b: Any, simulation_variance: Any) -> Any:
-        """The variance of b that the limits allow for."""
-        return 0 * b if self.b_uncertainty is None else (self.b_uncertainty * b) ** 2 + simulation_variance
+        """The variance of b that the limits allow for, given that of the finite simulation and its variations."""
+        return 0 * b if self.statistical_only else ((self.b_uncertainty or 0) * b) ** 2 + simulation_variance
 
     def value(self, s: Any, b: Any, simulation_variance: Any) -> Any:
         """The criterion for positive s and b. The MRF is interpolated, for speed."""
+        if self.name == "s/sqrt(b)" and self.b_uncertainty is None:
+            return s / np.sqrt(b)  # mere shapes have no scale on which to add a variance
         variance = self.b_variance(b, simulation_variance)
         if self.name == "mrf":
             return _tabulated_average_limit(b + variance, self.cl) / s
@@ -72,6 +78,17 @@ def interval_with_uncertain_background(n: ArrayLike, b: float, b_variance: float
     shift, fraction = divmod(b_variance, 1)
     below, above = (np.array(feldman_cousins(np.add(n, k), b + k, cl)) for k in (shift, shift + 1))
     return below + fraction * (above - below)
+
+
+def with_uncertain_signal(limit: Any, best: Any, relative: float, covariance: float, cl: float) -> Any:
+    """A limit on the passing events, moved away from their `best` estimate to allow for an uncertain efficiency.
+
+    The two distances add in quadrature: the count's, and that of a log-normal efficiency of this `relative` error.
+    `covariance` is that of the efficiency's relative change with b.
+    """
+    z, side = ndtri((1 + cl) / 2), np.where(limit > best, 1, -1)
+    squared = (limit - best) ** 2 + (limit * np.expm1(side * z * relative)) ** 2 + 2 * z**2 * limit * max(covariance, 0)
+    return np.maximum(best + side * np.sqrt(squared), 0) if relative else limit
 
 
 def _tabulated_average_limit(b: Array, cl: float) -> Array:

@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.cuts.criteria import Criterion, discovery_significance, interval_with_uncertain_background
+from mixinfer.cuts.criteria import (
+    Criterion,
+    discovery_significance,
+    interval_with_uncertain_background,
+    with_uncertain_signal,
+)
 from mixinfer.cuts.intervals import average_upper_limit
+from mixinfer.cuts.variations import Shifts, covariance_of, variance_of
 from mixinfer.samples import Sample, required_total
-from mixinfer.samples.scores import other_scale
+from mixinfer.samples.scores import observed_scores
 from mixinfer.support import display
-from mixinfer.support.validation import Array, as_column, as_counts, positive, warned
+from mixinfer.support.validation import Array, as_counts, positive
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,18 +37,27 @@ class Passing:
         The share, corrected for optimism, and its standard error from the finite simulation.
     effective_events
         How many unweighted simulated events would fix it as well.
+    shifts
+        For each variation, the share's relative change at −1σ and at +1σ.
     sample
         The simulated events, before the cut.
-    efficiencies, errors
-        The plain shares and their errors at each of the cut's `thresholds`.
+    efficiencies, errors, variation_errors
+        The plain shares at each of the cut's `thresholds`, and their errors from each of the two causes.
     """
 
     efficiency: float
     error: float
     effective_events: float
+    shifts: Shifts
     sample: Sample
     efficiencies: Array = field(repr=False)
     errors: Array = field(repr=False)
+    variation_errors: Array = field(repr=False)
+
+    @property
+    def uncertainty(self) -> float:
+        """The share's standard error from the finite simulation and the variations together."""
+        return float(np.sqrt(self.error**2 + self.efficiency**2 * variance_of(self.shifts)))
 
     @property
     def total(self) -> float | None:
@@ -59,7 +74,7 @@ class Cut:
     threshold
         Events pass with this score or more.
     criterion
-        Its `name`, the confidence level `cl`, and `b_uncertainty`.
+        Its `name`, the confidence level `cl`, `b_uncertainty` and `statistical_only`.
     signal, background
         Each sample's `efficiency`, with its `error` and `effective_events`.
     thresholds, allowed
@@ -75,6 +90,7 @@ class Cut:
     thresholds: Array
     allowed: Array
     limited_by_simulation: bool
+    _simulated: tuple[Sample, ...]
 
     @property
     def n_signal(self) -> float:
@@ -94,13 +110,13 @@ class Cut:
     @property
     def mrf(self) -> float:
         """The model rejection factor: the average upper limit, in units of the simulated flux."""
-        return self.average_upper_limit / self.n_signal
+        return float(self._in_simulated_fluxes(self.average_upper_limit, 0.0))
 
     @property
     def mrf_error(self) -> float:
         """The standard error of `mrf` from the finite simulation."""
-        b, error = self.n_background, self._b_error
-        low, high = replace(self.criterion, name="mrf").value(1.0, np.maximum([b - error, b + error], 0), error**2)
+        b, error, variance = self.n_background, self._b_error, self._simulation_variance
+        low, high = replace(self.criterion, name="mrf").value(1.0, np.maximum([b - error, b + error], 0), variance)
         return float(np.hypot((high - low) / 2 / self.n_signal, self.mrf * self.signal.error / self.signal.efficiency))
 
     @property
@@ -109,11 +125,8 @@ class Cut:
         return float(discovery_significance(self.n_signal, self.n_background, self._b_variance))
 
     def count(self, scores: ArrayLike) -> int:
-        """How many of the observed events pass."""
-        values = as_column(scores, "The observed scores", allow_infinite=True)
-        # No error, since these may be only the events near the cut.
-        warned(filter(None, [other_scale(values, (self.signal.sample, self.background.sample))]))
-        return int((values >= self.threshold).sum())
+        """How many of the observed `scores` pass. Events far below the threshold may be left out."""
+        return int((observed_scores(scores, self._simulated, maybe_top=True) >= self.threshold).sum())
 
     def interval(self, n: ArrayLike) -> tuple[Any, Any]:
         """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed."""
@@ -122,13 +135,20 @@ class Cut:
         lower, upper = limits if counts.ndim else limits.tolist()
         return lower, upper
 
-    def flux_limit(self, n: ArrayLike, flux: float = 1.0) -> Any:
-        """The upper limit on the flux, when `n` events passed.
+    def flux_interval(self, n: ArrayLike, flux: float = 1.0) -> tuple[Any, Any]:
+        """Limits (lower, upper) on the flux, when `n` events passed.
 
-        `flux` is the flux that the signal's weights stand for, and gives the result its units. For a large
-        excess, quote both ends of :meth:`interval`, each times ``flux / n_signal``.
+        `flux` is the flux that the signal's weights stand for, and gives the result its units. Unlike
+        :meth:`interval`, these also allow for the uncertainty of the signal's efficiency.
         """
-        return positive(flux, "flux") * self.interval(n)[1] / self.n_signal
+        best = np.maximum(as_counts(n, "n") - self.n_background, 0)
+        limits = positive(flux, "flux") * self._in_simulated_fluxes(np.array(self.interval(n)), best)
+        lower, upper = limits if best.ndim else limits.tolist()
+        return lower, upper
+
+    def flux_limit(self, n: ArrayLike, flux: float = 1.0) -> Any:
+        """The upper end of :meth:`flux_interval`. For a large excess, quote both ends."""
+        return self.flux_interval(n, flux)[1]
 
     def summary(self) -> str:
         """The cut, its yields and sensitivity, and what they do and do not allow for."""
@@ -148,7 +168,7 @@ class Cut:
                 ("Model rejection factor", f"{self.mrf:.3g} ± {display.rounded(self.mrf_error, 2)}"),
                 ("Median significance", f"{self.significance:.3g}σ"),
             ]
-            notes = self._notes_on_limits()
+            notes = [self._note_on_limits()]
         notes.append("Yields are cross-fitted against optimism; ± is the error of the finite simulation.")
         if self.limited_by_simulation:
             notes.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
@@ -183,22 +203,25 @@ class Cut:
         return self.background.error * self._total("background")
 
     @property
-    def _b_variance(self) -> float:
-        return self.criterion.b_variance(self.n_background, self._b_error**2)
+    def _simulation_variance(self) -> float:
+        return (self.background.uncertainty * self._total("background")) ** 2
 
-    def _notes_on_limits(self) -> list[str]:
-        if self.criterion.b_uncertainty is not None:
-            notes = [
-                f"The limits allow for ±{display.percent(self.criterion.b_uncertainty)} on the background and for "
-                "its simulation error, by matching the count's variance."
-            ]
-        else:
-            notes = ["The limits are statistical only: the background is taken as known."]
-            if self._b_error**2 > 0.1 * max(self.n_background, 1):
-                notes.append("Its simulation error is large enough to matter; b_uncertainty=0 (--b 0%) takes it in.")
-        if variations := {**self.signal.sample.variations, **self.background.sample.variations}:
-            notes.append(f"They leave out the variations {', '.join(variations)}.")
-        return notes
+    @property
+    def _b_variance(self) -> float:
+        return self.criterion.b_variance(self.n_background, self._simulation_variance)
+
+    def _in_simulated_fluxes(self, limit: Any, best: Any) -> Any:
+        relative = 0.0 if self.criterion.statistical_only else self.signal.uncertainty / self.signal.efficiency
+        covariance = float(self.n_background * covariance_of(self.signal.shifts, self.background.shifts))
+        return with_uncertain_signal(limit, best, relative, covariance, self.criterion.cl) / self.n_signal
+
+    def _note_on_limits(self) -> str:
+        if self.criterion.statistical_only:
+            return "The limits are statistical only: the simulated yields are taken as exact."
+        causes = ["the finite simulation", *{**self.signal.shifts, **self.background.shifts}]
+        if self.criterion.b_uncertainty:
+            causes.append(f"±{display.percent(self.criterion.b_uncertainty)} on the background")
+        return display.paragraph(f"The limits allow for {', '.join(causes)}.")
 
     def _short_threshold(self) -> str:
         """Rounded down, so that events at the threshold still pass, but not as far as the next one."""

@@ -1,23 +1,27 @@
 """The search for the best threshold, and the removal of the optimism that searching brings."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer.cuts.criteria import Criterion
 from mixinfer.cuts.cut import Cut, Passing
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
-from mixinfer.samples import Sample, as_sample, required_total
+from mixinfer.cuts.variations import Shifts, passing_shifts, variance_of
+from mixinfer.samples import BACKGROUND, Sample, as_sample, required_total
 from mixinfer.samples.scores import if_swapped
 from mixinfer.support.validation import Array, frozen, one_of, positive, probability
 
 
 def optimize_cut(
     signal: Sample | ArrayLike,
-    background: Sample | ArrayLike,
+    background: Sample | ArrayLike | Mapping[str, Sample],
     *,
     criterion: str = "mrf",
     cl: float = 0.9,
     b_uncertainty: float | None = None,
+    statistical_only: bool = False,
     min_effective_events: float = 10,
     seed: int = 0,
 ) -> Cut:
@@ -30,19 +34,27 @@ def optimize_cut(
     ----------
     signal, background
         Simulated events that the classifier never saw. They may be the same rows with two weights.
+        `background` may be a dictionary of several. The limits allow for their finite size and their variations.
     criterion
         ``"mrf"``, the model rejection factor: the average upper limit over the expected signal.
         ``"s/sqrt(b)"``, which needs no totals. ``"discovery"``, the median significance of this signal.
     cl
         The confidence level of the limits.
     b_uncertainty
-        The relative uncertainty on the background that passes (0.1 for 10%). Any value, even 0, also brings
-        in the simulation's own sampling error. Without it, the limits are statistical only.
+        A further relative uncertainty on the background that passes (0.1 for 10%).
+    statistical_only
+        Take the simulated yields as exact, as Hill et al. do. Such limits are too tight unless the simulation is
+        far larger than the data.
     min_effective_events
         The fewest effective simulated events of each kind that a cut may keep. With fewer, the yields are
         too uncertain to quote.
     seed
         Fixes which events are left out together. The threshold does not depend on it.
+
+    Returns
+    -------
+    Cut
+        The threshold, the yields that pass it, and the limits that follow from a count.
 
     References
     ----------
@@ -57,9 +69,12 @@ def optimize_cut(
     >>> print(f"{optimize_cut(signal, background).mrf:.1f}")
     0.7
     """
-    judge = Criterion(one_of(criterion, Criterion.LABELS, "criterion"), probability(cl, "cl"), b_uncertainty)
+    one_of(criterion, Criterion.LABELS, "criterion")
+    judge = Criterion(criterion, probability(cl, "cl"), b_uncertainty, statistical_only)
     fewest = positive(min_effective_events, "min_effective_events")
-    signal, background = as_sample(signal), as_sample(background)
+    named = background if isinstance(background, Mapping) else {BACKGROUND: background}
+    parts = {name: as_sample(each) for name, each in named.items()}
+    signal, background = as_sample(signal), _pooled(parts)
     for role, sample in (("signal", signal), ("background", background)):
         if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
             purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
@@ -77,30 +92,44 @@ def optimize_cut(
     above_median = max(int(np.argmax(s.weight >= s.weight[-1] / 2)) - 1, 0)
     share = b.weight[above_median] / (background.total or len(background)) * (above_median > 0)
     if_swapped(share, min(s.effective_events[-1], b.effective_events[-1]) or 1)
-    best = int(_choose(judge, s, b, allowed))
+    s_shifts, b_shifts = passing_shifts([signal], thresholds), passing_shifts(parts.values(), thresholds)
+    best = int(_choose(judge, s, b, b_shifts, allowed))
     allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest)
     allowed_in_folds[~allowed_in_folds.any(axis=1), np.flatnonzero(allowed)[-1]] = True
-    best_in_folds = _choose(judge, s_folds, b_folds, allowed_in_folds)
+    best_in_folds = _choose(judge, s_folds, b_folds, b_shifts, allowed_in_folds)
     return Cut(
         threshold=float(thresholds[best]),
         criterion=judge,
-        signal=_passing(signal, s, s_folds, best, best_in_folds),
-        background=_passing(background, b, b_folds, best, best_in_folds),
+        signal=_passing(signal, s, s_folds, s_shifts, best, best_in_folds),
+        background=_passing(background, b, b_folds, b_shifts, best, best_in_folds),
         thresholds=frozen(thresholds),
         allowed=frozen(allowed),
         limited_by_simulation=bool(min(s.effective_events[best], b.effective_events[best]) < 2 * fewest),
+        _simulated=(signal, *parts.values()),
     )
 
 
-def _choose(criterion: Criterion, s: Tally, b: Tally, allowed: Array) -> Array:
+def _pooled(parts: Mapping[str, Sample]) -> Sample:
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    if not parts:
+        raise ValueError("The cut needs at least one background.")
+    for name, each in parts.items():
+        required_total(each.total, name, "Adding up several backgrounds")
+    return Sample(*np.concatenate([(each.scores, each.weights) for each in parts.values()], axis=1))
+
+
+def _choose(criterion: Criterion, s: Tally, b: Tally, b_shifts: Shifts, allowed: Array) -> Array:
     """The best allowed threshold of each row; the tightest, among equals."""
     # One standard error is added to b, so that a chance dip in a thin tail does not attract the cut.
     cautious = b.weight + np.sqrt(b.variance)
-    merit = criterion.value(np.maximum(s.weight, 1e-50), np.maximum(cautious, 1e-50), b.variance)
+    merit = criterion.value(
+        np.maximum(s.weight, 1e-50), np.maximum(cautious, 1e-50), b.variance + variance_of(b_shifts)
+    )
     return np.where(allowed, merit if criterion.name == "mrf" else -merit, np.inf).argmin(axis=-1)
 
 
-def _passing(sample: Sample, whole: Tally, folds: Tally, best: int, best_in_folds: Array) -> Passing:
+def _passing(sample: Sample, whole: Tally, folds: Tally, shifts: Shifts, best: int, best_in_folds: Array) -> Passing:
     """The yield above the threshold, corrected by cross-fitting.
 
     Each fold's cut is applied to the events that it left out. Their yields add up to an unbiased one, but for
@@ -115,7 +144,9 @@ def _passing(sample: Sample, whole: Tally, folds: Tally, best: int, best_in_fold
         efficiency=float(min(plain + correction, max(plain, total)) / total),
         error=float(np.hypot(plain / np.sqrt(whole.effective_events[best]), correction) / total),
         effective_events=float(whole.effective_events[best]),
+        shifts={name: frozen(each[:, best] / plain) for name, each in shifts.items()},
         sample=sample,
         efficiencies=frozen(whole.weight / total),
         errors=frozen(np.sqrt(whole.variance) / total),
+        variation_errors=frozen(np.sqrt(variance_of(shifts)) / total + 0 * whole.weight),
     )

@@ -25,9 +25,12 @@ def plot_criterion(cut: Cut, ax: Axes | None = None) -> Axes:
     shown = _can_show(ax, cut.thresholds) & cut.allowed
     scores, s, b = cut.thresholds[shown], signal.efficiencies[shown], background.efficiencies[shown]
     s_error, b_error = signal.errors[shown], background.errors[shown]
-    plain = value(s, b, b_error)
-    error = np.hypot(value(s + s_error, b, b_error) - plain, value(s, b + b_error, b_error) - plain)
-    quoted = value(signal.efficiency, background.efficiency, background.error)
+    b_spread = np.hypot(b_error, background.variation_errors[shown])
+    plain = value(s, b, b_spread)
+    error = np.hypot(value(s + s_error, b, b_spread) - plain, value(s, b + b_error, b_spread) - plain)
+    quoted = (
+        cut.mrf if criterion.name == "mrf" else value(signal.efficiency, background.efficiency, background.uncertainty)
+    )
     if criterion.name == "mrf":  # far from its minimum, it would flatten the part that matters
         plain = np.where(plain < 4 * quoted, plain, np.nan)
     ax.plot(scores, plain, label="On the simulated events", **line_style(0))
@@ -40,7 +43,7 @@ def plot_criterion(cut: Cut, ax: Axes | None = None) -> Axes:
     elif criterion.name == "s/sqrt(b)":
         label = criterion.label + ("" if signal.total and background.total else " (arbitrary units)")
     ax.set(ylabel=label, ylim=(0, None))
-    ax.legend(frameon=False, title="Statistical only" if criterion.b_uncertainty is None else None)
+    ax.legend(frameon=False, title="Statistical only" if criterion.statistical_only else None)
     return ax
 
 

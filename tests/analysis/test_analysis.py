@@ -42,8 +42,8 @@ def test_the_chain_reaches_the_known_best_cut(toy):
     best = np.min(mi.average_upper_limit(1000 * stats.norm.sf(x)) / (20 * stats.norm.sf(x - 2)))
     assert result.mrf == pytest.approx(best, rel=0.1)
     passed = np.sum(result.observed >= result.cut.threshold)
-    upper = mi.feldman_cousins(passed, result.cut.n_background)[1]
-    assert result.flux_limit == pytest.approx(1e-6 * upper / result.cut.n_signal)
+    known = 1e-6 * mi.feldman_cousins(passed, result.cut.n_background)[1] / result.cut.n_signal
+    assert known < result.flux_limit < 1.1 * known  # the simulation's error adds a little
     assert list(result.curves) == ["cut", "bins", "unbinned"]
     assert "PenalizedLogit on 2 features, cross-fitted in 3 folds" in result.summary()
 

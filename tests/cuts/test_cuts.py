@@ -34,7 +34,7 @@ def true_mrf(threshold):
 
 @pytest.fixture(scope="module")
 def cut():
-    return optimize_cut(*simulate(0, 200_000))
+    return optimize_cut(*simulate(0, 200_000), statistical_only=True)
 
 
 def test_finds_the_true_optimum(cut):
@@ -55,7 +55,7 @@ def test_finds_the_true_optimum(cut):
     ],
 )
 def test_quoted_mrf_is_that_of_the_chosen_cut(samples):
-    cuts = [optimize_cut(*samples(seed), seed=seed) for seed in range(400)]
+    cuts = [optimize_cut(*samples(seed), statistical_only=True, seed=seed) for seed in range(400)]
     quoted, error = np.array([(cut.mrf, cut.mrf_error) for cut in cuts]).T
     truth = true_mrf([cut.threshold for cut in cuts])
     assert np.mean(quoted / truth) == pytest.approx(1, abs=0.03)
@@ -123,7 +123,7 @@ def test_ties_infinities_and_odd_weights():
     assert (cut.threshold, cut.count([0.3, np.inf])) == (np.inf, 1)
     assert (cut.n_signal, cut.n_background) == pytest.approx((4, 4))
     assert "score ≥ inf" in cut.summary()
-    same = optimize_cut(Sample(np.ones(20), total=2), Sample(np.ones(20), total=3))
+    same = optimize_cut(Sample(np.ones(20), total=2), Sample(np.ones(20), total=3), statistical_only=True)
     assert same.mrf == pytest.approx(4.42 / 2, abs=0.005)
     for result in (cut, same):
         assert all(plot().has_data() for plot in (result.plot, result.plot_roc, result.plot_scores))
@@ -156,6 +156,66 @@ def test_limits_cover_on_average_over_an_uncertain_background(b, relative):
     ]
     assert min(coverage) > 0.87
     assert 0.895 < np.mean(coverage) < 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [2000, 20_000])
+def test_the_default_flux_limit_covers_with_fresh_simulation(size):
+    rng, held = np.random.default_rng(size), []
+    for flux in np.tile([0.5, 1, 3, 10], 150):
+        cut = optimize_cut(Sample(rng.normal(2, 1, size), total=100), Sample(rng.normal(0, 1, size), total=20_000))
+        lower, upper = cut.flux_interval(rng.poisson(norm.sf(cut.threshold, [2, 0]) @ [100 * flux, 20_000]))
+        held.append((flux <= upper, lower <= flux <= upper))
+    assert np.mean(held, axis=0).min() > 0.87
+
+
+def flat(total, size=100_000, **variations):
+    """A sample that no cut divides."""
+    return Sample(np.ones(size), total=total, variations=variations)
+
+
+def test_the_simulations_error_counts_by_default():
+    cut = optimize_cut(flat(10), flat(400, 100))  # b = 400 ± 40
+    assert cut.flux_limit(400) == pytest.approx(feldman_cousins(2000, 2000)[1] / 10, rel=1e-3)
+    assert cut.mrf == pytest.approx(average_upper_limit(2000) / 10, rel=1e-3)
+    assert "allow for the finite simulation" in cut.summary()
+    exact = optimize_cut(flat(10), flat(400, 100), statistical_only=True)
+    assert exact.flux_limit(400) == pytest.approx(feldman_cousins(400, 400)[1] / 10, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "background",
+    [
+        flat(400, x=(0.9, 1.1)),
+        flat(400, x=(flat(360), flat(440))),
+        flat(400, x=(0.94, 1.06), y=(1.08, 1.08)),
+        {"a": flat(100, x=(0.9, 1.1)), "b": flat(300, x=(0.9, 1.1))},
+        {"a": flat(100, x=(0.76, 1.24)), "b": flat(300, y=(268 / 300, 332 / 300))},
+    ],
+)
+def test_variations_count_as_an_uncertainty_of_that_size(background):
+    cut, plain = optimize_cut(flat(10), background), optimize_cut(flat(10), flat(400), b_uncertainty=0.1)
+    assert cut.flux_interval(500) == pytest.approx(plain.flux_interval(500), rel=2e-3)
+    assert ", x" in cut.summary()
+
+
+def test_a_varied_tail_is_counted_at_the_threshold():
+    even = norm.isf(np.arange(0.5, 200_000) / 200_000)
+    signal, background = Sample(even + GAP, total=SIGNAL), Sample(even, total=BACKGROUND)
+    sides = [Sample(background.scores + shift) for shift in (-0.1, 0.1)]
+    cut = optimize_cut(signal, Sample(background.scores, background.weights, variations={"scale": sides}))
+    exact = norm.sf(cut.threshold, [-0.1, 0.1]) / norm.sf(cut.threshold) - 1
+    assert cut.background.shifts["scale"] == pytest.approx(exact, abs=0.01)
+    assert cut.plot().lines[0].get_ydata()[cut.thresholds[cut.allowed] == cut.threshold] == pytest.approx(cut.mrf, 0.03)
+
+
+@pytest.mark.parametrize(("b", "flux"), [(1, 0.5), (1, 5), (100, 5), (100, 30)])
+def test_flux_limits_cover_over_a_variation_of_both_samples(b, flux):
+    cut = optimize_cut(flat(10, luminosity=0.2), flat(b, luminosity=0.2))
+    rng = np.random.default_rng(0)
+    counts, repeats = np.unique(rng.poisson((10 * flux + b) * 1.2 ** rng.normal(size=20_000)), return_counts=True)
+    lower, upper = cut.flux_interval(counts)
+    assert 0.87 < np.average((lower <= flux) & (flux <= upper), weights=repeats) < 0.96
 
 
 def test_significance_is_the_profile_likelihood_ratio():
@@ -209,6 +269,7 @@ def test_plots_show_the_result(cut):
         ({"background": Sample(np.arange(4), [100, 1, 1, 1])}, r"1\.\d+ of background\. Simulate more"),
         ({"criterion": "discover"}, "Did you mean 'discovery'"),
         ({"b_uncertainty": 10}, "0.1 for 10%"),
+        ({"b_uncertainty": 0.1, "statistical_only": True}, "take the background as known"),
         ({"cl": 90}, "0.9 for 90%"),
         ({"min_effective_events": 0}, "above 0"),
     ],
