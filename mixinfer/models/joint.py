@@ -11,6 +11,7 @@ import numpy as np
 from mixinfer.likelihood import Likelihood, join
 from mixinfer.models.base import Model, View
 from mixinfer.models.mixture import SIGNAL, Mixture
+from mixinfer.results.record import require_one_s
 from mixinfer.samples import Sample
 from mixinfer.support.validation import Array, one_of
 
@@ -20,7 +21,7 @@ class JointModel(Model):
 
     Variations are shared by their names, and priors by their ``name=``. All else is private to its channel.
     The default parameter is mu if every signal has an expected yield. In s, each channel expects s times its
-    own efficiency.
+    own efficiency, so channels whose yields predict different values of s are refused.
 
     Parameters
     ----------
@@ -67,7 +68,13 @@ class JointModel(Model):
     def _parameter(self, parameter: str | None) -> str:
         if parameter == "f":
             raise ValueError("Each channel has its own signal fraction f; a joint model is in s or mu.")
-        return super()._parameter(parameter)
+        if (parameter := super()._parameter(parameter)) == "s":
+            predicted = [1 / scale for scale in self._mu_per_event() if scale]
+            require_one_s(predicted, "channel", 'Give every signal weights or a total, and use parameter="mu".')
+        return parameter
+
+    def _mu_per_event(self) -> set[float | None]:
+        return {model.scales("s", None).get("mu") for model in self.channels.values() if model.has_signal}
 
     def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         return join([model._build(parameter, None, name) for name, model in self.channels.items()])
@@ -100,7 +107,7 @@ class JointModel(Model):
         return {f"{name}.{key}": total for name, each in self.channels.items() for key, total in each.totals().items()}
 
     def scales(self, parameter: str, events: float | None) -> dict[str, float]:
-        each = {model.scales("s", None).get("mu") for model in self.channels.values() if model.has_signal}
+        each = self._mu_per_event()
         common = each.pop() if len(each) == 1 else None
         return {"s": 1.0, "mu": common} if common else {parameter: 1.0}
 

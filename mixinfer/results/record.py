@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,12 +99,8 @@ class Record:
         if set(self.events) & set(other.events):
             raise ValueError("Both curves are of the same observed events, which would count twice. Use one of them.")
         if self.parameter == "s" and "mu" in self.scales and "mu" in other.scales:
-            first, second = (1 / each.factor_to("mu") for each in (self, other))
-            if not math.isclose(first, second, rel_tol=SAME_SIGNAL):
-                raise ValueError(
-                    f"One experiment predicts s = {first:.4g} and the other {second:.4g}, so they do not measure the "
-                    'same s. Multiply them in mu: a.to("mu") * b.to("mu") (--parameter mu).'
-                )
+            predicted = [1 / each.factor_to("mu") for each in (self, other)]
+            require_one_s(predicted, "experiment", 'Multiply them in mu: a.to("mu") * b.to("mu") (--parameter mu).')
         scales = {self.parameter: 1.0} if self.scales or other.scales else {}
         for name in {"s", "mu"} & set(self.scales) & set(other.scales):
             if math.isclose(self.factor_to(name), other.factor_to(name)):
@@ -133,6 +129,15 @@ class Record:
         """How many were multiplied."""
         names = (*self.totals, *self.nuisances, *self.fixed)
         return max((_name_and_number(name)[1] for name in names), default=1)
+
+
+def require_one_s(predicted: Sequence[float], part: str, remedy: str) -> None:
+    """Refuse to give one s to experiments or channels for which one theory predicts different ones."""
+    if predicted and not math.isclose(min(predicted), max(predicted), rel_tol=SAME_SIGNAL):
+        raise ValueError(
+            f"One {part} predicts s = {min(predicted):.4g} and the other {max(predicted):.4g}, so they do not measure "
+            f"the same s. {remedy}"
+        )
 
 
 def _name_and_number(name: str) -> tuple[str, int]:
