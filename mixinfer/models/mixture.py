@@ -93,7 +93,7 @@ class Mixture(Model):
 
     def _doubts(self) -> Iterator[Finding]:
         """Inputs that are allowed, but more often a slip."""
-        if self._mean_efficiency > 2:
+        if 2 < self._mean_efficiency <= 100:  # an exposure may be any number
             yield Finding(
                 "efficiency", f"The efficiency is {self._mean_efficiency:.4g}. If it is meant as a share, 80% is 0.8."
             )

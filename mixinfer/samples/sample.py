@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixinfer.samples.totals import Weighting
 from mixinfer.support.validation import Array, as_column, frozen, positive, within
 
 SIGNAL, BACKGROUND = "signal", "background"
@@ -50,8 +51,14 @@ class Sample:
         The simulator's uncertain inputs by name; a name used twice is one parameter. Each value is
         ``(down, up)`` at ∓1σ, as two samples, two arrays of weights for these events, or two factors on
         the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`.
-        Varied weights are rescaled by `total` along with the nominal ones, unless their sample has a `total`
-        of its own. A varied sample that is only a shape gets the nominal yield.
+        Arrays take the place of the nominal weights (1, if there are none), and `total` rescales them alike.
+        A varied sample has its own `total` if it states one, and the nominal yield if it is only a shape. Else
+        its weights are expected events, unless the nominal sample has weights too: then both are rescaled alike.
+
+    Examples
+    --------
+    >>> Sample([0.1, 0.5, 0.9], [1, 1, 2], total=100).weights.tolist()
+    [25.0, 25.0, 50.0]
     """
 
     scores: Array
@@ -71,25 +78,20 @@ class Sample:
         values = as_column(scores, "scores", allow_infinite=True)
         if not len(values):
             raise ValueError("A sample needs at least one simulated event, but its scores are empty.")
-        raw = np.ones(len(values)) if weights is None else as_column(weights, "weights")
-        if len(raw) != len(values):
-            raise ValueError(f"There are {len(values)} scores but {len(raw)} weights.")
-        summed = positive(raw.sum(), "The sum of the weights")
-        scale = 1.0 if total is None else positive(total, "total") / summed
-        kept = slice(None) if raw.all() else raw != 0
-        has_yield = weights is not None or total is not None
+        weighting = Weighting(len(values), None if weights is None else as_column(weights, "weights"), total)
+        expected = weighting.expected
+        kept = slice(None) if expected.all() else expected != 0
         self.__dict__.update(
             scores=frozen(values[kept]),
-            weights=frozen(raw[kept] * scale),
-            total=float(summed if total is None else total) if has_yield else None,
+            weights=frozen(expected[kept]),
+            total=None if weighting.is_shape else weighting.size,
             _stated_total=total is not None,
+            _variations={name: _variation(name, each, values, weighting) for name, each in (variations or {}).items()},
         )
-        self.__dict__["_variations"] = {
-            name: self._variation(name, given, values, raw, scale) for name, given in (variations or {}).items()
-        }
 
     @property
     def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin]:
+        """By name: two samples in the units of `weights`, two factors on the yield, or a :class:`PerBin`."""
         return MappingProxyType(self._variations)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -113,30 +115,34 @@ class Sample:
         """The lowest and the highest score."""
         return self.scores.min(), self.scores.max()
 
-    def _variation(self, name: str, given: Any, scores: Array, weights: Array, scale: float) -> Any:
-        if isinstance(given, PerBin):
-            return given
-        if np.isscalar(given):
-            up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
-            return 1 / up, up
-        if len(given := down_and_up(given)) != 2:
-            raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
-        with within(f"Variation {name!r}"):
-            if all(np.isscalar(side) for side in given):
-                return tuple(positive(side, "A factor on the yield") for side in given)
-            if all(_like_scores(side, scores, weights) for side in given):
-                raise ValueError(
-                    "Plain arrays are other weights for the same events, but these look like their scores. "
-                    "Say which you mean, by giving each side as mi.Sample(scores, weights)."
-                )
-            return tuple(self._varied_sample(side, scores, scale) for side in given)
+    @property
+    def _weighting(self) -> Weighting:
+        """What was said of this sample's size, for when it is a variation of another."""
+        weights = None if self.total is None else self.weights
+        return Weighting(len(self), weights, self.total if self._stated_total else None)
 
-    def _varied_sample(self, side: Any, scores: Array, scale: float) -> Sample:
-        if not isinstance(side, Sample):
-            return Sample(scores, as_column(side, "weights") * scale)
-        if side.total is None:
-            return Sample(side.scores, total=self.weights.sum())
-        return side if side._stated_total else Sample(side.scores, side.weights * scale)
+
+def _variation(name: str, given: Any, scores: Array, nominal: Weighting) -> Any:
+    if isinstance(given, PerBin):
+        return given
+    if np.isscalar(given):
+        up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
+        return 1 / up, up
+    if len(given := down_and_up(given)) != 2:
+        raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
+    with within(f"Variation {name!r}"):
+        if all(np.isscalar(side) for side in given):
+            return tuple(positive(side, "A factor on the yield") for side in given)
+        if all(_like_scores(side, scores, nominal.expected / nominal.scale) for side in given):
+            raise ValueError(
+                "Plain arrays are other weights for the same events, but these look like their scores. "
+                "Say which you mean, by giving each side as mi.Sample(scores, weights)."
+            )
+        sides = [side._weighting if isinstance(side, Sample) else as_column(side, "weights") for side in given]
+        return tuple(
+            Sample(side.scores if isinstance(side, Sample) else scores, weights)
+            for side, weights in zip(given, nominal.varied(sides), strict=True)
+        )
 
 
 def _like_scores(side: Any, scores: Array, weights: Array) -> bool:

@@ -9,63 +9,118 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc
 
 from mixinfer.samples import Sample, joint_span
-from mixinfer.support.validation import Array, as_column, first_rows, warned
+from mixinfer.support.validation import Array, as_column, first_rows
 
-FAR = 3.0  # times the whole range of the simulated scores, beyond either end of it
+# Distances beyond either end of the simulated scores, in units of their whole range. Saturated scores and those of
+# a thin simulation stay within the first. Only a heavy tail reaches the second.
+APART, FAR = 0.5, 3.0
+TAIL_EVENTS = 20  # the most extreme simulated scores, which show what a tail is like
+TAIL_REACH = 5  # extrapolating their spread this often reaches a rarity of TAIL_EVENTS⁻⁵ in a power law
+MARKERS = [10**digits - less for digits in range(10) for less in (0, 1)]  # 1, 9, 10, 99 and so on
+LARGEST_ROUND_NUMBER = 1e5  # in single precision, larger numbers are often whole by chance
 FEWEST_TO_IDENTIFY = 20  # distinct scores
 
 
-def observed_scores(observed: ArrayLike, simulated: Collection[Sample]) -> Array:
-    """The scores as a column, unless no mixture of the simulated samples could have given them."""
+def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe_top: bool = False) -> Array:
+    """The scores as a column, unless no mixture of the simulated samples could have given them.
+
+    With `maybe_top`, they may be only the events above some score.
+    """
     if np.ndim(observed) == 0:
         raise TypeError(f"The observed data must be an array with one score per event, not {observed!r}.")
     scores = as_column(observed, "The observed scores", allow_infinite=True)
-    if reason := other_scale(scores, simulated):
-        raise ValueError(reason)
+    if not len(scores):
+        return scores
+    lowest, highest = scores.min(), scores.max()
+    low, high = joint_span(simulated)
+    outside = scores[(scores < low) | (scores > high)] if lowest < low or highest > high else scores[:0]
+    ranges = f"run from {lowest:.4g} to {highest:.4g}, and the simulated ones from {low:.4g} to {high:.4g}"
+    # Probabilities in place of logits would pass for the events above 0.
+    floor = lowest if maybe_top and not 0 <= lowest <= highest <= 1 <= high - low else -np.inf
+    if _too_wide(len(outside), len(scores), simulated) or all(
+        _too_narrow(len(scores), (floor, lowest, highest), each, _missed(simulated)) for each in simulated
+    ):
+        raise ValueError(
+            f"The observed scores do not look like the simulation: they {ranges}. Are some logits and others "
+            "probabilities, or placeholders, or did they pass different selections?"
+        )
+    if len(strays := _placeholders(outside[np.isfinite(outside)], simulated)):
+        raise ValueError(
+            f"The observed scores {ranges}. Those in {first_rows(np.isin(scores, strays))} look like placeholders, "
+            f"such as {strays[0]:g}. Remove those events; or, if they are real, clip them to the simulated range."
+        )
     return scores
 
 
-def other_scale(scores: Array, simulated: Collection[Sample]) -> str | None:
-    """Why the scores as a whole cannot be like the simulated ones. A few strays only bring a warning."""
-    events = len(scores)
-    if not events:
-        return None
-    lowest, highest = scores.min(), scores.max()
-    low, high = joint_span(simulated)
-    # Far more than a sample of this size could plausibly have missed.
+def _missed(simulated: Collection[Sample]) -> float:
+    """A share of the events that is far more than these samples could plausibly have missed."""
     least = 0.3 if any(each.variations for each in simulated) else 0.02  # these can move a sharp edge
-    missed = min(max(least, 20 / min(each.effective_events for each in simulated)), 0.5)
-    outside = scores[(scores < low) | (scores > high)] if lowest < low or highest > high else scores[:0]
-    too_wide = len(outside) > 0 and betainc(len(outside), events - len(outside) + 1, missed) < 1e-6
+    return min(max(least, 20 / min(each.effective_events for each in simulated)), 0.5)
 
-    def too_narrow_for(sample: Sample) -> bool:
-        every = len(sample) // 100_000 + 1  # this many events tell the share well enough
-        values, sizes = sample.scores[::every], np.abs(sample.weights[::every])
-        share = sizes @ ((values >= lowest) & (values <= highest)) / sizes.sum() + missed / 2 + np.isinf(highest)
-        return bool(share < 0.75 and events**2 * share ** (events - 2) < 1e-12)
 
-    ranges = f"run from {lowest:.4g} to {highest:.4g}, and the simulated ones from {low:.4g} to {high:.4g}"
-    if too_wide or (events > 20 and all(map(too_narrow_for, simulated))):
-        return (
-            f"The observed scores do not look like the simulation: they {ranges}. Are some logits and others "
-            "probabilities, or did they pass different selections?"
-        )
-    if 0 < high - low < np.inf:
-        far = outside[np.isfinite(outside) & (np.abs(outside - (low + high) / 2) > (FAR + 0.5) * (high - low))]
-        if len(strays := far[far == np.round(far)]):  # the events of a heavy tail are not whole numbers
-            rows = first_rows(np.isin(scores, strays))
-            advice = "lie far outside, and count in the end bins. If they are placeholders, remove them"
-            warned([f"The observed scores {ranges}. Those in {rows} {advice}."])
-    return None
+def _too_wide(outside: int, events: int, simulated: Collection[Sample]) -> bool:
+    return outside > 0 and betainc(outside, events - outside + 1, _missed(simulated)) < 1e-6
+
+
+def _too_narrow(events: int, bounds: tuple[float, float, float], sample: Sample, missed: float) -> bool:
+    """Whether so many events from `sample`, above the first bound, would not all lie between the other two."""
+    floor, lowest, highest = bounds
+    if events <= 20 or np.isinf(highest):
+        return False
+    every = len(sample) // 100_000 + 1  # this many events tell the share well enough
+    values, sizes = sample.scores[::every], np.abs(sample.weights[::every])
+    if floor > -np.inf:
+        values, sizes = values[values >= floor], sizes[values >= floor]
+        if not len(values):
+            return False
+        missed = max(missed, 20 * (sizes @ sizes) / sizes.sum() ** 2)
+    share = sizes @ ((values >= lowest) & (values <= highest)) / sizes.sum() + missed / 2
+    return bool(share < 0.75 and events**2 * share ** (events - 2) < 1e-12)
+
+
+def _placeholders(outside: Array, simulated: Collection[Sample]) -> Array:
+    """Those of the finite scores outside the simulated range that no real event would have."""
+    low, high = joint_span(simulated)
+    if np.isfinite([low, high]).all():  # spares nearly every call a pass over the simulation
+        outside = outside[np.abs(outside - (low / 2 + high / 2)) > (0.5 + APART) * (high - low)]
+    if not len(outside):
+        return outside
+    scores = np.concatenate([each.scores for each in simulated])
+    scores = scores[np.isfinite(scores)]
+    if len(scores) < 2 or not np.ptp(scores):
+        return outside[:0]
+    if scores.min() >= 0 and scores.max() <= 1:
+        outside = outside[(outside < 0) | (outside > 1)]
+    return np.concatenate([sign * _above_the_tail(sign * outside, sign * scores) for sign in (1, -1)])
+
+
+def _above_the_tail(outside: Array, scores: Array) -> Array:
+    """The values beyond any extrapolation of the top `scores`, or apart from them and round or tied as they are not."""
+    high, width = scores.max(), np.ptp(scores)
+    values, copies = np.unique(outside[outside > high + APART * width], return_counts=True)
+    if not len(values):
+        return values
+    ordered = np.sort(scores)
+    median, top = ordered[len(scores) // 2], np.unique(ordered[-TAIL_EVENTS:])
+    with np.errstate(over="ignore"):
+        spread = (high - median) / (top[0] - median) if top[0] > median else 1.0
+        strange = values > max(high + FAR * width, median + (high - median) * spread**TAIL_REACH)
+    if len(top) == TAIL_EVENTS and np.mean(top == np.round(top)) < 0.5:
+        sizes = np.abs(values)
+        whole = (sizes == np.round(sizes)) & (sizes < LARGEST_ROUND_NUMBER)
+        strange |= (copies > 1) | np.isin(sizes, MARKERS) | (whole & (values > high + FAR * width))
+    return values[strange]
 
 
 def if_swapped(background_above_median: float, effective_events: float) -> tuple[str, ...]:
-    """A warning and a note, given the background's share above the signal's median score."""
-    note = (
-        f"{background_above_median:.0%} of the background scores above the signal's median, but larger scores should "
-        "be more signal-like. Are the two samples swapped, or the scores reversed?"
-    )
-    return warned([note] * int(background_above_median > 0.65 + 2 / effective_events**0.5))
+    """Refuse a background that mostly scores above the signal's median."""
+    if background_above_median > 0.65 + 2 / effective_events**0.5:
+        raise ValueError(
+            f"{background_above_median:.0%} of the background scores above the signal's median, but larger scores "
+            "must be more signal-like. If the two samples are swapped, swap them back; if the signal has the lower "
+            "scores, negate all scores."
+        )
+    return ()
 
 
 def fingerprint(observed: ArrayLike) -> tuple[str, ...]:

@@ -82,6 +82,16 @@ def test_independent_channels_equal_the_product():
     assert plain.worst_error(joint, product.log_ratio) < max(0.01, joint.error)
 
 
+def test_channels_that_predict_different_signals_share_mu_but_not_s():
+    joint = mi.JointModel([mi.CountingModel(1.0, signal=total) for total in (90, 10)])
+    assert joint.marginal_likelihood([91, 11]).peak == pytest.approx(1, abs=1e-3)
+    for call in (joint.marginal_likelihood, joint.profile_likelihood):
+        with pytest.raises(ValueError, match="s = 10 and the other 90"):
+            call([91, 11], parameter="s")
+    split = mi.JointModel([mi.CountingModel(1.0, share, signal=100 * share) for share in (0.9, 0.1)])
+    assert split.marginal_likelihood([91, 11], parameter="s").peak == pytest.approx(100, rel=1e-3)
+
+
 def test_a_control_region_is_an_off_source_measurement():
     free = mi.Free(name="background")
     regions = {"on": mi.HistogramModel([1.0], [2.0], b=free), "off": mi.HistogramModel(None, [8.0], b=free)}
@@ -161,7 +171,7 @@ def test_the_profile_of_a_gamma_background_has_a_closed_form():
 
 
 def test_a_varied_sample_keeps_its_own_total():
-    sides = [mi.Sample([0, 1], total=48), mi.Sample([0, 1], [1.02, 1.02])]
+    sides = [mi.Sample([0, 1], total=48), mi.Sample([0, 1], [25.5, 25.5])]
     assert [
         side.total for side in mi.Sample([0, 1], total=50, variations={"x": sides}).variations["x"]
     ] == pytest.approx([48, 51])

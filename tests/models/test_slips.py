@@ -9,6 +9,7 @@ from analysis_tools import refusal
 from scipy import integrate, special, stats
 
 import mixinfer as mi
+from mixinfer.samples.scores import observed_scores
 
 RNG = np.random.default_rng(5)
 SIGNAL = mi.Sample(RNG.normal(2, 1, 5000), total=30)
@@ -46,18 +47,54 @@ def test_right_models_give_no_warning_of_misfit():
 
 @pytest.mark.parametrize("use", [*MODELS, mi.optimize_cut])
 def test_swapped_samples(use):
-    with pytest.warns(RuntimeWarning, match="9[78]% of the background .* swapped"):
+    with pytest.raises(ValueError, match=r"9[78]% of the background .* swapped"):
         use(BACKGROUND, SIGNAL)
 
 
-def test_placeholders_among_the_scores():
-    with pytest.warns(RuntimeWarning, match="rows 2030, 2031 .* placeholders"):
-        mi.BinnedModel(SIGNAL, BACKGROUND).counts(np.append(OBSERVED, [999, -999]))
+@pytest.mark.parametrize(
+    ("scale", "strays"),
+    [
+        (np.positive, [999] * 12),
+        (np.positive, [999, -999]),
+        (np.positive, [-999.9]),
+        (np.positive, [3.4e38]),
+        (np.positive, [14.5] * 3),
+        (special.expit, [-1]),
+        (special.expit, [2, 2]),
+        (np.exp, [-999]),
+        (np.exp, [9999]),
+    ],
+)
+def test_placeholders_among_the_scores(scale, strays):
+    samples = [mi.Sample(scale(each.scores), each.weights) for each in (SIGNAL, BACKGROUND)]
+    for count in (mi.BinnedModel(*samples).counts, mi.UnbinnedModel(*samples).counts, mi.optimize_cut(*samples).count):
+        with pytest.raises(ValueError, match=r"rows? 2030.* placeholders"):
+            count(np.append(scale(OBSERVED), strays))
 
 
-def test_a_cut_notices_another_scale():
-    with pytest.warns(RuntimeWarning, match="do not look like the simulation"):
-        mi.optimize_cut(SIGNAL, BACKGROUND).count(special.expit(OBSERVED))
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, n: rng.pareto(0.7, n),
+        lambda rng, n: np.exp(rng.normal(0, 6, n)).astype(np.float32),
+        lambda rng, n: rng.standard_cauchy(n),
+        lambda rng, n: np.ceil(rng.lognormal(2, 1.5, n)),
+        lambda rng, n: rng.exponential(1, n).round(1),
+    ],
+)
+def test_heavy_tails_are_no_placeholders(draw):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        assert len(observed_scores(draw(rng, 2000), [mi.Sample(draw(rng, 2000))])) == 2000
+
+
+def test_a_cut_refuses_another_scale_but_takes_the_top_alone():
+    cut = mi.optimize_cut(SIGNAL, BACKGROUND)
+    for scale in (special.expit, np.exp, lambda x: x / 20 + 1):
+        with pytest.raises(ValueError, match="do not look like the simulation"):
+            cut.count(scale(OBSERVED))
+    for floor in (0, 1.5, cut.threshold):
+        assert cut.count(OBSERVED[floor <= OBSERVED]) == np.sum(cut.threshold <= OBSERVED)
 
 
 def test_shifted_scores_are_not_taken_for_weights():
