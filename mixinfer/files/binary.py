@@ -1,7 +1,7 @@
-"""Parquet, ROOT, HDF5 and NumPy files as tables."""
+"""Parquet, ROOT and NumPy files as tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.table import CHUNK_ROWS, Table, choose_tree, not_flat, numbered_names
+from mixinfer.files.table import CHUNK_ROWS, Table, choose_tree, not_flat, numbered_names, table_of_arrays
 from mixinfer.support.validation import Array
 
-MAX_NESTING = 16
 JAGGED = "a list or a record for each event (it is jagged or nested)"
 
 
@@ -51,7 +50,7 @@ def arrow_values(column: Any) -> Array:
     if column.type in (pa.string(), pa.large_string(), pa.string_view()):
         return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False).astype(str)
     if column.null_count or pa.types.is_decimal(column.type):
-        column = column.cast(pa.float64(), safe=False)
+        column = column.cast(pa.float64(), safe=pa.types.is_integer(column.type))  # huge ones are not rounded
     if not column.null_count and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
         return np.from_dlpack(column)  # unlike to_numpy, this does not import pandas
     return column.to_numpy(zero_copy_only=False)
@@ -76,17 +75,32 @@ def _ttree(tree: Any) -> Table:
 
     by_path = dict(tree.iteritems())
     uses = Counter(branch.name for branch in by_path.values())
-    branches = {path if uses[branch.name] > 1 else branch.name: branch for path, branch in by_path.items()}
+    rows = int(tree.num_entries)  # Geant4 writes ROOT's old layout, in which this is a double
+    columns: dict[str, tuple[str, str | None]] = {}
+    for path, branch in by_path.items():
+        name = path if uses[branch.name] > 1 else branch.name
+        leaves = _leaves(branch)
+        columns |= {f"{name}.{leaf}": (path, leaf) for leaf in leaves} or {name: (path, None)}
 
     def chunks(names: list[str]) -> Iterator[list[Array]]:
-        wanted = [branches[name] for name in names]
-        for name, branch in zip(names, wanted, strict=True):
-            if not isinstance(branch.interpretation, Numerical | AsStrings):
-                raise not_flat(name, f"a {branch.typename} (it is jagged or nested)")
-        for start, stop in _spans(wanted[0].entry_offsets, tree.num_entries):
-            yield [branch.array(entry_start=start, entry_stop=stop, library="np") for branch in wanted]
+        places = [columns[name] for name in names]
+        for name, (path, _) in zip(names, places, strict=True):
+            if not isinstance(by_path[path].interpretation, Numerical | AsStrings):
+                raise not_flat(name, f"a {by_path[path].typename} (it is jagged or nested)")
+        for start, stop in _spans(by_path[places[0][0]].entry_offsets, rows):
+            read = {
+                path: by_path[path].array(entry_start=start, entry_stop=stop, library="np") for path in dict(places)
+            }
+            yield [read[path][leaf] if leaf else read[path] for path, leaf in places]
 
-    return Table(list(branches), chunks, tree.num_entries)
+    return Table(list(columns), chunks, rows)
+
+
+def _leaves(branch: Any) -> tuple[str, ...]:
+    """The names in a branch that is a list of leaves, such as "x/D:y/I"."""
+    if len(branch.member("fLeaves")) < 2:  # spares the others an interpretation
+        return ()
+    return getattr(getattr(branch.interpretation, "to_dtype", None), "names", None) or ()
 
 
 def _rntuple(ntuple: Any) -> Table:
@@ -115,56 +129,19 @@ def _spans(block_starts: list[int], rows: int) -> Iterator[tuple[int, int]]:
 
 
 @contextmanager
-def open_hdf5(path: Path, tree: str | None) -> Iterator[Table]:
-    """A group with one dataset for each column, or one dataset of records."""
-    import h5py
-
-    tables: dict[str, dict[str, Any]] = {}
-
-    def collect(name: str, item: Any) -> None:
-        if name.count("/") >= MAX_NESTING:
-            raise ValueError(f"Its groups are nested more than {MAX_NESTING} deep. Save a flatter file.")
-        if isinstance(item, h5py.Dataset) and item.shape:
-            group, _, column = name.rpartition("/")
-            if item.dtype.names:
-                tables[name] = {field: item.fields(field) for field in item.dtype.names}
-            else:
-                tables.setdefault(group or "/", {})[column] = item
-
-    with h5py.File(path, "r") as file:
-        file.visititems(collect)
-        name = choose_tree(tree, tables, "group")
-        if any("pandas_type" in item.attrs for item in (file[name], file[name].parent)):
-            raise ValueError("It has pandas' own layout, which can hold pickles. Save it with to_parquet.")
-        yield _arrays(tables[name])
-
-
-@contextmanager
 def open_numpy(path: Path) -> Iterator[Table]:
     """An .npy array (a column, rows by columns, or records) or an .npz of columns. Never unpickles."""
     if path.suffix.lower() == ".npz":
         with path.open("rb") as source, np.lib.npyio.NpzFile(source, allow_pickle=False) as archive:
-            yield _arrays(archive)
+            yield table_of_arrays(archive)
         return
     array = np.lib.format.open_memmap(path, mode="r")
     if array.dtype.names:
-        yield _arrays({name: array[name] for name in array.dtype.names})
+        yield table_of_arrays({name: array[name] for name in array.dtype.names})
     elif array.ndim in (1, 2):
         columns = np.atleast_2d(array.T)
         if len(columns) > max(len(array), 1000):
             raise ValueError(f"Its shape is {array.shape}, but events go in rows. Save its transpose.")
-        yield _arrays(dict(zip(numbered_names(len(columns)), columns, strict=True)))
+        yield table_of_arrays(dict(zip(numbered_names(len(columns)), columns, strict=True)))
     else:
         raise ValueError(f"Its shape is {array.shape}. Save one row for each event, in 1 or 2 dimensions.")
-
-
-def _arrays(arrays: Mapping[str, Any]) -> Table:
-    def chunks(names: list[str]) -> Iterator[list[Array]]:
-        columns = [arrays[name] for name in names]
-        lengths = {name: len(column) for name, column in zip(names, columns, strict=True)}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"The columns differ in length, so are not of the same events: {lengths}.")
-        for start in range(0, len(columns[0]) or 1, CHUNK_ROWS):
-            yield [column[start : start + CHUNK_ROWS] for column in columns]
-
-    return Table(list(arrays), chunks)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mixinfer.files.binary import JAGGED, open_hdf5, open_numpy, open_parquet, open_root
-from mixinfer.files.selection import PASSES, UNDECIDED, Selection
-from mixinfer.files.table import Table, find_name, match_columns, not_flat
+from mixinfer.files.binary import JAGGED, open_numpy, open_parquet, open_root
+from mixinfer.files.hdf5 import open_hdf5
+from mixinfer.files.selection import Selection
+from mixinfer.files.table import Table, find_name, is_huge, match_columns, not_flat
 from mixinfer.files.text import open_text
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike
@@ -62,7 +63,8 @@ def read_columns(
     -------
     dict
         One array for each column, in the order asked for. A name is spelt as you gave it, and a pattern's
-        matches as in the first file. Binary formats keep their types; text gives floats, booleans or strings.
+        matches as in the first file. Binary formats keep their types; text gives floats, booleans or strings,
+        and integers where whole numbers are too large for floats.
 
     Raises
     ------
@@ -175,28 +177,18 @@ def _selected_chunks(
         chunk = {name: _one_per_event(values, name) for name, values in zip(needed, arrays, strict=True)}
         kept: Array | slice = slice(None)
         if condition and len(arrays[0]):
-            verdicts = condition.verdicts({name: chunk[source] for name, source in tested.items()})
-            if (undecided := verdicts == UNDECIDED).any():
-                raise ValueError(
-                    f"The selection {condition.text!r} meets NaN or a blank in {_rows(start, undecided)}. "
-                    'Say what to do with those events, as in "isfinite(x) and x > 1" or "tag != \'\'".'
-                )
-            kept = np.flatnonzero(verdicts == PASSES)
+            kept = condition.rows({name: chunk[source] for name, source in tested.items()}, start)
         selected = [chunk[name][kept] for name in sources]
         for name, values in zip(sources, selected, strict=True):
             if not allow_nan and values.dtype.kind == "f" and np.isnan(values.max(initial=0)):
-                missing = np.zeros(len(arrays[0]), dtype=bool)
-                missing[kept] = np.isnan(values)
+                missing = np.zeros(start + len(arrays[0]), dtype=bool)
+                missing[start:][kept] = np.isnan(values)
                 raise ValueError(
-                    f"Column {name!r} is NaN or blank in {_rows(start, missing)}. Correct those events, or "
+                    f"Column {name!r} is NaN or blank in {first_rows(missing)}. Correct those events, or "
                     f"leave them out with the selection 'not isnan(`{name}`)'."
                 )
         yield selected
         start += len(arrays[0])
-
-
-def _rows(start: int, mask: Array) -> str:
-    return first_rows(np.pad(mask, (start, 0)))
 
 
 def _one_per_event(values: Array, name: str) -> Array:
@@ -213,6 +205,16 @@ def _one_per_event(values: Array, name: str) -> Array:
     return values
 
 
+def _common_type(earlier: Array, later: Array) -> np.dtype:
+    """The type that holds both. NumPy's choice for mixed types would round huge whole numbers."""
+    for huge, other in ((later, earlier), (earlier, later)):
+        if huge.dtype != other.dtype and huge.dtype.kind in "iu" and is_huge(huge):
+            with np.errstate(invalid="ignore"):
+                if (other.astype(huge.dtype) == other).all():
+                    return huge.dtype.newbyteorder("=")
+    return np.result_type(earlier.dtype, later.dtype)
+
+
 class _GrowingColumn:
     """Chunks copied once into one array, which halves the peak memory of joining them at the end."""
 
@@ -227,10 +229,10 @@ class _GrowingColumn:
     def extend(self, values: Array) -> None:
         if not len(values):
             return
-        earlier = self._buffer.dtype if self._length else values.dtype
-        if (earlier.kind == "U") != (values.dtype.kind == "U"):
+        earlier = self.values if self._length else values
+        if (earlier.dtype.kind == "U") != (values.dtype.kind == "U"):
             raise ValueError(f"Column {self._name!r} holds text in one file and numbers in another.")
-        dtype, end = np.result_type(earlier, values.dtype), self._length + len(values)
+        dtype, end = _common_type(earlier, values), self._length + len(values)
         if end > len(self._buffer) or dtype != self._buffer.dtype:
             # Pages that are never written take no memory, so the spare room is free.
             larger = np.empty(self._reserve if end <= self._reserve else 3 * end, dtype)

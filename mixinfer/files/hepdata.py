@@ -79,6 +79,5 @@ def _table(curve: Curve) -> dict[str, Any]:
 
 
 def _dump(path: Path, documents: list[dict[str, Any]]) -> None:
-    path.write_text(
-        yaml.dump_all(documents, Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False), encoding="utf-8"
-    )
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)  # the faster one needs PyYAML's optional C part
+    path.write_text(yaml.dump_all(documents, Dumper=dumper, allow_unicode=True, sort_keys=False), encoding="utf-8")

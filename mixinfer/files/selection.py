@@ -1,6 +1,7 @@
 """Conditions on events. They are parsed and worked out here, and never run as code."""
 
 import ast
+import keyword
 import re
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.support.validation import Array, one_of
+from mixinfer.support.validation import Array, first_rows, one_of
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 50
@@ -39,7 +40,11 @@ COMPARISONS: dict[type, Any] = {
 }
 # As words, these bind more loosely than comparisons, so "a > 1 & b > 2" means what it appears to.
 LOGIC = {"&": " and ", "|": " or ", "!": " not ", "~": " not "}
-TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]+`|&&?|\|\|?|!(?!=)|~|[\n#]""")
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]+`|(?<![\w.])[^\W\d]\w*+(?:\.[^\W\d_]\w*)*(?!:)|&&?|\|\|?|!(?!=)|~|[\n#]""")
+# Python's other reserved words, such as "class", can only be names of columns.
+GRAMMAR = {"and", "or", "not", "True", "False", "in", "is", "if", "else", "for"}
+KEEP_WHOLE = {np.add, np.subtract, np.multiply, np.mod, np.negative, np.positive, np.abs}
+LARGEST_WHOLE = 9e18  # safely within 64 bits
 
 Term = Callable[[Mapping[str, Array]], Any]
 
@@ -61,15 +66,22 @@ class Selection:
         if not self.names:
             raise self._refusal("it names no column")
 
-    def verdicts(self, columns: Mapping[str, Array]) -> Array:
-        """PASSES, UNDECIDED or 0 for each event."""
+    def rows(self, columns: Mapping[str, Array], start: int = 0) -> Array:
+        """The positions of the events that pass. A message counts rows as if these began at `start`."""
         try:
             with np.errstate(all="ignore"):
-                return self._condition(columns)
+                verdicts = self._condition(columns)
         except TypeError:
             raise self._refusal("it mixes text with numbers") from None
+        if (undecided := verdicts == UNDECIDED).any():
+            raise ValueError(
+                f"The selection {self.text!r} meets NaN or a blank in {first_rows(np.pad(undecided, (start, 0)))}. "
+                'Say what to do with those events, as in "isfinite(x) and x > 1" or "tag != \'\'".'
+            )
+        return np.flatnonzero(verdicts == PASSES)
 
     def _refusal(self, cause: str) -> ValueError:
+        cause = re.sub(r"_quoted_name_\d+", lambda match: self._quoted.get(match[0], match[0]), cause)
         return ValueError(
             f"Cannot use the selection {self.text!r}: {cause}. Write comparisons joined by and, or, not, as "
             "in \"energy > 10 and label == 's'\", with `backticks` around names that hold other signs."
@@ -79,9 +91,12 @@ class Selection:
         text = token[0]
         if text == "#":
             raise self._refusal("# is not allowed")
-        if text[0] == "`":
+        is_word = text[0].isalpha() or text[0] == "_"
+        # Python would take a dot for an attribute, and would respell letters such as µ.
+        odd = "." in text or not text.isascii() or (keyword.iskeyword(text) and text not in GRAMMAR)
+        if text[0] == "`" or (is_word and odd):
             stand_in = f"_quoted_name_{len(self._quoted)}"
-            self._quoted[stand_in] = text[1:-1]
+            self._quoted[stand_in] = text.strip("`")
             return f" {stand_in} "
         return " " if text == "\n" else LOGIC.get(text[0], text)
 
@@ -130,8 +145,17 @@ class Selection:
             case _:
                 raise self._refusal(f"{ast.unparse(node)} is not allowed")
         terms = [self._value(operand, depth + 1) for operand in operands]
-        # In doubles, small integer types cannot wrap round and a tower of powers cannot run for ever.
-        return lambda columns: function(*(np.asarray(term(columns)).astype(float, casting="safe") for term in terms))
+        return lambda columns: _calculate(function, [np.asarray(term(columns)) for term in terms])
+
+
+def _calculate(function: Any, operands: list[Array]) -> Any:
+    """In doubles, where small types cannot wrap round nor powers run for ever; exactly, where whole numbers allow."""
+    result = function(*(each.astype(float, casting="safe") for each in operands))
+    whole = function in KEEP_WHOLE and all(each.dtype.kind in "iu" for each in operands)
+    if not (whole and np.abs(result).max(initial=0) < LARGEST_WHOLE):
+        return result
+    kind = np.int64 if all(each.max(initial=0) < LARGEST_WHOLE for each in operands) else object
+    return np.asarray(function(*(each.astype(kind) for each in operands)), dtype=np.int64)
 
 
 def _compare(ops: list[ast.cmpop], values: list[Any]) -> Array:

@@ -1,12 +1,16 @@
 """What every format offers, and how names are looked up in it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
 
 from mixinfer.support.validation import Array, listed, one_of
 
 CHUNK_ROWS = 2**18
+EXACT_IN_DOUBLES = 2**53  # whole numbers from here on, such as event numbers, must stay integers
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,27 @@ class Table:
     names: Sequence[str]
     chunks: Callable[[list[str]], Iterator[list[Array]]]
     rows: int = 0  # where the format records it; only a hint for reserving memory
+
+
+def table_of_arrays(arrays: Mapping[str, Any]) -> Table:
+    """Columns that have a length and can be sliced."""
+
+    def chunks(names: list[str]) -> Iterator[list[Array]]:
+        columns = [arrays[name] for name in names]
+        lengths = {name: len(column) for name, column in zip(names, columns, strict=True)}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The columns differ in length, so are not of the same events: {lengths}.")
+        for start in range(0, len(columns[0]) or 1, CHUNK_ROWS):
+            yield [column[start : start + CHUNK_ROWS] for column in columns]
+
+    return Table(list(arrays), chunks)
+
+
+def is_huge(values: Array) -> bool:
+    """Whether doubles could not tell some of these numbers from the next whole one."""
+    return bool(np.fmax.reduce(values, None, initial=0) >= EXACT_IN_DOUBLES) or bool(
+        np.fmin.reduce(values, None, initial=0) <= -EXACT_IN_DOUBLES
+    )
 
 
 def numbered_names(count: int) -> list[str]:

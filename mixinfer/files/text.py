@@ -4,8 +4,8 @@ import gzip
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mixinfer.files.binary import arrow_values
-from mixinfer.files.table import Table
+from mixinfer.files.table import Table, is_huge
 from mixinfer.files.text_layout import COMMENT, MISSING, SPACES, Layout, find_layout, is_number
 from mixinfer.support.validation import Array
 
@@ -41,9 +41,18 @@ def open_text(path: Path, decimal: str | None) -> Iterator[Table]:
             types = {layout.names.index(name): _cell_type(layout, name) for name in names}
             rest = iter(lambda: file.read(CHUNK_CHARACTERS) + file.readline(), "")
             for numbers, text in _event_lines(chain(["".join(head[layout.first_line :])], rest), layout, path):
-                yield _parse(text, numbers, layout, types, decimal)
+                parse = partial(_parse, text, numbers, layout, decimal=decimal)
+                yield [_exact(values, place, parse) for place, values in zip(types, parse(types), strict=True)]
 
         yield Table(layout.offered_names, chunks)
+
+
+def _exact(values: Array, place: int, parse: Callable[[dict[int, type]], list[Array]]) -> Array:
+    """The column again as integers, if it holds whole numbers that doubles have rounded."""
+    if values.dtype.kind == "f" and is_huge(values):
+        with suppress(ValueError):  # then they are real numbers after all
+            return parse({place: np.uint64 if values.max() >= 2**63 else np.int64})[0]
+    return values
 
 
 def _cell_type(layout: Layout, name: str) -> type:

@@ -17,6 +17,8 @@ SEPARATORS = "\t;|,"  # the comma comes last, since beside another separator it 
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
 NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+UNIT = re.compile(r"[\[(].*[])]|[kMGTP]?eV.*|deg(rees)?|rad|Hz|[kcm]?m|[mn]?s|-")
+GEANT4_MARK = "#class tools::wcsv::ntuple"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ def find_layout(head: list[str]) -> Layout:
     filled = [line for line in head if line.strip()]
     if not filled:
         raise ValueError("It is empty. A table of no events still needs its row of column names.")
+    if filled[0].startswith(GEANT4_MARK):
+        return _geant4_layout(head)
     body = [line for line in filled if not COMMENT.match(line)] or filled[-1:]
     separator = _sniff_separator(body[len(body) // 2 :][-20:])  # the later lines are clear of any title
     if separator == "," and not any("," in line for line in body if not _is_event(_cells(line, ","))):
@@ -51,6 +55,16 @@ def find_layout(head: list[str]) -> Layout:
 def is_number(cell: str) -> bool:
     """Whether a cell holds a number, or a mark for a missing one."""
     return cell in MISSING or bool(NUMBER.fullmatch(cell))
+
+
+def _geant4_layout(head: list[str]) -> Layout:
+    """Geant4 gives the separator's character code, and each column's type and name, in comments."""
+    text = "".join(head)
+    code = re.search(r"(?m)^#separator (\d+)", text)
+    separator = chr(int(code[1])) if code else ","
+    names = [name.strip() for name in re.findall(r"(?m)^#column \S+ (.+)", text)]
+    events = [_cells(line, separator) for line in head if line.strip() and not COMMENT.match(line)]
+    return Layout(separator, names, 0, events)
 
 
 def _sniff_separator(lines: list[str]) -> str:
@@ -90,12 +104,15 @@ def _locate_table(head: list[str], separator: str) -> Layout:
     first = next(
         index
         for index in events
-        if index in aligned and sum(map(is_number, rows[index])) >= sum(map(is_number, typical))
+        if index in aligned
+        and all(is_number(cell) for cell, like in zip(rows[index], typical, strict=True) if is_number(like))
     )
     above = [index for index in aligned if index < first and not _is_event(rows[index])]
     headers = [index for index in above if index in body] or above[-1:]
     if width == 1:  # a one-word title differs from a name only by the empty line below it
         headers = [index for index in headers if any(rows.get(index + 1, [])) or index == headers[-1]]
+    while width > 1 and len(headers) > 1 and _is_title(head, headers[0], rows[headers[-1]], separator):
+        del headers[0]
     if headers:
         return fullest(headers)
 
@@ -114,6 +131,15 @@ def _locate_table(head: list[str], separator: str) -> Layout:
             "columns. Replace it with column names, or put names above it."
         )
     return layout([""] * width, first)
+
+
+def _is_title(head: list[str], index: int, below: list[str], separator: str) -> bool:
+    """Whether a line that splits into as many words as there are columns is prose above the names `below`."""
+    if len(set(below)) < len(below) or any(map(UNIT.fullmatch, below)):
+        return False
+    set_apart = not head[index + 1].strip(separator + ' "\n')
+    spaces = sum(name.count(" ") for name in below)
+    return set_apart or (separator != SPACES and head[index].strip().count(" ") > spaces)
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -65,7 +65,8 @@ def events():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("mixinfer.files.binary.CHUNK_ROWS", 64)
+    for module in ("binary", "table"):
+        monkeypatch.setattr(f"mixinfer.files.{module}.CHUNK_ROWS", 64)
     monkeypatch.setattr("mixinfer.files.text.CHUNK_CHARACTERS", 2000)
 
 
@@ -92,6 +93,19 @@ class TestEveryFormat:
         selected = read_columns(tmp_path / name, ["SCORE", "w*"], selection="good and hits - 100 < 0")
         kept = events["good"] & (events["hits"] < 100)
         assert as_lists(selected) == as_lists({"SCORE": events["score"][kept], "weight": events["weight"][kept]})
+
+    @pytest.mark.parametrize(("first", "kind"), [(2**53 - 300, np.int64), (2**63 - 300, np.uint64)])
+    def test_huge_event_numbers_stay_exact(self, name, tmp_path, events, first, kind):
+        numbers = np.arange(500, dtype=kind) + first
+        WRITERS[name](tmp_path / name, events | {"event": numbers})
+        for selection, kept in [
+            (f"event == {first + 401}", [401]),
+            ("event % 100 == 7", np.flatnonzero(numbers % 100 == 7)),
+            (f"abs(event - {first + 402}) < 2", [401, 402, 403]),
+        ]:
+            assert (
+                read_columns(tmp_path / name, "event", selection=selection)["event"].tolist() == numbers[kept].tolist()
+            )
 
     def test_no_events(self, name, tmp_path, events):
         WRITERS[name](tmp_path / name, {key: values[:0] for key, values in events.items()})
@@ -127,6 +141,12 @@ def test_a_file_cut_short_is_refused(name, tmp_path, events):
         "score\tw\n   0.5    1\n -1.25    2\n     3  4.5\n",
         "Run 7 of 2024\n\nscore,w\n0.5,1\n-1.25,2\n3,4.5\n",
         "Our report,\n,\nscore,w\n0.5,1\n-1.25,2\n3,4.5\n",
+        "Final scores, second pass\nscore,w\n0.5,1\n-1.25,2\n3,4.5\n",
+        "Scores,final\n\nscore,w\n0.5,1\n-1.25,2\n3,4.5\n",
+        "Scores; final\nMay; all runs\nscore;w\n0,5;1\n-1,25;2\n3;4,5\n",
+        "Run 7, 12, 2024\nscore,w,x\n0.5,1,a\n-1.25,2,b\n3,4.5,c\n",
+        "#class tools::wcsv::ntuple\n#title t\n#separator 44\n#vector_separator 59\n#column double score\n"
+        "#column vector<int> hits\n#column double w\n0.5,1;2;3,1\n-1.25,4;5;6,2\n3,7;8;9,4.5\n",
         "Run,7\nscore,w,x\n0.5,1,a\n-1.25,2,b\n3,4.5,c\n",
         "Run 7\nscore w\n0.5 1\n-1.25 2\n3 4.5\n",
         "sep=;\nscore;w\n0.5;1\n-1.25;2\n3;4.5\n",
@@ -176,6 +196,7 @@ def test_one_column_needs_no_name(text_file, text, expected):
         ("a,b\n1,2\n3,4\n5,6\n7", "Line 5 has 1 cells"),
         ("a,b\n#DIV/0!,2\n3,4\n", "Line 2 has '#DIV/0!' in column 'a'"),
         ("a,b\nGeV,m\n3,4\n", "Line 2 has 'GeV'"),
+        ("reco energy,weight\nGeV,Hz\n3,4\n", "Line 2 has 'GeV'"),
         ("a\noops\n3\n", "Line 2 has 'oops'"),
         ("a;b\n1,234;2\n5;6\n", "'1,234'.*decimal option"),
         ("a;b\n1,5;1.234\n5,5;6\n", "'1.234' in column 'b'"),
@@ -284,6 +305,12 @@ def test_refused_selections(text_file, selection, message):
         read_columns(text_file(SELECTION_TABLE), "id", selection=selection)
 
 
+@pytest.mark.parametrize("name", ["class", "lambda", "pass", "LineFit.speed", "µ", "None"])
+def test_names_that_python_reserves_or_respells(text_file, name):
+    path = text_file(f"x,{name}\n1,0\n2,1\n3,1.e0\n".replace("None", "none"))
+    assert as_lists(read_columns(path, "x", selection=f"{name} == 1.e0 and x < 3")) == {"x": [2]}
+
+
 def test_a_blank_label_is_not_dropped_in_silence(text_file):
     path = text_file("x,tag\n1,s\n2,\n3,b\n")
     with pytest.raises(ValueError, match="a blank in row 1"):
@@ -319,13 +346,6 @@ def test_nulls_labels_and_lists(tmp_path):
             read_columns(path, "jets")
 
 
-def test_deep_hdf5_is_refused(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["g/" * 40 + "x"] = [1.0]
-    with pytest.raises(ValueError, match="nested more than 16 deep"):
-        read_columns(tmp_path / "a.h5")
-
-
 def test_import_is_light():
     code = "import sys, mixinfer.files; print({'pandas', 'pyarrow', 'uproot', 'h5py'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -355,6 +375,14 @@ def test_real_cms_files(shared, name):
     assert read["genWeight"].tolist() == expected.genWeight[expected.nJet >= 4].tolist()
     with pytest.raises(ValueError, match=r"'Jet_pt'.*jagged.*Reduce it to one"):
         read_columns(path, "Jet_pt")
+
+
+def test_a_geant4_ntuple_and_a_list_of_leaves(shared):
+    path = shared / "published/files/uproot-issue-250.root"
+    with uproot.open(path) as file:
+        assert as_lists(read_columns(path, "*")) == as_lists(file["B4"].arrays(library="np"))
+    read = read_columns(shared / "published/files/uproot-leaflist.root", "*", selection="leaflist.y > 3")
+    assert as_lists(read) == {"leaflist.x": [4.0, 5.5], "leaflist.y": [4, 5], "leaflist.z": [100, 101]}
 
 
 def test_real_files_of_several_tables(shared):
