@@ -45,7 +45,9 @@ def _download(data_home: PathLike | None) -> pd.DataFrame:
     from sklearn.datasets import fetch_openml
 
     try:
-        fetched = fetch_openml(data_id=OPENML_ID, data_home=data_home and str(data_home), as_frame=True)
+        # As categories, the labels True and False make scikit-learn 1.9 fail under pandas 3.
+        options = {"as_frame": True, "read_csv_kwargs": {"dtype": None}}
+        fetched = fetch_openml(data_id=OPENML_ID, data_home=data_home and str(data_home), **options)
     except OSError as error:
         raise OSError(f"MiniBooNE could not be fetched from OpenML ({error}). Give a local copy as path.") from error
     return fetched.data.assign(**{LABEL: fetched.target})

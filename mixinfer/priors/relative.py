@@ -1,6 +1,7 @@
 """Priors on a factor that multiplies the simulation's own yield."""
 
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 
 from mixinfer.priors.base import Prior
 from mixinfer.priors.families import Gamma
@@ -11,7 +12,12 @@ from mixinfer.priors.improper import Jeffreys
 class Relative:
     """The summed weights times one gamma factor of 1 ± `sd`. The sum's own sampling error counts too.
 
-    ``Relative(0)`` takes the simulated yield as it is.
+    Parameters
+    ----------
+    sd
+        The relative uncertainty, from 0 to 2. ``Relative(0)`` takes the simulated yield as it is.
+    name
+        Channels that give the same name share the factor.
     """
 
     sd: float
@@ -19,6 +25,11 @@ class Relative:
     name: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.sd, Real):
+            raise TypeError(
+                f"Relative takes a number, the relative uncertainty (0.05 for 5%), not {self.sd!r:.80}. "
+                "Give a prior on the expected events as b itself."
+            )
         if not 0 <= self.sd <= 2:
             raise ValueError(f"A relative uncertainty must lie between 0 and 2 (0.05 for 5%), not {self.sd}.")
 

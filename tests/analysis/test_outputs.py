@@ -119,6 +119,14 @@ def test_hepdata_validator_accepts_the_submissions(finished, tmp_path):
     assert heights[1:] == pytest.approx(np.log(s[1:]) - s[1:] + 1, abs=1e-3)
 
 
+def test_hepdata_needs_no_c_part_of_pyyaml(tmp_path, monkeypatch):
+    curve = mi.CountingModel(b=1).marginal_likelihood(3)
+    write_hepdata(curve, tmp_path / "with")
+    monkeypatch.delattr(yaml, "CSafeDumper", raising=False)
+    write_hepdata(curve, tmp_path / "without")
+    assert (tmp_path / "with/table1.yaml").read_text() == (tmp_path / "without/table1.yaml").read_text()
+
+
 def test_output_folders_combine(project):
     run("count 3 --b 1 --save other.json")
     result = figures(f"combine {project}/results other.json --hepdata both")

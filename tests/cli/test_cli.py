@@ -1,5 +1,6 @@
 """The commands on files of scores, and on saved curves."""
 
+import os
 import subprocess
 import sys
 
@@ -142,6 +143,12 @@ def test_scores_need_no_heavy_library(scores):
     program += "print({'sklearn', 'matplotlib', 'pandas', 'pymc', 'uproot', 'jinja2'} & set(sys.modules))"
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert printed.stdout.splitlines()[-1] == "set()"
+
+
+def test_output_to_a_pipe_on_windows(scores):
+    command = [sys.executable, "-m", "mixinfer", *f"{SCORES} --model cut".split()]
+    done = subprocess.run(command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "score ≥" in done.stdout.decode()
 
 
 def test_combine_multiplies_and_plot_draws(scores):
