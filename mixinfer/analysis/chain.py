@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.analysis.events import Events, columns_of
-from mixinfer.analysis.models import best_cut, build_model, expected_background, kinds_of
+from mixinfer.analysis.events import Events
+from mixinfer.analysis.models import best_cut, build_model, expected_background, is_free, kinds_of
 from mixinfer.analysis.request import all_tables, check_request, check_totals, is_table
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.summary import EXPECTED_CURVE
+from mixinfer.analysis.tables import columns_of, passing_rows, take_rows
+from mixinfer.files.selection import Selection
 from mixinfer.inference.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL, named_backgrounds
 from mixinfer.priors import Prior, PriorLike
+from mixinfer.results.findings import Finding, reported
 from mixinfer.results.record import MEANINGS
 from mixinfer.samples import Sample, as_sample
-from mixinfer.support.validation import Array, as_column, one_of, positive, probability
+from mixinfer.support.validation import Array, as_column, one_of, positive, probability, within
 from mixinfer.templates.binning import as_thresholds
 
 if TYPE_CHECKING:
@@ -39,6 +42,8 @@ def analyze(
     *,
     features: str | Sequence[str] | None = None,
     observable: Collection[str] = (),
+    selection: str | None = None,
+    groups: str | Sequence[str] | None = None,
     classifier: Any = None,
     folds: int | None = None,
     holdout: float | None = None,
@@ -52,6 +57,7 @@ def analyze(
     level: float = 0.9,
     prior: PriorLike = None,
     flux: float | None = None,
+    statistical_only: bool = False,
     method: str = "auto",
     tolerance: float | None = None,
     experiments: int = 400,
@@ -72,8 +78,14 @@ def analyze(
         Names or patterns, such as ``"DER_*"``. Weights, labels, event numbers and true values are refused.
     observable
         Features that are measured in real events, though their names or values suggest otherwise.
+    selection
+        A condition on all simulated and observed events, such as ``"energy > 10"``. It comes after each sample's
+        `total`, and lowers it.
+    groups
+        The column or columns that identify an event, for samples that name none; see :class:`Events`.
     classifier
-        Any scikit-learn classifier, or a class name; a :class:`PenalizedLogit` by default. It is copied.
+        Any scikit-learn classifier, pipeline, search or stack, or a class name; a :class:`PenalizedLogit` by
+        default. It is copied, and gets the features with their names.
     folds, holdout
         Cross-fit in this many folds (3 by default), so that all the simulation describes the scores; or
         train once, and hold out this share for that purpose.
@@ -82,17 +94,24 @@ def analyze(
     cut, thresholds
         The one cut and the bins' inner edges, if they are not to be chosen from the simulation.
     b, efficiency, exact_templates
-        As in :class:`BinnedModel`. The uncertainty on b also enters the best cut and its limits.
+        As in :class:`BinnedModel`. The uncertainties of the first two also enter the best cut's limits.
     parameter, method, tolerance
         As in :meth:`BinnedModel.marginal_likelihood`.
     level, prior
         The level of all limits, and the prior on the signal for the credible ones; flat by default.
     flux
         The flux that the signal's weights stand for, which gives the Feldman-Cousins limit its units.
+    statistical_only
+        Take the yields as exact in the best cut and its limits, as Hill et al. do. The curves do not change.
     experiments
         The number of pseudo-experiments for each model, when blind.
     seed
         Decides the split, the integration, and any random state that the classifier leaves open.
+
+    Returns
+    -------
+    Analysis
+        The curves, the best cut with its flux limit, and what they came from.
 
     Examples
     --------
@@ -107,24 +126,30 @@ def analyze(
     thresholds = None if thresholds is None else as_thresholds(thresholds)
     one_of(parameter or "s", MEANINGS, "parameter")
     given = {SIGNAL: signal} | named_backgrounds({"background": background} if is_table(background) else background)
-    trains = all_tables(given, features is not None or classifier is not None or bool(folds or holdout))
+    trains = all_tables(
+        given, any(each is not None for each in (features, classifier, folds, holdout, selection, groups))
+    )
     kinds = kinds_of(model, cut, thresholds, "all" if trains else "bins")
     if flux is not None and positive(flux, "flux") and cut is not None:
         raise ValueError("The flux limit is that of the best cut. Leave out either the cut or the flux.")
-    scorer = None
+    scorer, before = None, {}
     if trains:
         from mixinfer.analysis.leaks import choose_features
-        from mixinfer.analysis.scorer import Scorer, feature_matrix
+        from mixinfer.analysis.scorer import Scorer
+        from mixinfer.analysis.split import feature_matrix
 
-        events = {name: each if isinstance(each, Events) else Events(each) for name, each in given.items()}
+        events = {name: _prepared(name, each, selection, groups) for name, each in given.items()}
+        before = {name: each.before_selection() for name, each in events.items()}
+        if observed is not None and selection is not None:
+            with within("In the observed events"):
+                observed = take_rows(table := columns_of(observed), passing_rows(table, Selection(selection)))
         names = choose_features(features, events, observable)
         # What can be refused without scores is refused before the training.
         stand_ins = {name: each.stand_in() for name, each in events.items()}
         check_request(stand_ins, b, efficiency, parameter, flux, observed is None)
         if observed is not None:
             feature_matrix(columns_of(observed), names, "observed events")
-        scorer = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
-        samples = {name: each.sample(scorer.held_out) for name, each in events.items()}
+        scorer, samples = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
         observed = None if observed is None else scorer(observed)
     else:
         samples = {name: as_sample(each) for name, each in given.items()}
@@ -135,7 +160,7 @@ def analyze(
     first, backgrounds = samples[SIGNAL], {name: each for name, each in samples.items() if name != SIGNAL}
     best = None
     if cut is None and ("cut" in kinds or flux is not None):
-        best = best_cut(first, backgrounds, b, level, seed)
+        best = best_cut(first, backgrounds, b, efficiency, level=level, statistical_only=statistical_only, seed=seed)
     options = {"thresholds": thresholds, "b": b, "efficiency": efficiency, "exact_templates": exact_templates}
     models = {}
     for kind in kinds[::-1]:
@@ -158,23 +183,50 @@ def analyze(
     else:
         how = {"parameter": parameter, "method": method, "tolerance": tolerance, "progress": progress}
         curves = {kind: each.marginal_likelihood(observed, seed=seed, **how) for kind, each in models.items()}  # type: ignore[arg-type]
-    if best and best.criterion.name == "mrf" and observed is not None:
-        _warn_of_a_wrong_total(best, observed)
-    return Analysis(curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed)
+    doubts = _if_the_total_is_wrong(best, observed, backgrounds, b, flux) if best and not is_free(b) else ()
+    quotable = not doubts and not is_free(b)
+    result = Analysis(
+        curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed, before, quotable
+    )
+    return result.doubted(doubts)
 
 
-def _warn_of_a_wrong_total(cut: Cut, observed: Array) -> None:
+def _prepared(role: str, given: Any, selection: str | None, groups: Any) -> Events:
+    with within(f"In the {role}"):
+        events = given if isinstance(given, Events) else Events(given)
+        if groups is not None and events.groups is None:
+            events = replace(events, groups=groups)
+        return events if selection is None else events.selected(selection)
+
+
+def _if_the_total_is_wrong(
+    cut: Cut, observed: Array | None, backgrounds: Mapping[str, Sample], b: Any, flux: float | None
+) -> tuple[Finding, ...]:
     """A curve can fit the background's size to the data, but the Feldman-Cousins limit takes it on trust."""
+    if observed is None or cut.criterion.name != "mrf":
+        return ()
     expected, failing = (cut.background.total or 0) - cut.n_background, len(observed) - cut.count(observed)
-    sd = np.hypot(np.sqrt(abs(expected) + 1), expected * (cut.criterion.b_uncertainty or 0))
-    signal = (cut.signal.total or 0) * cut.interval(len(observed) - failing)[1] / cut.n_signal
-    if not expected - 5 * sd <= failing <= expected + 5 * sd + signal:
-        warnings.warn(
-            f"{failing} observed events fail the cut, where {expected:.4g} are expected from the background. "
-            "The model rejection factor and the flux limit rest on that expectation: check the background's "
-            "weights, its total and b.",
-            stacklevel=3,
-        )
+    sizes = expected_background(backgrounds, b) or {}
+    relative = max(np.hypot(sizes[name][1] or 0, _spread_of_total(each)) for name, each in backgrounds.items())
+    sd = np.hypot(np.sqrt(abs(expected) + 1), expected * relative)
+    signal = (cut.signal.total or 0) * cut.flux_limit(len(observed) - failing)
+    if expected - 5 * sd <= failing <= expected + 5 * sd + signal:
+        return ()
+    message = (
+        f"{failing} observed events fail the cut, where {expected:.4g} are expected from the background. The flux "
+        "limit would rest on that expectation, so there is none: check the background's weights, its total and b."
+    )
+    return reported([Finding("total", message, serious=flux is not None)])
+
+
+def _spread_of_total(sample: Sample) -> float:
+    """Its relative sd, from the scatter of the weights and from the variations."""
+    total = sample.weights.sum()
+    variance = max(1 / sample.effective_events - 1 / len(sample), 0)
+    for sides in (each for each in sample.variations.values() if isinstance(each, tuple)):
+        factors = [side.weights.sum() / total if isinstance(side, Sample) else side for side in sides]
+        variance += max((factor - 1) ** 2 for factor in factors)
+    return variance**0.5
 
 
 def _expected(

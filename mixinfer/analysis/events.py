@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.table import find_name, numbered_names
+from mixinfer.analysis.tables import column, column_list, columns_of, passing_rows, take_rows
+from mixinfer.files.selection import Selection
 from mixinfer.samples import Sample, down_and_up
-from mixinfer.support.validation import Array, as_column, positive
+from mixinfer.samples.totals import Weighting
+from mixinfer.support.validation import Array, as_column, positive, within
 
-_WEIGHT = re.compile(r"(?i)weight(?!ed)|wgt|wght|^wt?([_.]|$)|[_.]wt$")
+ID = "id"  # the column that identifies events, if no other is named
+_OF_A_W_BOSON = r"(mass|m|mt|pt|et|eta|phi|theta|e|energy|p[xyz]?|y|rapidity|charge|tag\w*|jet\w*|d?r|cos\w*)\d*(_|$)"
+_WEIGHT = re.compile(rf"(?i)weight(?!ed)|wgt|wght|^w([_.](?!{_OF_A_W_BOSON})|$)|^wt([_.]|$)|[_.]wt$")
 
-# From a table, and the nominal table that it may be a variation of: the rows to use, and their scores.
-Scoring = Callable[[Any, Any], tuple[Array | slice, Array]]
+# From some events, nominal or varied: the rows to use, and their scores.
+Scoring = Callable[["Events"], tuple[Array | slice, Array]]
 
 
 def weight_like(names: Sequence[str]) -> list[str]:
@@ -30,35 +34,6 @@ def unnamed_weight(names: Sequence[str], remedy: str) -> str | None:
     if len(candidates) > 1 or (candidates and candidates[0].lower() not in ("weight", "weights")):
         raise ValueError(f"There seem to be weights in {', '.join(map(repr, candidates))}. {remedy}")
     return candidates[0] if candidates else None
-
-
-def names_of(table: Any) -> list[str] | None:
-    """The columns of a dictionary, record array, or pandas, Polars, Arrow or Awkward table; else None."""
-    if isinstance(table, Mapping):
-        return list(map(str, table))
-    if isinstance(table, np.ndarray):
-        return table.dtype.names and list(table.dtype.names)  # type: ignore[return-value]
-    # On the type, since a table may also offer its columns as attributes.
-    for attribute in ("column_names", "columns", "fields"):
-        if hasattr(type(table), attribute):
-            return list(map(str, getattr(table, attribute))) or None
-    return None
-
-
-def columns_of(table: Any) -> Mapping[str, Any]:
-    """Any table as a dictionary of columns. Those of a plain matrix are numbered."""
-    names = names_of(table)
-    if names is not None:
-        keys = list(table) if hasattr(table, "keys") else names
-        return {name: table[key] for name, key in zip(names, keys, strict=True)}
-    matrix = np.asarray(table)
-    if matrix.ndim != 2:
-        raise ValueError(f"Features must be a table with one row per event, not of shape {matrix.shape}.")
-    return dict(zip(numbered_names(matrix.shape[1]), matrix.T, strict=True))
-
-
-def column(table: Mapping[str, Any], name: str, *, allow_infinite: bool = False) -> Array:
-    return as_column(table[find_name(name, list(table))], f"Column {name!r}", allow_infinite=allow_infinite)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +54,10 @@ class Events:
         Rescales the weights to this sum.
     variations
         As in :class:`Sample`, with `Events` in place of varied samples. Varied weights may be named.
+    groups
+        What identifies an event, so that its varied copies and resampled showers stay in one fold of the training:
+        a column's name, a list of names (run and event), or an array. Varied events inherit a name. If left out,
+        a column called "id" is used.
     """
 
     table: Any
@@ -86,12 +65,16 @@ class Events:
     _: KW_ONLY
     total: float | None = None
     variations: Mapping[str, Any] = field(default_factory=dict)
+    groups: Any = None
+    _whole: Events | None = None  # what a selection kept these rows from; it needs only their weights
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "table", columns_of(self.table))
         if len({len(values) for values in self.table.values()}) != 1 or not len(self):
             raise ValueError("A table of simulated events needs at least one row, and columns of one length.")
-        object.__setattr__(self, "variations", {name: down_and_up(each) for name, each in self.variations.items()})
+        given = {name: down_and_up(each) for name, each in self.variations.items()}
+        pairs = {name: tuple(each) for name, each in given.items() if isinstance(each, list | np.ndarray)}
+        object.__setattr__(self, "variations", given | pairs)
         if self.weight is None:
             remedy = "Name the column, as in mi.Events(table, weight=...), or give weight=False."
             object.__setattr__(self, "weight", unnamed_weight(list(self.table), remedy) or False)
@@ -112,43 +95,91 @@ class Events:
             raise ValueError(f"There are {len(self)} events but {len(values)} weights.")
         return values
 
+    @property
+    def weighting(self) -> Weighting:
+        """What was said of these events' size."""
+        return Weighting(len(self), None if self.weight is False else self.weights(), self.total)
+
+    def sides(self) -> Iterator[tuple[str, Any]]:
+        """The name and each side of the variations that have two."""
+        return ((name, side) for name, pair in self.variations.items() if isinstance(pair, tuple) for side in pair)
+
     def weight_columns(self) -> Iterator[str]:
         """The columns that serve as weights, nominal or varied."""
-        sides = [side for pair in self.variations.values() if isinstance(pair, tuple | list) for side in pair]
-        return (each for each in (self.weight, *sides) if isinstance(each, str))
+        return (each for each in (self.weight, *(side for _, side in self.sides())) if isinstance(each, str))
+
+    def selected(self, selection: str) -> Events:
+        """The events that meet a condition, such as ``"energy > 10"``. It lowers their `total` and their sides'."""
+        return self._subset(Selection(selection)).part_of(self)
+
+    def part_of(self, whole: Events) -> Events:
+        """These rows as what a selection kept of `whole`: each total falls to the share of its weight that is left.
+
+        Weights need no change, since each still stands for as many events as before.
+        """
+
+        def lowered(part: Events, entire: Events, total: float | None) -> Events:
+            return replace(part, total=total and total * part.weighting.summed / entire.weighting.summed)
+
+        def side_part(part: Any, entire: Any) -> Any:
+            if not isinstance(part, Events):
+                return part
+            # A mere shape has the nominal yield before the selection, and may keep another share of it.
+            inherits = entire.weight is False and entire.total is None and not whole.weighting.is_shape
+            return lowered(part, entire, whole.weighting.size if inherits else entire.total)
+
+        variations = {
+            name: tuple(map(side_part, given, whole.variations[name])) if isinstance(given, tuple) else given
+            for name, given in self.variations.items()
+        }
+        return replace(lowered(self, whole, whole.total), variations=variations, _whole=whole._whole or whole)
+
+    def before_selection(self) -> float | None:
+        """The expected events before any selection, or None if there was none or these are only a shape."""
+        return None if self._whole is None else self._whole.stand_in().total
 
     def sample(self, scoring: Scoring) -> Sample:
         """The scores of the rows that `scoring` keeps. They stand for all the rows, so the total is kept."""
-        rows, scores = scoring(self.table, None)
-        summed = len(self) if self.weight is False else positive(self.weights().sum(), "The summed weight")
-        # A Sample rescales varied weights as it does the nominal ones, which here may be 1 for each kept row.
-        unit = len(scores) / summed if self.weight is False else 1.0
+        rows, scores = scoring(self)
+        # Without nominal weights, varied ones are factors, and must keep their mean rather than their sum.
+        unit = len(scores) / len(self) if self.weight is False else 1.0
 
         def varied(side: Any) -> Any:
-            if np.isscalar(side) and not isinstance(side, str):
-                return side
-            if not isinstance(side, Events):
-                return replace(self, weight=side)._kept_weights(rows) * unit
-            side_rows, side_scores = scoring(side.table, self.table)
-            weights = side._kept_weights(side_rows) * unit
-            if side.total is None:
-                return Sample(side_scores, None if side.weight is False else weights)
-            return Sample(side_scores, weights, total=side.total * (1 if self.total else unit))
+            if isinstance(side, Events):
+                return replace(side, variations={}).sample(lambda _: scoring(side))
+            return side if _is_factor(side) else replace(self, weight=side)._kept_weights(rows) * unit
 
-        return Sample(
-            scores,
-            None if self.weight is False else self._kept_weights(rows),
-            total=self.total,
-            variations={
-                name: tuple(map(varied, given)) if isinstance(given, tuple | list) else given
-                for name, given in self.variations.items()
-            },
-        )
+        weights = None if self.weight is False else self._kept_weights(rows)
+        return Sample(scores, weights, total=self.total, variations=self._with_sides(varied))
 
     def stand_in(self) -> Sample:
         """A sample of one event with the same total, on which a model's options can be tried."""
-        summed = positive(self.weights().sum(), "The summed weight")
-        return Sample([0.0], None if self.weight is False else [summed], total=self.total)
+        weighting = self.weighting
+        return Sample([0.0], total=None if weighting.is_shape else weighting.size)
+
+    def _with_sides(self, change: Callable[[Any], Any]) -> dict[str, Any]:
+        changed = dict(self.variations)
+        for name, given in self.variations.items():
+            with within(f"Variation {name!r}"):
+                changed[name] = tuple(map(change, given)) if isinstance(given, tuple) else given
+        return changed
+
+    def _subset(self, selection: Selection) -> Events:
+        rows = passing_rows(self.table, selection)
+        if not len(rows):
+            raise ValueError(f"No event passes the selection {selection.text!r}.")
+
+        def kept(given: Any) -> Any:
+            if isinstance(given, Events):
+                return given._subset(selection)
+            if given is None or np.isscalar(given) or column_list(given):
+                return given
+            if len(given) != len(self):
+                raise ValueError(f"There are {len(self)} events but {len(given)} weights or groups.")
+            return np.asarray(given)[rows]
+
+        table, variations = take_rows(self.table, rows), self._with_sides(kept)
+        return replace(self, table=table, weight=kept(self.weight), groups=kept(self.groups), variations=variations)
 
     def _kept_weights(self, rows: Array | slice) -> Array:
         weights = self.weights()
@@ -156,3 +187,7 @@ class Events:
             return weights
         kept = weights[rows]
         return kept * (weights.sum() / positive(kept.sum(), "The summed weight of the held-out events"))
+
+
+def _is_factor(side: Any) -> bool:
+    return np.isscalar(side) and not isinstance(side, str)

@@ -7,13 +7,15 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from mixinfer.analysis.events import Events, column, names_of, weight_like
+from mixinfer.analysis.events import Events, weight_like
+from mixinfer.analysis.tables import column, column_list, is_numbered
 from mixinfer.files.table import match_columns
 from mixinfer.support.validation import within
 
 _NAMES = {
     "a label": r"(class_?)?label|target|class|(is_?)?(signal|sig|background|bkg|data)|process|sample",
-    "an event's number": r"(event|evt|run|entry|row)_?(id|n(um(ber)?|[or]))?|id|index|unnamed: 0",
+    "an event's number": r"(sub)?(event|evt|run|entry|row)_?(id|idx|index|n(um(ber)?|[or]))?|id|lumi(nosity)?_?block",
+    "a table's index": r"index|idx|unnamed: \d+(\.\d+)?|level_\d+|__\w*index\w*__|rdfentry_",
     "the simulation's truth": r"(.*[_.])?(true|truth|mc|gen)([_.].*)?|(?-i:(MC|Gen|True)[A-Z].*)",
 }
 FEWEST_FOR_A_COUNTER = 1000
@@ -31,8 +33,8 @@ def choose_features(
 ) -> tuple[str, ...]:
     """The columns that `features` names, unless one leaks. Those in `observable` are spared from guesses."""
     first = next(iter(samples.values()))
-    available = names_of(first.table) or []
-    if features is None and any(not re.fullmatch(r"column\d+", name) for name in available):
+    available = list(first.table)
+    if features is None and not all(map(is_numbered, available)):
         raise ValueError(
             "Name the features to train on, as in features=['energy', 'reco_*']. Taking every column would "
             "let in weights, labels and event numbers, which make a classifier look perfect."
@@ -43,10 +45,15 @@ def choose_features(
     names = tuple(dict.fromkeys(match_columns(wanted, available).values()))
     spared = {name.casefold() for name in observable}
     weights = {name.casefold() for events in samples.values() for name in events.weight_columns()}
+    ids = {name.casefold() for events in samples.values() for name in column_list(events.groups) or ()}
     for name in names:
         if name.casefold() in weights:
             raise _refusal(name, "is a weight")
+        if name.casefold() in ids:
+            raise _refusal(name, "is the events' id")
         guess = None if name.casefold() in spared else suspicion(name)
+        if name == "column0" and name not in spared and not all(map(is_numbered, available)):
+            guess = "a table's index, which pandas writes without a name"
         if not guess:
             guess = _judge_values(name, samples, name.casefold() in spared)
         if guess:

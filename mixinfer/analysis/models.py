@@ -6,19 +6,17 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mixinfer.models.base import Model
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.mixture import named_backgrounds
-from mixinfer.priors import Free, Prior, Relative, as_prior
-from mixinfer.samples import Sample, required_total
+from mixinfer.priors import Free, Prior, PriorLike, Relative, as_prior
+from mixinfer.report.summary import LABELS
+from mixinfer.samples import Sample
 from mixinfer.support.validation import one_of
 
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut
 
-LABELS = {"cut": "One cut", "bins": "Bins", "unbinned": "Unbinned"}
 Backgrounds = Sample | Mapping[str, Sample]
 
 
@@ -44,7 +42,9 @@ def build_model(
 
         return UnbinnedModel(signal, background, **options)
     if kind == "cut":
-        thresholds = [best_cut(signal, background, options.get("b")).threshold if cut is None else cut]
+        thresholds = [
+            best_cut(signal, background, options.get("b"), options.get("efficiency")).threshold if cut is None else cut
+        ]
     return BinnedModel(signal, background, thresholds, **options)
 
 
@@ -68,27 +68,54 @@ def expected_background(background: Backgrounds, b: Any) -> dict[str, tuple[floa
     return expected
 
 
-def best_cut(signal: Sample, background: Backgrounds, b: Any, level: float = 0.9, seed: int = 0) -> Cut:
-    """The cut of least model rejection factor, under the prior on b; of highest s/√b, for mere shapes."""
+def is_free(b: Any) -> bool:
+    """Whether only the data can tell the size of some background."""
+    given = b.values() if isinstance(b, Mapping) else [b]
+    return any(isinstance(each, Free) or (isinstance(each, Prior) and not each.proper) for each in given)
+
+
+def best_cut(
+    signal: Sample,
+    background: Backgrounds,
+    b: Any,
+    efficiency: PriorLike = None,
+    *,
+    level: float = 0.9,
+    statistical_only: bool = False,
+    seed: int = 0,
+) -> Cut:
+    """The cut of least model rejection factor, under the priors; of highest s/√b, for mere shapes."""
     from mixinfer.cuts import optimize_cut
 
     samples, expected = named_backgrounds(background), expected_background(background, b)
     if expected is None or not any(mean for mean, _ in expected.values()):
-        return optimize_cut(signal, _pooled(samples, None), criterion="s/sqrt(b)", seed=seed)
-    pooled = _pooled(samples, {name: mean for name, (mean, _) in expected.items()})
+        return optimize_cut(signal, samples, criterion="s/sqrt(b)", seed=seed)
+    sds = {name: sd for name, (_, sd) in expected.items() if sd and math.isfinite(sd) and not statistical_only}
+    # One prior of at most 100% is the cut's own option. Any other enters as a variation.
+    common = None if isinstance(b, Mapping) or max(sds.values(), default=2) > 1 else max(sds.values())
+    sized = {
+        name: _resized(samples[name], mean, name if isinstance(b, Mapping) else "b", None if common else sds.get(name))
+        for name, (mean, _) in expected.items()
+        if mean
+    }
     if signal.total is None:
-        return optimize_cut(signal, pooled, criterion="s/sqrt(b)", seed=seed)
-    sds = [sd for _, sd in expected.values() if sd is not None and math.isfinite(sd)]
-    # Any one background may dominate above the cut, so the largest uncertainty is the safe one.
-    return optimize_cut(signal, pooled, cl=level, b_uncertainty=max(sds, default=None), seed=seed)
+        return optimize_cut(signal, sized, criterion="s/sqrt(b)", seed=seed)
+    if isinstance(efficiency, Relative):
+        efficiency = efficiency.factor
+    if (
+        isinstance(prior := as_prior(1.0 if efficiency is None else efficiency, "The efficiency"), Prior)
+        and prior.proper
+    ):
+        signal = _resized(signal, signal.total, "the efficiency", prior.sd / prior.mean)
+    return optimize_cut(signal, sized, cl=level, b_uncertainty=common, statistical_only=statistical_only, seed=seed)
 
 
-def _pooled(samples: Mapping[str, Sample], totals: Mapping[str, float] | None) -> Sample:
-    if len(samples) == 1 and totals is None:
-        return next(iter(samples.values()))
-    sizes = totals or {name: required_total(each.total, name, "A sum") for name, each in samples.items()}
-    weights = [each.weights * (sizes[name] / each.weights.sum()) for name, each in samples.items()]
-    # The cut takes no account of variations, but says by name that it leaves them out.
-    named = {name: (1.0, 1.0) for each in samples.values() for name in each.variations}
-    scores = np.concatenate([each.scores for each in samples.values()])
-    return Sample(scores, np.concatenate(weights), variations=named)
+def _resized(sample: Sample, total: float, prior_name: str, relative_sd: float | None) -> Sample:
+    """The sample with another total, and with a prior on that total as one more variation."""
+    variations: dict[str, Any] = dict(sample.variations)
+    if relative_sd and math.isfinite(relative_sd):
+        # A cut counts the mean square of the two sides, and a factor of 1 − sd might not be positive.
+        variations[f"the prior on {prior_name}"] = (1 + relative_sd,) * 2
+    elif total == sample.total:
+        return sample
+    return Sample(sample.scores, sample.weights, total=total, variations=variations)

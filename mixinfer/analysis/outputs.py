@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from mixinfer.files.folders import whole_folder
 from mixinfer.files.hepdata import fill_submission
 from mixinfer.files.spreadsheets import write_csv
 from mixinfer.plots.figures import drawn, laid_out, save_figure
-from mixinfer.report.page import misfit, render
+from mixinfer.report.page import PageContents, misfit, render
 from mixinfer.support.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-result", 1
@@ -35,7 +36,7 @@ def write_outputs(
 ) -> None:
     """Write the whole folder, or nothing. `settings` and the checksums of `inputs` go into its record."""
     folder = record.check_folder(path, overwrite)
-    if warning := misfit(analysis):
+    if warning := misfit(analysis.check):
         warnings.warn(warning, stacklevel=3)
     figures = _figures(analysis)
     named = {record.relative(each, folder): digest for each, digest in (inputs or {}).items()}
@@ -51,10 +52,18 @@ def write_outputs(
         if analysis.valid and not analysis.blind:
             (scratch / "hepdata").mkdir()
             fill_submission(scratch / "hepdata", analysis.labelled_curves, analysis.level, analysis.prior, title)
-        page = render(analysis, title, figures, record.versions(), named)
+        page = render(
+            replace(page_contents(analysis), title=title, figures=figures, versions=record.versions(), inputs=named)
+        )
         (scratch / "report.html").write_text(page, encoding="utf-8")
         record.write_record(scratch, folder, analysis.seed, settings, named)
         record.check_folder(path, overwrite)  # the user may have added to it meanwhile
+
+
+def page_contents(analysis: Analysis) -> PageContents:
+    return PageContents(
+        analysis.to_dict(), analysis.curve, analysis.check, analysis.cut.summary() if analysis.cut else None
+    )
 
 
 def _figures(analysis: Analysis) -> dict[str, Figure]:

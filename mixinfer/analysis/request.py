@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.analysis.events import Events, names_of
-from mixinfer.analysis.models import build_model, expected_background
+from mixinfer.analysis.events import Events
+from mixinfer.analysis.models import build_model, expected_background, is_free
+from mixinfer.analysis.tables import names_of
 from mixinfer.models.mixture import SIGNAL
 from mixinfer.samples import Sample, required_total
 
@@ -25,7 +26,9 @@ def all_tables(given: Mapping[str, Any], wants_training: bool) -> bool:
     if any(tables) != all(tables):
         raise ValueError("Give features for all the samples, or scores for all; these are a mixture.")
     if wants_training and not any(tables):
-        raise ValueError("These samples are scores already. Training needs tables of features, or mi.Events.")
+        raise ValueError(
+            "These samples are scores already. Training and selections need tables of features, or mi.Events."
+        )
     return all(tables)
 
 
@@ -42,6 +45,11 @@ def check_request(
 def check_totals(samples: Mapping[str, Sample], b: Any, flux: float | None, blind: bool) -> None:
     if flux is not None:
         required_total(samples[SIGNAL].total, SIGNAL, "A flux limit")
+        if is_free(b):
+            raise ValueError(
+                "A Feldman-Cousins flux limit needs the size of the background, but b leaves it free. Give b an "
+                "uncertainty instead, or leave out the flux and take the limit on mu from the curve."
+            )
     backgrounds = {name: each for name, each in samples.items() if name != SIGNAL}
     if (blind or flux is not None) and expected_background(backgrounds, b) is None:
         purpose = "Without observed events, the analysis" if blind else "A flux limit"

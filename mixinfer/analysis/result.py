@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import html
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mixinfer.analysis import summary
-from mixinfer.analysis.models import LABELS
 from mixinfer.models.base import Model
 from mixinfer.priors import PriorLike
+from mixinfer.report.summary import LABELS, as_text
 from mixinfer.results.curve import Curve
+from mixinfer.results.findings import Finding
 from mixinfer.samples import Sample
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array
@@ -42,6 +43,8 @@ class Analysis:
         When blind, a :class:`Study` of background-only experiments for each model.
     scorer
         The trained classifiers, if there was training.
+    before_selection
+        Each sample's expected events before the common selection, or None if there was none.
     """
 
     curves: Mapping[str, Curve]
@@ -55,6 +58,13 @@ class Analysis:
     prior: PriorLike
     flux: float | None
     seed: int
+    before_selection: Mapping[str, float | None] = field(default_factory=dict)
+    _background_is_known: bool = True
+
+    def doubted(self, findings: tuple[Finding, ...]) -> Analysis:
+        """The same analysis, with these findings added to each curve."""
+        curves = {kind: replace(each, record=each.record.finding(findings)) for kind, each in self.curves.items()}
+        return replace(self, curves=curves) if findings else self
 
     @property
     def blind(self) -> bool:
@@ -86,8 +96,11 @@ class Analysis:
 
     @property
     def flux_limit(self) -> float | None:
-        """The Feldman-Cousins upper limit in the units of `flux`; when blind, its average."""
-        if self.cut is None or self.mrf is None:
+        """The Feldman-Cousins upper limit in the units of `flux`; when blind, its average.
+
+        There is none if the background's size is left free, or if the data contradict it.
+        """
+        if self.cut is None or self.mrf is None or not self._background_is_known:
             return None
         if self.observed is None:
             return self.mrf * (self.flux or 1.0)
@@ -112,7 +125,7 @@ class Analysis:
 
     def summary(self) -> str:
         """The result and what it rests on, as text."""
-        return summary.as_text(self)
+        return as_text(self.to_dict(), self.cut.summary() if self.cut else None)
 
     __repr__ = summary
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mixinfer.analysis.events import Events, column, columns_of
+from mixinfer.analysis.events import Events
 from mixinfer.analysis.folds import Dealer
+from mixinfer.analysis.split import Dealt, deal, feature_matrix
+from mixinfer.analysis.tables import columns_of
 from mixinfer.analysis.training import fitted, scores_of, seeded
 from mixinfer.classifiers.base import WeightedClassifier, load_classifier
+from mixinfer.samples import Sample
 from mixinfer.support import display
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike, write_json
-from mixinfer.support.validation import Array, probability, within
+from mixinfer.support.validation import Array, probability
 
 FORMAT, VERSION = "mixinfer-scorer", 1
 DEFAULT_FOLDS, MOST_FOLDS = 3, 20
@@ -51,39 +55,38 @@ class Scorer:
         holdout: float | None,
         seed: int,
         progress: bool,
-    ) -> Scorer:
-        """The first of `samples` is the signal."""
+    ) -> tuple[Scorer, dict[str, Sample]]:
+        """The scorer, and each sample's scores from the classifiers that never saw them. The signal comes first."""
         count = _fold_count(folds, holdout)
         classifier = seeded(classifier, seed, progress)
-        matrices = [feature_matrix(events.table, features) for events in samples.values()]
-        dealer = Dealer.for_samples(matrices, seed)
-        parts = np.concatenate([_parts(dealer.positions(each), count, holdout) for each in matrices])
-        X, weights = np.concatenate(matrices), np.concatenate([_expected(each) for each in samples.values()])
-        is_signal, rng = np.arange(len(X)) < len(matrices[0]), np.random.default_rng(seed)
-        classifiers = [
-            fitted(classifier, X[parts != fold], is_signal[parts != fold], weights[parts != fold], rng)
-            for fold in progress_bar(range(count), description="Training", show=progress and count > 1)
-        ]
-        return cls(tuple(features), tuple(classifiers), holdout, dealer)
+        dealer, dealt = deal(samples, features, seed)
+        groups = np.concatenate([each.positions[each.events] for each in dealt.values()])
+        X = np.concatenate([each.matrix for each in dealt.values()])
+        weights = np.concatenate([each.weighting.expected for each in samples.values()])
+        is_signal, rng = np.arange(len(X)) < len(next(iter(samples.values()))), np.random.default_rng(seed)
+        classifiers = []
+        for fold in progress_bar(range(count), description="Training", show=progress and count > 1):
+            rows = _parts(groups, count, holdout) != fold
+            classifiers.append(fitted(classifier, features, X[rows], is_signal[rows], weights[rows], groups[rows], rng))
+        scorer = cls(tuple(features), tuple(classifiers), holdout, dealer)
+        return scorer, {name: each.events.sample(partial(scorer._held_out, each)) for name, each in dealt.items()}
 
     def __call__(self, table: Any) -> Array:
         """The scores of events that took no part in the training, such as observed ones."""
         X = feature_matrix(columns_of(table), self.features, "events to score")
         return self._scores(X, _parts(self.dealer.positions(X, observed=True), len(self.classifiers), None))
 
-    def held_out(self, table: Any, nominal: Any = None) -> tuple[Array | slice, Array]:
-        """The simulated rows that some classifier never saw, and its scores for them."""
-        X = dealt = feature_matrix(table, self.features)
-        if nominal is not None and len(same := feature_matrix(nominal, self.features)) == len(X):
-            dealt = same  # a shifted event must go with its unshifted twin
-        parts = _parts(self.dealer.positions(dealt), len(self.classifiers), self.holdout)
+    def _held_out(self, dealt: Dealt, events: Events) -> tuple[Array | slice, Array]:
+        """The rows that some classifier never saw, and its scores for them."""
+        X = dealt.matrix if events is dealt.events else feature_matrix(events.table, self.features)
+        parts = _parts(dealt.positions[events], len(self.classifiers), self.holdout)
         rows = slice(None) if self.holdout is None else np.flatnonzero(parts == 0)
         return rows, self._scores(X[rows], parts[rows])
 
     def _scores(self, X: Array, parts: Array) -> Array:
         scores = np.empty(len(X))
         for fold in np.unique(parts):
-            scores[parts == fold] = scores_of(self.classifiers[fold], X[parts == fold])
+            scores[parts == fold] = scores_of(self.classifiers[fold], self.features, X[parts == fold])
         return scores
 
     def __repr__(self) -> str:
@@ -144,13 +147,3 @@ def _fold_count(folds: int | None, holdout: float | None) -> int:
 def _parts(positions: Array, folds: int, holdout: float | None) -> Array:
     """The classifier that scores each row and does not train on it; 1 for the training rows of a split."""
     return (positions * folds if holdout is None else positions >= holdout).astype(int)
-
-
-def feature_matrix(table: Mapping[str, Any], features: Sequence[str], role: str = "simulation") -> Array:
-    with within(f"In the {role}"):
-        return np.column_stack([column(table, name) for name in features])
-
-
-def _expected(events: Events) -> Array:
-    weights = events.weights()
-    return weights * (events.total / weights.sum()) if events.total and weights.sum() else weights

@@ -41,6 +41,7 @@ class Observed(Struct, kw_only=True):
 
 class Simulated(Observed, kw_only=True):
     total: float | None = None
+    id: Names | None = None
     variations: dict[str, Any] = {}
 
 
@@ -71,18 +72,24 @@ class Model(Struct):
 class Result(Struct):
     level: float = 0.9
     flux: float | None = None
+    statistical_only: bool = False
     experiments: Annotated[int, Meta(ge=20, le=100_000)] = 400
     title: str | None = None
     folder: str | None = None
 
 
 class Settings(Struct, kw_only=True):
-    """A whole analysis. `backgrounds` also holds a lone ``[background]``, under that name."""
+    """A whole analysis. `backgrounds` also holds a lone ``[background]``, under that name.
+
+    A sample's own selection defines it, and its total then sets its yield. The common `selection` comes after.
+    """
 
     version: int = VERSION
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     features: str | list[str] | None = None
     score: str | None = None
+    selection: str | None = None
+    id: Names | None = None
     signal: Simulated
     backgrounds: Annotated[dict[str, Simulated], Meta(min_length=1, max_length=MOST_BACKGROUNDS)]
     observed: Observed | None = None
@@ -134,6 +141,9 @@ def parse_settings(document: Mapping[str, Any]) -> Settings:
         raise ValueError("Give features, to train a classifier, or the score of one already trained; not both.")
     if settings.features is None and settings.classifier is not None:
         raise ValueError("A classifier needs features to train on. Name them (--features, or features =).")
+    ids = [settings.id, settings.signal.id, *(each.id for each in settings.backgrounds.values())]
+    if settings.features is None and any(ids):
+        raise ValueError("An id keeps events together in the training, so it needs features to train on.")
     return settings
 
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict
 
-from mixinfer.analysis.events import Events, column, unnamed_weight, weight_like
+from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
 from mixinfer.analysis.settings import Observed, Simulated, section
+from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.samples import PerBin, Sample
@@ -21,77 +25,115 @@ _NAME_THE_WEIGHT = (
 )
 
 
-def read_events(
-    role: str, source: Simulated, features: Sequence[str] | None, score: str | None, say: Callable[[str], Any]
-) -> Events:
-    """The `features`, or else the scores under the name `SCORE`. `say` hears of an assumed weight."""
-    names = column_names(source.paths[0], source.tree)
-    with within(f"The {role} in {source.paths[0]}"):
-        weight = unnamed_weight(names, _NAME_THE_WEIGHT) if source.weight is None else source.weight
-        if weight is True:
-            raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
-        given = {name: _variation(name, each) for name, each in source.variations.items()}
-        sides = [side for each in given.values() if isinstance(each, tuple) for side in each]
-        weights = [find_name(each, names) for each in (weight, *sides) if isinstance(each, str)]
-        wanted = list(match_columns(features, names)) if features else []
-        wanted = wanted or [_score_column(source.score or score, names, weights)]
-    if weight and source.weight is None:
-        say(f"The {role} is weighted by its column {weight!r}.")
-    table = _read(source, [*wanted, *weights])
-    if not len(table[wanted[0]]):
-        cause = f"none passes the selection {source.selection!r}" if source.selection else "it is empty"
-        raise ValueError(f"The {role} in {source.paths[0]} has no events: {cause}.")
-    if not features:
-        table[SCORE] = table.pop(wanted[0])
+@dataclass(frozen=True)
+class Reader:
+    """What is read alike from all samples.
 
-    def varied(name: str, side: Any) -> Any:
-        if not isinstance(side, dict):
-            return side
-        inherited: dict[str, Any] = asdict(source) | {
-            "weight": weight or False,
-            "total": None,
-            "variations": {},
-        }
-        own = section(inherited | side, Simulated, f"the variation {name!r}")
-        if own.variations:
-            raise ValueError(f"The variation {name!r} cannot have variations of its own.")
-        return read_events(f"{role}'s variation {name!r}", own, features, score, say)
+    Attributes
+    ----------
+    features, score
+        The columns to train on, or else that of the scores.
+    selection
+        The common condition, which comes after each sample's own and its total.
+    id
+        The columns that identify an event, for samples that name none.
+    say
+        Hears of what had to be assumed.
+    """
 
-    variations = {
-        name: tuple(varied(name, side) for side in each) if isinstance(each, tuple) else each
-        for name, each in given.items()
-    }
-    return Events(table, weight or False, total=source.total, variations=variations)
+    features: Sequence[str] | None
+    score: str | None
+    selection: str | None
+    id: str | list[str] | None
+    say: Callable[[str], Any]
+
+    def events(self, role: str, source: Simulated) -> Events:
+        """The features, or else the scores under the name `SCORE`."""
+        events, whole = self._selected_and_whole(role, source)
+        with within(f"The {role} in {source.paths[0]}"):
+            return events.part_of(whole) if self.selection else events
+
+    def observed(self, source: Observed) -> Any:
+        """A table of the features, or else the scores. Each row is one event, so weights are refused."""
+        names = column_names(source.paths[0], source.tree)
+        with within(f"The observed events in {source.paths[0]}"):
+            if source.weight:
+                raise ValueError("Each counts once, so they take no weight.")
+            wanted = self._wanted(source, names, [])
+            weights = [name for name in weight_like(names) if source.weight is None and name not in wanted]
+        table = _read(source, [*wanted, *weights], self.selection)
+        for name in weights:
+            if (table[name] != 1).any():
+                raise ValueError(
+                    f"{source.paths[0]} has weights other than 1 in {name!r}, but observed events count once. If "
+                    "they are real events, have the column ignored (--unweighted, or weight = false)."
+                )
+        return table if self.features else table[wanted[0]]
+
+    def _wanted(self, source: Observed, names: Sequence[str], weights: Sequence[str]) -> list[str]:
+        if self.features:
+            return list(match_columns(self.features, names))
+        return [_score_column(source.score or self.score, names, weights)]
+
+    def _selected_and_whole(self, role: str, source: Simulated) -> tuple[Events, Events]:
+        """The events that pass both selections, and the weights of all that pass the sample's own."""
+        names = column_names(source.paths[0], source.tree)
+        with within(f"The {role} in {source.paths[0]}"):
+            weight = unnamed_weight(names, _NAME_THE_WEIGHT) if source.weight is None else source.weight
+            if weight is True:
+                raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
+            given = {name: _variation(name, each) for name, each in source.variations.items()}
+            sides = [side for each in given.values() if isinstance(each, tuple) for side in each]
+            weights = [find_name(each, names) for each in (weight, *sides) if isinstance(each, str)]
+            wanted, groups = self._wanted(source, names, weights), (source.id or self.id) if self.features else None
+        if weight and source.weight is None:
+            self.say(f"The {role} is weighted by its column {weight!r}.")
+        table = _read(source, [*wanted, *weights, *(column_list(groups) or ())], self.selection)
+        if self.features and groups is None and ID in map(str.casefold, names):
+            with suppress(ValueError):  # nobody asked for it, and it may be a list of particles' kinds
+                table |= _read(source, [find_name(ID, names)], self.selection)
+        if not len(table[wanted[0]]):
+            selection = _both(source.selection, self.selection)
+            cause = f"none passes the selection {selection!r}" if selection else "it is empty"
+            raise ValueError(f"The {role} in {source.paths[0]} has no events: {cause}.")
+        if not self.features:
+            table[SCORE] = table.pop(wanted[0])
+        inherited: dict[str, Any] = asdict(source) | {"weight": weight or False, "total": None, "variations": {}}
+
+        def varied(name: str, side: Any) -> tuple[Any, Any]:
+            if not isinstance(side, dict):
+                return side, side
+            own = section(inherited | side, Simulated, f"the variation {name!r}")
+            if own.variations:
+                raise ValueError(f"The variation {name!r} cannot have variations of its own.")
+            return self._selected_and_whole(f"{role}'s variation {name!r}", own)
+
+        selected, whole = dict(given), dict(given)
+        for name, pair in given.items():
+            if isinstance(pair, tuple):
+                selected[name], whole[name] = zip(*(varied(name, side) for side in pair), strict=True)
+        events = Events(table, weight or False, total=source.total, variations=selected, groups=groups)
+        if not self.selection:
+            return events, events
+        # Any column tells the number of rows. An event without a weight stands for nothing, selected or not.
+        sizes = _read(source, weights[:1] if weight else wanted[:1], None, allow_nan=True)
+        sizes = {name: np.where(values == values, values, np.zeros_like(values)) for name, values in sizes.items()}
+        return events, Events(sizes, weight or False, total=source.total, variations=whole)
 
 
-def read_sample(role: str, source: Simulated, score: str | None, say: Callable[[str], Any]) -> Sample:
-    """Simulated scores."""
-    events = read_events(role, source, None, score, say)
-    with within(f"The {role} in {source.paths[0]}"):
-        return events.sample(lambda table, _: (slice(None), column(table, SCORE, allow_infinite=True)))
+def as_scores(events: Events, role: str) -> Sample:
+    """The sample of events that were read for their scores."""
+    with within(f"The {role}"):
+        return events.sample(lambda each: (slice(None), column(each.table, SCORE, allow_infinite=True)))
 
 
-def read_observed(source: Observed, features: Sequence[str] | None, score: str | None) -> Any:
-    """A table of the `features`, or else the scores. Each row is one event, so weights are refused."""
-    names = column_names(source.paths[0], source.tree)
-    with within(f"The observed events in {source.paths[0]}"):
-        if source.weight:
-            raise ValueError("Each counts once, so they take no weight.")
-        wanted = list(match_columns(features, names)) if features else []
-        wanted = wanted or [_score_column(source.score or score, names, [])]
-        weights = [name for name in weight_like(names) if source.weight is None and name not in wanted]
-    table = _read(source, [*wanted, *weights])
-    for name in weights:
-        if (table[name] != 1).any():
-            raise ValueError(
-                f"{source.paths[0]} has weights other than 1 in {name!r}, but observed events count once. If "
-                "they are real events, have the column ignored (--unweighted, or weight = false)."
-            )
-    return table if features else table[wanted[0]]
+def _both(own: str | None, common: str | None) -> str | None:
+    return f"({own}) and ({common})" if own and common else own or common
 
 
-def _read(source: Observed, columns: Sequence[str]) -> dict[str, Array]:
-    return read_columns(source.paths, columns, tree=source.tree, selection=source.selection, decimal=source.decimal)
+def _read(source: Observed, columns: Sequence[str], common: str | None, allow_nan: bool = False) -> dict[str, Array]:
+    options: dict[str, Any] = {"tree": source.tree, "decimal": source.decimal, "allow_nan": allow_nan}
+    return read_columns(source.paths, columns, selection=_both(source.selection, common), **options)
 
 
 def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str]) -> str:

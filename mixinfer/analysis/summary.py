@@ -1,24 +1,15 @@
-"""An analysis's figures, and their display as text."""
+"""An analysis's figures, as plain values from which its summary and its page are made."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.analysis.models import LABELS
-from mixinfer.results import summary as curve_summary
-from mixinfer.results.findings import finding_rows
 from mixinfer.results.posterior import ImproperPosterior
-from mixinfer.support import display
 
 if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
 
 EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
-BLIND = (
-    "Blind: no observed events were used. The limits are medians over {experiments} pseudo-experiments "
-    "with no signal, and the curves are those for exactly the expected background."
-)
 
 
 def figures(analysis: Analysis) -> dict[str, Any]:
@@ -32,7 +23,17 @@ def figures(analysis: Analysis) -> dict[str, Any]:
         "flux": analysis.flux,
         "flux_limit": analysis.flux_limit,
         "cut": _cut_figures(analysis),
-        "classifier": analysis.scorer and analysis.scorer.to_dict(),
+        "classifier": analysis.scorer and analysis.scorer.to_dict() | {"description": repr(analysis.scorer)},
+        "samples": {
+            name: {
+                "events": len(each),
+                "effective_events": each.effective_events,
+                "total": each.total,
+                "total_before_selection": analysis.before_selection.get(name),
+            }
+            for name, each in analysis.samples.items()
+        },
+        "observed_events": None if analysis.observed is None else len(analysis.observed),
         "seed": analysis.seed,
         "curves": curves,
     }
@@ -67,76 +68,7 @@ def _cut_figures(analysis: Analysis) -> dict[str, Any] | None:
     }
     if analysis.mrf is not None:
         result |= {name: float(getattr(cut, name)) for name in ("n_signal", "n_background", "mrf", "mrf_error")}
-        unit = (analysis.flux or 1.0) / cut.n_signal
-        result["b_uncertainty"] = cut.criterion.b_uncertainty
-        result["flux_interval"] = None if passed is None else [unit * limit for limit in cut.interval(passed)]
+        result |= {name: getattr(cut.criterion, name) for name in ("b_uncertainty", "statistical_only")}
+        quoted = passed is not None and analysis.flux_limit is not None
+        result["flux_interval"] = list(cut.flux_interval(passed or 0, analysis.flux or 1.0)) if quoted else None
     return result
-
-
-def comparison(result: Mapping[str, Any]) -> list[list[str]]:
-    """A header, and a row for each model."""
-    curves = {LABELS[kind]: each for kind, each in result["curves"].items()}
-    if result["blind"]:
-        from mixinfer.studies.summary import limit_table
-
-        return limit_table(result["level"], {name: each["expected_limit"] for name, each in curves.items()})
-    header = ["Peak", "L(peak) / L(0)", f"1/{result['support_ratio']} support interval"]
-    table = [["Model", *header, curve_summary.limit(result["level"], None)[0]]]
-    for name, each in curves.items():
-        shown = dict([*curve_summary.evidence_rows(each), curve_summary.limit(each["level"], each["upper_limit"])])
-        table.append([name, *(shown.get(label, "infinite") for label in table[0][1:])])
-    return table
-
-
-def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """What the quoted model rests on, and the notes of all. The best cut has a summary of its own."""
-    notes = [
-        (LABELS[kind], note)
-        for kind, each in result["curves"].items()
-        for note in each["notes"]
-        if not (kind == "cut" and result["cut"] and note.startswith("Thresholds:"))
-    ]
-    return [(f"Prior on {result['parameter']}", result["signal_prior"]), *curve_summary.assumptions(result), *notes]
-
-
-def serious_findings(result: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Those of all models."""
-    return [
-        (f"{label} ({LABELS[kind].lower()})", message)
-        for kind, each in result["curves"].items()
-        for label, message in finding_rows(each["findings"], serious=True)
-    ]
-
-
-def flux_sentence(result: Mapping[str, Any]) -> str | None:
-    """The Feldman-Cousins result of the best cut."""
-    if result["flux_limit"] is None:
-        return None
-    cut, level = result["cut"], f"Feldman-Cousins, {display.percent(result['level'])} confidence"
-    level += "; the efficiency is taken as known" * ("efficiency" in result["integrated_out"])
-    unit = " times the simulated signal's" if result["flux"] is None else ""
-    if result["blind"]:
-        return f"The average upper limit on the flux is {result['flux_limit']:.3g}{unit} ({level})."
-    low, high = cut["flux_interval"]
-    claim = f"lies between {low:.3g} and {high:.3g}" if low else f"is below {high:.3g}"
-    passed = f"{cut['n_observed']} observed event{' passes' if cut['n_observed'] == 1 else 's pass'}"
-    return f"{passed} the cut: the flux {claim}{unit} ({level})."
-
-
-def as_text(analysis: Analysis) -> str:
-    result, parts = analysis.to_dict(), []
-    if len(analysis.curves) > 1 or analysis.blind:  # one curve's own summary starts with them
-        parts += [display.paragraph(f"{label}: {text}") for label, text in serious_findings(result)]
-    if analysis.blind:
-        parts.append(display.paragraph(BLIND.format(**result)))
-    if analysis.scorer:
-        parts.append(f"Classifier: {analysis.scorer}")
-    if analysis.cut:
-        parts.append(f"{analysis.cut.summary()}\n{display.paragraph(flux_sentence(result) or '')}".rstrip())
-    if len(analysis.curves) == 1 and not analysis.blind:
-        parts.append(curve_summary.as_text(result))
-    else:
-        parts.append(f"{curve_summary.title(result)}\n{display.columns(comparison(result))}")
-        quoted = f"The result to quote is that of the model {analysis.kind!r}"
-        parts.append(display.labelled(quoted, assumptions(result)))
-    return "\n\n".join(parts)

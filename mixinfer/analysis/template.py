@@ -19,7 +19,9 @@ SCORE_NAMES = ("score", "bdt", "mva", "probability", "logit", "discriminant")
 MOST_FEATURES = 100  # a file with more was not made for one analysis, and would take long to look through
 
 
-def commented_file(tables: Mapping[str, dict[str, Any]], score: str | None, folder: Path) -> tuple[str, list[str]]:
+def commented_file(
+    tables: Mapping[str, dict[str, Any]], score: str | None, selection: str | None, folder: Path
+) -> tuple[str, list[str]]:
     """The text for a file in `folder`, and what the user must still decide. `tables` are its samples."""
     columns = {role: column_names(table["files"][0], table.get("tree")) for role, table in tables.items()}
     samples, questions = {}, []
@@ -53,7 +55,9 @@ def commented_file(tables: Mapping[str, dict[str, Any]], score: str | None, fold
     )
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)  # alike for these values
     template = environment.get_template("template.toml.jinja")
-    return template.render(version=VERSION, score=score, columns=left_out, samples=samples), questions
+    return template.render(
+        version=VERSION, score=score, selection=selection, columns=left_out, samples=samples
+    ), questions
 
 
 def _numeric(table: Mapping[str, Any], names: list[str]) -> list[str]:

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
+from mixinfer.analysis.tables import is_numbered
 from mixinfer.classifiers.base import WeightedClassifier
 from mixinfer.classifiers.bayesian import BayesianMLP
 from mixinfer.classifiers.penalized_logit import PenalizedLogit
 from mixinfer.support.validation import Array, one_of
+
+WEIGHT = "sample_weight"
+# These refuse feature names with brackets and other signs, so they get such features without names.
+PICKY_PACKAGES, ODD_SIGNS = ("xgboost", "lightgbm"), set('[]<{}":,')
 
 
 def named_classifier(name: str, settings: Mapping[str, Any]) -> Any:
@@ -40,19 +49,32 @@ def seeded(classifier: Any, seed: int, progress: bool) -> Any:
     """An unfitted copy, in which no random state is left to chance."""
     if classifier is None or isinstance(classifier, str):
         classifier = named_classifier(classifier or "PenalizedLogit", {})
-    if not (hasattr(classifier, "decision_function") or hasattr(classifier, "predict_proba")):
-        raise ValueError(f"{type(classifier).__name__} gives no scores: it has no predict_proba.")
+    if not _is_router(classifier):  # a stack tells only once it is fitted
+        _require_scores(classifier)
     copy = clone(classifier)
-    unset = [key for key, value in copy.get_params().items() if key.endswith("random_state") and value is None]
-    if isinstance(copy, WeightedClassifier) and not progress:
-        copy.set_params(progress=False)
-    return copy.set_params(**dict.fromkeys(unset, seed))
+    for part in _parts(copy):
+        if getattr(part, "random_state", 0) is None and getattr(part, "shuffle", True) | hasattr(part, "fit"):
+            part.random_state = seed
+        if isinstance(part, WeightedClassifier) and not progress:
+            part.set_params(progress=False)
+    return copy
 
 
-def fitted(classifier: Any, X: Array, is_signal: Array, weights: Array, rng: np.random.Generator) -> Any:
-    """A copy fitted to these rows. Negative weights count by their size, which can only cost power."""
+def fitted(
+    classifier: Any,
+    features: Sequence[str],
+    X: Array,
+    is_signal: Array,
+    weights: Array,
+    groups: Array,
+    rng: np.random.Generator,
+) -> Any:
+    """A copy fitted to these rows. Negative weights count by their size, which can only cost power.
+
+    `groups` are equal for rows that belong together, and go to any cross-validation that asks for them.
+    """
     weights, copy = np.abs(weights), clone(classifier)
-    X, is_signal, weights = (each[weights > 0] for each in (X, is_signal, weights))
+    X, is_signal, groups, weights = (each[weights > 0] for each in (X, is_signal, groups, weights))
     if is_signal.all() or not is_signal.any():
         raise ValueError("There are too few simulated events to split: one part lacks a whole class.")
     if isinstance(copy, WeightedClassifier):
@@ -60,18 +82,113 @@ def fitted(classifier: Any, X: Array, is_signal: Array, weights: Array, rng: np.
     # Under the true weights a rare signal would be ignored, so each class counts by its effective events.
     for rows in (is_signal, ~is_signal):
         weights[rows] *= weights[rows].sum() / (weights[rows] @ weights[rows])
-    weights, labels = weights / weights.mean(), is_signal.astype(int)
-    if np.allclose(weights, 1):
-        return copy.fit(X, labels)
-    last, prefix = (copy[-1], f"{copy.steps[-1][0]}__") if isinstance(copy, Pipeline) else (copy, "")
-    parameters = inspect.signature(last.fit).parameters.values()
-    if any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters):
-        return copy.fit(X, labels, **{f"{prefix}sample_weight": weights})
-    drawn = rng.choice(len(X), len(X), p=weights / weights.sum())
-    return copy.fit(X[drawn], labels[drawn])
+    weights /= weights.mean()
+    # AdaBoost takes weights, but no part in scikit-learn's metadata routing.
+    routed = _is_router(copy) and not any(isinstance(part, AdaBoostClassifier) for part in _parts(copy))
+    with config_context(enable_metadata_routing=routed):
+        metadata = {}
+        if not np.allclose(weights, 1):
+            if key := _request_weights(copy) if routed else _weight_keyword(copy):
+                metadata[key] = weights
+            else:
+                drawn = rng.choice(len(X), len(X), p=weights / weights.sum())
+                X, is_signal, groups = X[drawn], is_signal[drawn], groups[drawn]
+        if routed and get_routing_for_object(copy).consumes("fit", ["groups"]):
+            metadata["groups"] = np.unique(groups, return_inverse=True)[1]
+        return copy.fit(_named(copy, features, X), is_signal.astype(int), **metadata)
 
 
-def scores_of(classifier: Any, X: Array) -> Array:
+def scores_of(classifier: Any, features: Sequence[str], X: Array) -> Array:
+    _require_scores(classifier)
+    table = _named(classifier, features, X)
     if hasattr(classifier, "decision_function"):
-        return classifier.decision_function(X)
-    return classifier.predict_proba(X)[:, 1]
+        return classifier.decision_function(table)
+    return classifier.predict_proba(table)[:, 1]
+
+
+def _require_scores(classifier: Any) -> None:
+    if not (hasattr(classifier, "decision_function") or hasattr(classifier, "predict_proba")):
+        raise ValueError(f"{type(classifier).__name__} gives no scores: it has no predict_proba.")
+
+
+def _named(classifier: Any, features: Sequence[str], X: Array) -> Any:
+    """The features with their names, by which a classifier may pick them."""
+    if isinstance(classifier, WeightedClassifier) or all(map(is_numbered, features)):
+        return X
+    if ODD_SIGNS & set("".join(features)) and any(
+        type(part).__module__.startswith(PICKY_PACKAGES) for part in _parts(classifier)
+    ):
+        return X
+    import pandas as pd
+
+    return pd.DataFrame(X, columns=list(features))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """An estimator and all those within it, with their splitters and the candidates in a search's grid."""
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _parts(each)
+    elif hasattr(value, "get_params") and not isinstance(value, type):
+        yield value
+        yield from _parts(value.get_params(deep=False))
+    elif hasattr(value, "get_n_splits"):
+        yield value
+
+
+def _is_router(estimator: Any) -> bool:
+    """Whether it hands metadata on to other estimators."""
+    if isinstance(estimator, AdaBoostClassifier) or len(list(_parts(estimator))) <= 1:
+        return False
+    try:
+        return isinstance(get_routing_for_object(estimator), MetadataRouter)
+    except NotImplementedError:
+        return False
+
+
+def _request_weights(router: Any) -> str | None:
+    """Have the weights routed to each classifier and each search's score. None, if a classifier takes none."""
+    parts = [part for part in _parts(router) if hasattr(part, "fit")]
+    learners = [part for part in parts if hasattr(part, "predict") and not _is_router(part)]
+    if not all(WEIGHT in _requests(part, "fit") for part in learners):
+        return None
+    for part in parts:
+        for method in ("fit", "score"):
+            if _requests(part, method).get(WEIGHT, False) is None:  # the user's own choice stands
+                getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+        if getattr(part, "scoring", None) is not None and len(list(_parts(part))) > 1:
+            part.scoring = _weighted_scoring(part.scoring)
+    return WEIGHT if get_routing_for_object(router).consumes("fit", [WEIGHT]) else None
+
+
+def _requests(estimator: Any, method: str) -> Mapping[str, Any]:
+    """What this estimator's own method could be handed, and whether it has asked for each."""
+    if not hasattr(estimator, f"set_{method}_request"):
+        return {}
+    if _is_router(estimator):
+        return dict.fromkeys(inspect.signature(getattr(estimator, f"set_{method}_request")).parameters)
+    return getattr(get_routing_for_object(estimator), method).requests
+
+
+def _weighted_scoring(scoring: Any) -> Any:
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, dict):
+        return {name: _weighted_scoring(each) for name, each in scoring.items()}
+    scorer = get_scorer(scoring)
+    if hasattr(scorer, "set_score_request") and get_routing_for_object(scorer).score.requests.get(WEIGHT) is None:
+        scorer.set_score_request(sample_weight=True)
+    return scorer
+
+
+def _weight_keyword(estimator: Any) -> str | None:
+    """How a fit without routing takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if any(each.name == WEIGHT for each in parameters):
+        return WEIGHT
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        return _weight_keyword(estimator.estimator) if hasattr(estimator, "estimator") else WEIGHT
+    return None

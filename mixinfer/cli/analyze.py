@@ -42,12 +42,14 @@ def _key_values(ctx: click.Context, param: click.Parameter, given: tuple[str, ..
 @score_options
 @click.option("--features", metavar="A,B*", multiple=True, callback=_names, help="Train on these columns.")
 @click.option("--observable", metavar="A,B", multiple=True, callback=_names, help="Features that do not leak.")
+@click.option("--id", metavar="RUN,EVENT", multiple=True, callback=_names, help="Rows with one id share a fold.")
 @click.option("--classifier", metavar="NAME", help="PenalizedLogit (default), BayesianMLP or scikit-learn's.")
 @click.option("--setting", metavar="KEY=VALUE", multiple=True, callback=_key_values, help="Of the classifier.")
 @click.option("--folds", type=int, help="Cross-fit in this many folds.  [default: 3]")
 @click.option("--holdout", type=float, help="Train once instead, and hold out this share.")
 @prior_options
 @click.option("--flux", type=float, help="The flux that the signal's weights stand for.")
+@click.option("--statistical-only", is_flag=True, help="Take yields as exact in the flux limit and the MRF.")
 @click.option("--blind", is_flag=True, help="Give the expected results, and leave observed events unread.")
 @click.option("--experiments", type=int, help="Pseudo-experiments, when blind.  [default: 400]")
 @integration_options
@@ -109,7 +111,9 @@ def _from_file(path: Path, files: EventFiles) -> dict[str, Any]:
 def _from_options(files: EventFiles) -> dict[str, Any]:
     if not files.signal and not files.background:
         raise click.UsageError("Give --signal and --background, or an analysis file.")
-    return stated({name: files.table(name) for name in SIMULATED} | {"score": files.score})
+    return stated(
+        {name: files.table(name) for name in SIMULATED} | {"score": files.score, "selection": files.selection}
+    )
 
 
 def _override(document: dict[str, Any], choice: ModelChoice, output: Output, options: dict[str, Any]) -> None:
@@ -118,11 +122,11 @@ def _override(document: dict[str, Any], choice: ModelChoice, output: Output, opt
     values = options | asdict(choice) | {"level": output.level, "folder": str(options["folder"])}
     values |= {name: as_typed(name) for name in ("b", "efficiency", "prior")}
     places = {
-        "": ("seed", "features"),
+        "": ("seed", "features", "id"),
         "priors": ("b", "efficiency", "prior"),
         "classifier": ("classifier", "setting", "folds", "holdout", "observable"),
         "model": ("model", "cut", "thresholds", "exact_templates", "parameter", "method", "tolerance"),
-        "result": ("level", "flux", "experiments", "title", "folder"),
+        "result": ("level", "flux", "statistical_only", "experiments", "title", "folder"),
     }
     keys = {"prior": "signal", "classifier": "name", "setting": "settings", "model": "kind"}
     # What the file says would contradict these options.

@@ -26,7 +26,7 @@ def command(path: Path, observed: tuple[str, ...], files: EventFiles, overwrite:
     tables = {name: files.table(name) for name in SIMULATED}
     if observed:
         tables["observed"] = files.table("observed", observed)
-    text, questions = commented_file(tables, files.score, path.parent)
+    text, questions = commented_file(tables, files.score, files.selection, path.parent)
     with whole_file(path, overwrite=overwrite) as scratch:
         scratch.write_text(text, encoding="utf-8")
     say("\n".join([f"Wrote {path}. Read it through, then run: mixinfer analyze {path}", *questions]))

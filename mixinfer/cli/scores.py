@@ -11,20 +11,20 @@ from typing import Any
 
 import click
 
-from mixinfer.analysis.models import LABELS, build_model, kinds_of
-from mixinfer.analysis.settings import Observed, Simulated, stated
-from mixinfer.analysis.sources import read_observed, read_sample
+from mixinfer.analysis.models import build_model, kinds_of
+from mixinfer.analysis.settings import Simulated, stated
+from mixinfer.analysis.sources import Reader, as_scores
 from mixinfer.cli.options import NUMBERS, grouped, say, together
 from mixinfer.models.base import Model
+from mixinfer.report.summary import LABELS
 from mixinfer.samples import Sample
-from mixinfer.support.validation import Array
 
 SIMULATED = ("signal", "background")
 
 
 @dataclass(frozen=True)
 class EventFiles:
-    """What the options say about the files. An option for one sample overrides that for all."""
+    """What the options say about the files. An option for one sample overrides that for all, but for selections."""
 
     signal: tuple[str, ...]
     background: tuple[str, ...]
@@ -53,11 +53,10 @@ class EventFiles:
         if not files:
             raise click.UsageError(f"Give the simulated {name}, as in --{name} {name}.csv.")
         weight = own("weight") or (self.weight if name in SIMULATED else None)
-        common, further = self.selection, own("selection")
         table = {
             "files": list(files),
             "tree": own("tree") or self.tree,
-            "selection": f"({common}) and ({further})" if common and further else common or further,
+            "selection": own("selection"),
             "decimal": self.decimal,
             "weight": weight or (False if self.unweighted else None),
             "total": own("total"),
@@ -66,13 +65,9 @@ class EventFiles:
 
     def samples(self) -> tuple[Sample, Sample]:
         """The simulated signal and background."""
-        sources = {name: Simulated(**self.table(name)) for name in SIMULATED}
-        signal, background = (read_sample(name, source, self.score, say) for name, source in sources.items())
+        reader = Reader(None, self.score, self.selection, None, say)
+        signal, background = (as_scores(reader.events(name, Simulated(**self.table(name))), name) for name in SIMULATED)
         return signal, background
-
-    def observed(self, files: tuple[str, ...]) -> Array:
-        """The observed scores."""
-        return read_observed(Observed(**self.table("observed", files)), None, self.score)
 
 
 @dataclass(frozen=True)
@@ -115,11 +110,11 @@ _FILE_OPTIONS = together(
     click.option("--weight", metavar="COLUMN", help="In expected events.  [default: a column 'weight']"),
     *_for_each_sample("weight", "The weights of the {} alone.", metavar="COLUMN"),
     click.option("--unweighted", is_flag=True, help="Ignore columns that look like weights."),
-    *_for_each_sample("total", "Rescale the {} to this many events.", type=float, metavar="N"),
+    *_for_each_sample("total", "Rescale the {} to this many events, before --selection.", type=float, metavar="N"),
     click.option("--tree", metavar="NAME", help="The ROOT tree or HDF5 group, where there are several."),
     *_for_each_sample("tree", "The tree of the {} alone.", metavar="NAME"),
     click.option("--selection", metavar="CONDITION", help="Keep these events, as in 'energy > 10'."),
-    *_for_each_sample("selection", "A further condition on the {}.", metavar="CONDITION"),
+    *_for_each_sample("selection", "Which events are the {}, before its total.", metavar="CONDITION"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
 )
 _MODEL_OPTIONS = together(

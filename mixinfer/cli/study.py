@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from mixinfer.analysis.models import LABELS
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
+from mixinfer.report.summary import LABELS
 from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.experiments import compare_models
 from mixinfer.studies.summary import report

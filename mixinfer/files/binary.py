@@ -76,11 +76,10 @@ def _ttree(tree: Any) -> Table:
     by_path = dict(tree.iteritems())
     uses = Counter(branch.name for branch in by_path.values())
     rows = int(tree.num_entries)  # Geant4 writes ROOT's old layout, in which this is a double
-    columns: dict[str, tuple[str, str | None]] = {}
+    columns: dict[str, tuple[str, str]] = {}
     for path, branch in by_path.items():
         name = path if uses[branch.name] > 1 else branch.name
-        leaves = _leaves(branch)
-        columns |= {f"{name}.{leaf}": (path, leaf) for leaf in leaves} or {name: (path, None)}
+        columns |= {f"{name}.{leaf}": (path, leaf) for leaf in _leaves(branch)} or {name: (path, "")}
 
     def chunks(names: list[str]) -> Iterator[list[Array]]:
         places = [columns[name] for name in names]

@@ -110,7 +110,7 @@ def _joined(keys: Mapping[str, Any], index: Mapping[str, Any]) -> dict[str, Any]
     lengths = Counter(len(index.get(name, table)) for name, table in keys.items())
     events = len(keys[HEADER]) if HEADER in keys else max(lengths, key=lambda length: (lengths[length], -length))
     aligned = {name: table for name, table in keys.items() if len(table) == events}
-    first = aligned.get(HEADER, next(iter(aligned.values()), None))
+    first: Any = aligned.get(HEADER, next(iter(aligned.values()), None))
     columns: dict[str, Any] = {name: first.fields(name) for name in EVENT_NUMBERS if name in _fields(first)}
     for name, table in keys.items():
         for field in (each for each in _fields(table) if each not in EVENT_NUMBERS):

@@ -5,33 +5,53 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from mixinfer.analysis import summary
 from mixinfer.inference.misfit import MISFIT
+from mixinfer.report import summary
 from mixinfer.report.priors import slider
 from mixinfer.results import summary as curve_summary
+from mixinfer.results.check import Check
 from mixinfer.results.check_summary import SUSPECT_P_VALUE
+from mixinfer.results.curve import Curve
 from mixinfer.results.record import MEANINGS
 from mixinfer.support import display
 
-if TYPE_CHECKING:
-    from mixinfer.analysis.result import Analysis
+
+@dataclass(frozen=True)
+class PageContents:
+    """All that the page shows.
+
+    Attributes
+    ----------
+    result
+        The figures, as in result.json.
+    curve, check
+        The curve to quote, and its check unless the run was blind.
+    cut_summary
+        The best cut as text, if one was chosen.
+    figures, versions, inputs
+        The plots by name, each package's version, and each input file's checksum.
+    """
+
+    result: Mapping[str, Any]
+    curve: Curve
+    check: Check | None = None
+    cut_summary: str | None = None
+    title: str | None = None
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, str] = field(default_factory=dict)
 
 
-def render(
-    analysis: Analysis,
-    title: str | None,
-    figures: Mapping[str, Figure],
-    versions: Mapping[str, str],
-    inputs: Mapping[str, str],
-) -> str:
+def render(contents: PageContents) -> str:
     """The whole page. Every name that a user chose is escaped."""
-    result = analysis.to_dict()
+    result = contents.result
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixinfer.report", ""),
         autoescape=True,
@@ -40,27 +60,28 @@ def render(
         lstrip_blocks=True,
     )
     return environment.get_template("page.html.jinja").render(
-        title=title or curve_summary.title(result),
-        analysis=analysis,
+        title=contents.title or curve_summary.title(result),
+        check=contents.check,
+        cut_summary=contents.cut_summary,
+        samples=summary.sample_table(result),
         result=result,
         meaning=MEANINGS[result["parameter"]],
-        level=display.percent(analysis.level),
+        level=display.percent(result["level"]),
         sentence=sentence(result),
         blind=summary.BLIND.format(**result),
         serious=summary.serious_findings(result),
-        misfit=misfit(analysis),
+        misfit=misfit(contents.check),
         flux_sentence=summary.flux_sentence(result),
         comparison=summary.comparison(result),
-        figures={name: _embedded(figure) for name, figure in figures.items()},
-        slider=slider(analysis.curve, analysis.level),
-        versions=versions,
-        inputs=inputs,
+        figures={name: _embedded(figure) for name, figure in contents.figures.items()},
+        slider=slider(contents.curve, result["level"]),
+        versions=contents.versions,
+        inputs=contents.inputs,
     )
 
 
-def misfit(analysis: Analysis) -> str | None:
+def misfit(check: Check | None) -> str | None:
     """A warning, if the data are unlike anything that the model predicts."""
-    check = analysis.check
     if check is None or check.p_value is None or check.p_value >= SUSPECT_P_VALUE:
         return None
     return (

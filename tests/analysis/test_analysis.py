@@ -136,6 +136,9 @@ def test_every_kind_of_table_gives_the_same_result(toy):
         ("Label", lambda table, label: table["y"], "looks like a label"),
         ("true_energy", lambda table, label: table["y"], "the simulation's truth"),
         ("EventId", lambda table, label: table["y"], "an event's number"),
+        ("__index_level_0__", lambda table, label: table["y"], "a table's index"),
+        ("column0", lambda table, label: table["y"], "a table's index"),
+        ("W_signal", lambda table, label: table["y"], "looks like a weight"),
         ("a", lambda table, label: 3 * table["lumi"], "proportional to the signal's weights"),
         ("b", lambda table, label: 0 * table["y"] + label, "is a label"),
         ("c", lambda table, label: np.arange(len(table["y"])), "a different whole number in each row"),
@@ -148,6 +151,12 @@ def test_leaking_features_are_refused(toy, name, make, message):
         samples.append(Events(table | ({name: make(table, label)} if make else {}), "lumi"))
     with pytest.raises(ValueError, match=f"The feature '{name}' .*{message}"):
         analyze(*samples, features=["x", name])
+
+
+@pytest.mark.parametrize("name", ["W_mass", "W_pt", "w_mT", "W_eta_reco"])
+def test_a_w_boson_is_no_weight(toy, name):
+    result = analyze(*({name: table["x"]} for table in toy), **QUICK | {"features": "*"})
+    assert (result.scorer.features, result.samples["signal"].total) == ((name,), None)
 
 
 def test_a_guess_can_be_overruled(toy):
@@ -192,10 +201,39 @@ def test_blind_results_match_experiments_drawn_by_hand():
     assert result.curve.peak == pytest.approx(0, abs=0.5)
 
 
-def test_a_background_total_that_the_data_contradict_is_pointed_out():
+@pytest.mark.parametrize("flux", [None, 1e-6])
+def test_no_flux_limit_rests_on_a_total_that_the_data_contradict(flux):
     signal, background, observed = toy_scores().values()
-    with pytest.warns(UserWarning, match="observed events fail the cut, where 49.. are expected"):
-        analyze(mi.Sample(signal, total=10), mi.Sample(background, total=5000), observed, model="cut")
+    with pytest.warns(RuntimeWarning, match="observed events fail the cut, where 49.. are expected"):
+        result = analyze(
+            mi.Sample(signal, total=10), mi.Sample(background, total=5000), observed, model="cut", flux=flux
+        )
+    assert (result.flux_limit, result.valid, result.curve.findings[-1].kind) == (None, flux is None, "total")
+    assert "the cut: the flux" not in result.summary()
+
+
+def test_no_flux_limit_rests_on_a_free_background():
+    signal, background, observed = toy_scores().values()
+    given = mi.Sample(signal, total=10), mi.Sample(background, total=500), observed
+    assert analyze(*given, model="cut", b=mi.Free()).flux_limit is None
+    with pytest.raises(ValueError, match="b leaves it free"):
+        analyze(*given, b=mi.Free(), flux=1e-6)
+
+
+def test_the_flux_limit_allows_for_each_prior_unless_told_not_to():
+    rng = np.random.default_rng(0)
+    signal, background = (mi.Sample(rng.random(100_000) < 2, total=total) for total in (10, 100))
+    halves = dict.fromkeys("ab", mi.Sample(background.scores, total=50))
+
+    def limit(background=background, **options):
+        return analyze(signal, background, np.ones(100), thresholds=[], flux=1, **options).flux_limit
+
+    uncertain = {"b": mi.Relative(0.1), "efficiency": mi.LogNormal(1, 0.2)}
+    assert limit(**uncertain, statistical_only=True) == pytest.approx(mi.feldman_cousins(100, 100)[1] / 10, rel=1e-3)
+    assert limit(**uncertain) > 1.05 * limit(b=mi.Relative(0.1))
+    for each in (limit(b=mi.Relative(0.1)), limit(halves, b={"a": mi.Relative(0.2), "b": mi.Relative(0)})):
+        assert each == pytest.approx(mi.feldman_cousins(200, 200)[1] / 10, rel=2e-3)
+    assert limit(b=mi.Relative(1.2)) == pytest.approx(mi.feldman_cousins(14_500, 14_500)[1] / 10, rel=2e-3)
 
 
 def test_the_cut_follows_the_prior_on_b():
@@ -246,7 +284,7 @@ def test_higgsml_runs_blind_as_one_command(shared):
     assert len(result["classifier"]["features"]) == 30
     # The challenge's winners reached s/√b = 3.8 with 25 times the events; a leak would give far more.
     assert 2.5 < result["cut"]["n_signal"] / np.sqrt(result["cut"]["n_background"]) < 4
-    assert result["mrf"] < result["curves"]["cut"]["upper_limit"]  # the MRF takes the background as known
+    assert result["mrf"] < result["curves"]["cut"]["upper_limit"]
 
 
 @pytest.mark.slow

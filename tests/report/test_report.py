@@ -1,6 +1,7 @@
 """The report, in a real browser with no network."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import stats
 
 import mixinfer as mi
 from mixinfer.analysis.chain import analyze
+from mixinfer.analysis.outputs import page_contents
 from mixinfer.report.page import misfit, render
 from mixinfer.report.priors import slider
 
@@ -75,12 +77,19 @@ def test_the_sliders_limits_are_those_of_a_gamma_posterior():
 def test_a_result_with_no_limit_says_so():
     scores = toy_scores()
     analysis = analyze(*scores.values(), b=500, efficiency=mi.TruncatedNormal(1, 0.5), thresholds=[2])
-    assert "there is no 90% credible upper limit" in render(analysis, None, {}, {}, {})
+    assert "there is no 90% credible upper limit" in render(page_contents(analysis))
+
+
+def test_the_report_knows_nothing_of_the_analysis():
+    """The contract on imports overlooks those for typing."""
+    assert not [
+        path for path in Path(mi.__file__).parent.glob("report/*.py") if "mixinfer.analysis" in path.read_text()
+    ]
 
 
 def test_a_misfit_is_announced():
     signal, background, observed = toy_scores().values()
-    assert misfit(analyze(signal, background, observed)) is None
+    assert misfit(analyze(signal, background, observed).check) is None
     with pytest.warns(RuntimeWarning, match="does not describe the data"):
         wrong = analyze(signal, background, observed - 0.5)
-    assert "does not describe the data: the predictive" in render(wrong, None, {}, {}, {})
+    assert "does not describe the data: the predictive" in render(page_contents(wrong))
