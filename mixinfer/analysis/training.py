@@ -165,9 +165,9 @@ def _requests(estimator: Any, method: str) -> Mapping[str, Any]:
     """What this estimator's own method could be handed, and whether it has asked for each."""
     if not hasattr(estimator, f"set_{method}_request"):
         return {}
-    if _is_router(estimator):
+    if isinstance(routing := get_routing_for_object(estimator), MetadataRouter):
         return dict.fromkeys(inspect.signature(getattr(estimator, f"set_{method}_request")).parameters)
-    return getattr(get_routing_for_object(estimator), method).requests
+    return getattr(routing, method).requests
 
 
 def _weighted_scoring(scoring: Any) -> Any:

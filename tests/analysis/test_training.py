@@ -84,7 +84,8 @@ def test_a_search_judges_by_the_weights(scoring):
 
 
 def test_a_stacks_top_is_weighted_too():
-    assert trained(COMPOSITES["stack"]).final_estimator_.coef_.sum() == pytest.approx(1, abs=0.1)
+    slope = np.polyfit(ROWS[:, 1], scores_of(trained(COMPOSITES["stack"]), FEATURES, ROWS), 1)[0]
+    assert slope == pytest.approx(1, abs=0.15)  # the true logit is x; without weights the top learns nothing
 
 
 @pytest.mark.parametrize(
