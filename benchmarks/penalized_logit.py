@@ -2,11 +2,13 @@
 
     python benchmarks/penalized_logit.py [SECTION ...]
 
-The sections are telescope, speed, miniboone, pingu and higgsml; with none, all run. The last three read
+The sections are telescope, speed, growth, miniboone, pingu and higgsml; with none, all run. The last three read
 ../shared/data, and are skipped without it.
 """
 
 import sys
+import time
+import tracemalloc
 import warnings
 from itertools import groupby
 from pathlib import Path
@@ -76,7 +78,7 @@ def tuned_xgboost(events, seed, judged_odds):
 
 
 def best_cut(scores, events):
-    return optimize_cut(Sample(scores, events.w_signal), Sample(scores, events.w_background))
+    return optimize_cut(Sample(scores, events.w_signal), Sample(scores, events.w_background), statistical_only=True)
 
 
 def simulated(size, seed):
@@ -170,6 +172,38 @@ def speed():
             )
 
 
+def growth(first_seed=501, seeds=3):
+    """CPU time and peak memory for ten times the events, on two kinds of problem."""
+
+    def labelled(size, seed):
+        rng = np.random.default_rng(seed)
+        X = np.vstack([rng.standard_t(6, (size // 2, 6)) * scale + shift for scale, shift in ((0.6, 0.7), (1, 0))])
+        return lambda model: model.fit(X, np.arange(size) < size // 2)
+
+    def reweighted(size, seed):
+        events = simulated(size, seed)
+        return lambda model: model.fit_reweighted(events.X, events.w_signal, events.w_background)
+
+    def cost(fit, seed):
+        model = PenalizedLogit(random_state=seed, progress=False)
+        tracemalloc.start()
+        seconds = timed(fit, model, clock=time.process_time)[1]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return seconds, peak / 1e6
+
+    cost(labelled(1000, 0), 0)  # imports
+    print("| Events | Time (s) | At 10× | Growth | Memory (MB) | At 10× | Growth |\n" + "| --- " * 7 + "|")
+    for problem, size in ((labelled, 4000), (labelled, 10_000), (reweighted, 10_000)):
+        costs = np.array(
+            [[cost(problem(k * size, seed), seed) for k in (1, 10)] for seed in range(first_seed, first_seed + seeds)]
+        )
+        cells = [each for few, many in costs.T for each in (few, many, many / few)]
+        print(
+            f"| {size:,} {problem.__name__} | {' | '.join(f'{min(x):.3g}–{max(x):.3g}' for x in cells)} |", flush=True
+        )
+
+
 def miniboone():
     train, test = (pd.read_parquet(DATA / "miniboone" / f"{name}.parquet") for name in ("train", "test"))
     y, y_test = train.pop("signal"), test.pop("signal")
@@ -202,7 +236,7 @@ def held_out_mrf(events, seeds=range(5), resamples=40):
     def mrfs(name, rows):
         weights = list(zip((test.w_signal[rows], test.w_background[rows]), totals, strict=True))
         samples = ([Sample(each[rows], w, total=total) for w, total in weights] for each in scores[name])
-        return np.array([optimize_cut(*pair).mrf for pair in samples])
+        return np.array([optimize_cut(*pair, statistical_only=True).mrf for pair in samples])
 
     def ratio(rows):
         return mrfs("PenalizedLogit", rows).mean() / mrfs("XGBoost", rows).mean()
@@ -229,7 +263,7 @@ def higgsml():
 
 
 PEERS = [("newton-cholesky", "float64"), ("newton-cholesky", "float32"), ("lbfgs", "float32")]
-SIMULATED = {"telescope": telescope_accuracy, "speed": speed}
+SIMULATED = {"telescope": telescope_accuracy, "speed": speed, "growth": growth}
 SECTIONS = SIMULATED | {"miniboone": miniboone, "pingu": pingu, "higgsml": higgsml}
 
 if __name__ == "__main__":

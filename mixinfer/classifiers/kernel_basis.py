@@ -8,7 +8,8 @@ import numpy as np
 
 from mixinfer.support.validation import Array
 
-CACHE_BYTES = 400 * 2**20
+CACHE_BYTES, LEAST_CACHE_BYTES = 400 * 2**20, 32 * 2**20
+CACHE_BYTES_PER_EVENT = 1280  # the search thins its rows to about a third, so this holds nearly all their kernels
 _BLOCK_ROWS = 1024  # a block stays in the processor's cache between its product and its exponential
 _LOWEST_EXPONENT = -40.0  # subnormal numbers slow a processor many times over
 
@@ -59,16 +60,22 @@ def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -
     return np.exp(out, out=out)
 
 
-class Design:
-    """A basis at many rows, in their precision. It will `keep` up to `CACHE_BYTES` of kernels between uses."""
+def cache_for(events: int) -> int:
+    """The bytes of kernels that a fit may keep. They follow the events alone, however many centres are tried."""
+    return min(max(CACHE_BYTES_PER_EVENT * events, LEAST_CACHE_BYTES), CACHE_BYTES)
 
-    def __init__(self, basis: KernelBasis, X: Array, *, keep: bool = True) -> None:
+
+class Design:
+    """A basis at many rows, in their precision. It keeps up to `cache` bytes of kernels, and recomputes the rest."""
+
+    def __init__(self, basis: KernelBasis, X: Array, *, cache: int | None = None) -> None:
+        cache = cache_for(len(X)) if cache is None else cache
         self.basis = basis
-        self._X, self._block_rows = X, _BLOCK_ROWS if keep else _BLOCK_ROWS // 16
+        self._X, self._block_rows = X, _BLOCK_ROWS if cache else _BLOCK_ROWS // 16
         self._lifted = lifted(X @ basis.metric.astype(X.dtype))
         self._exponents = basis.exponents().astype(X.dtype)
         width = len(basis.centres)
-        self._cached = np.empty((min(len(X), keep * CACHE_BYTES // (X.itemsize * width)), width), X.dtype)
+        self._cached = np.empty((min(len(X), cache // (X.itemsize * width)), width), X.dtype)
         for rows in self._slices(0, len(self._cached)):
             gaussian(self._lifted[rows], self._exponents, out=self._cached[rows])
 

@@ -17,7 +17,7 @@ RIDGE = 1e-5
 TOLERANCE = 0.02  # of the log-likelihood, in which one standard deviation is 0.5
 MOST_STEPS = 200
 _ROWS_PER_COEFFICIENT = 6
-_ROWS_PER_PRODUCT = 8192
+_ROWS_PER_PRODUCT = 1024
 _STEPS_PER_HESSIAN = 10
 _FLAT = 0.15  # a line search ends once the slope has fallen to this fraction
 _STALE = 0.4  # the relative change in the rows' curvatures at which a Hessian is taken anew
@@ -41,8 +41,8 @@ class NewtonSolver:
     directions make up for its error. The gradient is always that of all rows, so the minimum is the same.
     """
 
-    def __init__(self, basis: KernelBasis, events: Rows, *, exact: bool = False) -> None:
-        self._design = Design(basis, events.X)
+    def __init__(self, basis: KernelBasis, events: Rows, *, exact: bool = False, cache: int | None = None) -> None:
+        self._design = Design(basis, events.X, cache=cache)
         self._events = events
         self._exact = exact
         self._gram = np.pad(basis.kernels(basis.centres), (basis.n_linear, 0))
@@ -67,6 +67,7 @@ class NewtonSolver:
             steps += 1
             stale = np.abs(second - self._curvature).sum() > _STALE * second.sum()
             if self._exact or stale or steps % _STEPS_PER_HESSIAN == 0:
+                del precondition  # frees one matrix before the next is made
                 self._update_hessian(logit)
                 precondition, last = self._inverse(prior), None
             gradient = self._design.transposed_times(first) + prior @ coefficients
@@ -92,7 +93,9 @@ class NewtonSolver:
         return self.solve(penalty, logit)
 
     def _inverse(self, prior: Array) -> Callable[..., Array]:
-        return partial(cho_solve, cho_factor(self._hessian + prior, check_finite=False), check_finite=False)
+        # The transpose is the same matrix in LAPACK's order, which spares a copy.
+        factor = cho_factor((self._hessian + prior).T, overwrite_a=True, check_finite=False)
+        return partial(cho_solve, factor, check_finite=False)
 
     def _update_hessian(self, logit: Array) -> Array:
         """Take the Hessian at `logit`; return the right-hand side of a least-squares fit to that logit."""

@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from mixinfer.classifiers.base import WeightedClassifier
-from mixinfer.classifiers.kernel_basis import Design, KernelBasis
+from mixinfer.classifiers.kernel_basis import Design, KernelBasis, cache_for
 from mixinfer.classifiers.metric import PENALTY
 from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.rows import Rows
@@ -151,7 +151,7 @@ class PenalizedLogit(WeightedClassifier):
             )
 
     def _logit(self, X: Array) -> Array:
-        return Design(self.basis_, self.scaling_(X)[:, self.columns_], keep=False).times(self.coefficients_)
+        return Design(self.basis_, self.scaling_(X)[:, self.columns_], cache=0).times(self.coefficients_)
 
     def _scaled_events(self, X: Array, w_signal: Array, w_background: Array) -> Rows:
         self.scaling_ = fit_scaling(X, w_signal + w_background, self.scaling)
@@ -173,7 +173,9 @@ class PenalizedLogit(WeightedClassifier):
         if min(training.rarer_rows, tuning.rarer_rows) < _FEWEST_TUNING_ROWS:
             self.history_ = []
             return basis, PENALTY, pilot
-        search = Search(training, tuning, as_paper=as_paper, tol=self.tol, rng=rng, report=report)
+        search = Search(
+            training, tuning, as_paper=as_paper, tol=self.tol, cache=cache_for(len(events)), rng=rng, report=report
+        )
         best = search.run(self.max_centres, with_metric=self.learn_metric)
         self.history_ = search.history
         basis, penalty, solution = best.basis, best.trial.penalty, best.solution

@@ -81,12 +81,14 @@ class Search:
         *,
         as_paper: bool,
         tol: float,
+        cache: int,
         rng: np.random.Generator,
         report: Callable[[str], object],
     ) -> None:
         self.history: list[Trial] = []
         self._training, self._tuning = training, tuning
         self._as_paper, self._tol, self._rng, self._report = as_paper, tol, rng, report
+        self._cache = cache
         self._tuning_weight = float(tuning.weights.sum())
         self._width = natural_width(training.X.shape[1])
         self._metric = np.eye(training.X.shape[1])
@@ -179,8 +181,9 @@ class Search:
         if kept is None or kept[0].centres is not self._centres or kept[0].sigma != sigma:
             kept = self._prepared = None  # free one matrix before making the next
             basis = KernelBasis(self._metric, self._centres, sigma)
-            solver = NewtonSolver(basis, self._training, exact=self._as_paper)
-            kept = self._prepared = basis, solver, Design(basis, self._tuning.X)
+            solver = NewtonSolver(basis, self._training, exact=self._as_paper, cache=self._cache)
+            # Only the grid, with its few centres, uses the tuning rows' kernels more than once.
+            kept = self._prepared = basis, solver, Design(basis, self._tuning.X, cache=self._cache // 16)
         return kept
 
 
