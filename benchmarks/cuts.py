@@ -110,7 +110,7 @@ def covered(size, strength, seed, *, scatter=0.0, signal_size=None, **options):
     return strength <= upper, lower <= strength <= upper
 
 
-def coverage():
+def coverage(trials=500):
     strengths = (0, 0.5, 1, 2, 5, 20)
     cases = {
         "2,000 events": (2000, {}),
@@ -123,7 +123,7 @@ def coverage():
     print(f"| Simulation | {' | '.join(f'Flux {each:g}' for each in strengths)} |\n" + "| --- " * 7 + "|")
     for name, (size, options) in cases.items():
         shares = [
-            np.mean([covered(size, strength, 10_000 * k + trial, **options) for trial in range(1000)], axis=0)
+            np.mean([covered(size, strength, 10_000 * k + trial, **options) for trial in range(trials)], axis=0)
             for k, strength in enumerate(strengths, 1)
         ]
         print(f"| {name} | {' | '.join(f'{limit:.1%} ({both:.1%})' for limit, both in shares)} |", flush=True)

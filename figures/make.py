@@ -62,7 +62,7 @@ def hill() -> Figures:
         "Channels hit alone": test.features[:, telescope.FEATURES.index("n_channels")],
     }
     cuts = {
-        name: mi.optimize_cut(mi.Sample(each, test.w_signal), mi.Sample(each, test.w_background))
+        name: mi.optimize_cut(mi.Sample(each, test.w_signal), mi.Sample(each, test.w_background), statistical_only=True)
         for name, each in scores.items()
     }
     for name, cut in cuts.items():

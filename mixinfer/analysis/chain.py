@@ -133,6 +133,7 @@ def analyze(
     if flux is not None and positive(flux, "flux") and cut is not None:
         raise ValueError("The flux limit is that of the best cut. Leave out either the cut or the flux.")
     scorer, before = None, {}
+    reused: tuple[Finding, ...] = ()
     if trains:
         from mixinfer.analysis.leaks import choose_features
         from mixinfer.analysis.scorer import Scorer
@@ -149,7 +150,7 @@ def analyze(
         check_request(stand_ins, b, efficiency, parameter, flux, observed is None)
         if observed is not None:
             feature_matrix(columns_of(observed), names, "observed events")
-        scorer, samples = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
+        scorer, samples, reused = Scorer.train(events, names, classifier, folds, holdout, seed, progress)
         observed = None if observed is None else scorer(observed)
     else:
         samples = {name: as_sample(each) for name, each in given.items()}
@@ -188,7 +189,7 @@ def analyze(
     result = Analysis(
         curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed, before, quotable
     )
-    return result.doubted(doubts)
+    return result.doubted(reused + doubts)
 
 
 def _prepared(role: str, given: Any, selection: str | None, groups: Any) -> Events:

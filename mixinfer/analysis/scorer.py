@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ import numpy as np
 
 from mixinfer.analysis.events import Events
 from mixinfer.analysis.folds import Dealer
-from mixinfer.analysis.split import Dealt, deal, feature_matrix
+from mixinfer.analysis.split import Dealt, deal, feature_matrix, if_reused
 from mixinfer.analysis.tables import columns_of
 from mixinfer.analysis.training import fitted, scores_of, seeded
 from mixinfer.classifiers.base import WeightedClassifier, load_classifier
+from mixinfer.results.findings import Finding, reported
 from mixinfer.samples import Sample
 from mixinfer.support import display
 from mixinfer.support.progress import progress_bar
@@ -55,8 +56,8 @@ class Scorer:
         holdout: float | None,
         seed: int,
         progress: bool,
-    ) -> tuple[Scorer, dict[str, Sample]]:
-        """The scorer, and each sample's scores from the classifiers that never saw them. The signal comes first."""
+    ) -> tuple[Scorer, dict[str, Sample], tuple[Finding, ...]]:
+        """The scorer, each sample's scores from classifiers that never saw them, and doubts. The signal is first."""
         count = _fold_count(folds, holdout)
         classifier = seeded(classifier, seed, progress)
         dealer, dealt = deal(samples, features, seed)
@@ -69,7 +70,14 @@ class Scorer:
             rows = _parts(groups, count, holdout) != fold
             classifiers.append(fitted(classifier, features, X[rows], is_signal[rows], weights[rows], groups[rows], rng))
         scorer = cls(tuple(features), tuple(classifiers), holdout, dealer)
-        return scorer, {name: each.events.sample(partial(scorer._held_out, each)) for name, each in dealt.items()}
+        scoring = {name: cache(partial(scorer._held_out, each)) for name, each in dealt.items()}
+        scored = {name: each.sample(scoring[name]) for name, each in samples.items()}
+        signal, *backgrounds = samples
+        median, doubts = np.median(scored[signal].scores), []
+        for name in backgrounds:
+            kept, scores = scoring[name](samples[name])
+            doubts += if_reused(name, dealt[name], kept, scores >= median)
+        return scorer, scored, reported(doubts)
 
     def __call__(self, table: Any) -> Array:
         """The scores of events that took no part in the training, such as observed ones."""

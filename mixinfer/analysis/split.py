@@ -15,6 +15,7 @@ from mixinfer.analysis.events import ID, Events
 from mixinfer.analysis.folds import Dealer, feature_keys, mix, uniform
 from mixinfer.analysis.tables import as_exact, column, column_list, exact_column
 from mixinfer.classifiers.base import MOST_COPIES
+from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array, as_column, within
 
 LARGEST_GROUP = 0.05  # of a sample's rows; with larger ones, the folds would differ in their kinds of events
@@ -22,6 +23,7 @@ LARGEST_GROUP = 0.05  # of a sample's rows; with larger ones, the folds would di
 # These shares of exceptions are allowed in all, and in any run of rows, where a half is five errors away.
 MOST_STRAYS, MOST_STRAYS_IN_A_RUN, RUN = 0.05, 0.25, 100
 MOST_COMPARED_FEATURES = 10
+MOST_NEGLECTED = 1.3  # the true variance over that allowed for; a 90% limit then covers about 87%
 _REMEDY = (
     "A classifier could then score an event that it was trained on. Name the column that identifies each event "
     "(--id, id = in an analysis file, or groups= in Python); separately simulated events may have any distinct ids."
@@ -66,6 +68,23 @@ def deal(samples: Mapping[str, Events], features: Sequence[str], seed: int) -> t
                     positions[side] = _by_likeness(varied, matrices[index], nominal[index], dealer)
         dealt[role] = Dealt(events, matrices[index], positions)
     return dealer, dealt
+
+
+def if_reused(role: str, dealt: Dealt, kept: Array | slice, signal_like: Array) -> list[Finding]:
+    """The models take rows as independent. Is that far off, for the rows `kept` of a background?"""
+    expected = dealt.events.weighting.expected
+    weights = expected[kept][signal_like] * (len(expected) / len(signal_like))
+    groups = np.unique(dealt.positions[dealt.events][kept][signal_like], return_inverse=True)[1]
+    taken, true = weights @ weights, (np.bincount(groups, weights) ** 2).sum()
+    poisson = 0.0 if dealt.events.weighting.is_shape else abs(weights.sum())
+    if not true + poisson > MOST_NEGLECTED * (taken + poisson):
+        return []
+    message = (
+        f"The signal-like rows of the {role} come from only {groups.max() + 1} distinct events. Its simulation's "
+        f"error is therefore up to {(true / taken) ** 0.5:.1f} times what the models allow, and the limit may be too "
+        "tight. Simulate more distinct events, or keep one row of each with their summed weight."
+    )
+    return [Finding("reused", message)]
 
 
 def feature_matrix(table: Mapping[str, Any], features: Sequence[str], role: str = "simulation") -> Array:

@@ -1,12 +1,13 @@
 """Tables in memory, from any library, as dictionaries of columns."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mixinfer.files.selection import Selection
-from mixinfer.files.table import find_name, numbered_names
+from mixinfer.files.table import as_text, find_name, numbered_names
 from mixinfer.support.validation import Array, as_column
 
 MOST_ID_COLUMNS = 8
@@ -31,7 +32,7 @@ def columns_of(table: Any) -> Mapping[str, Any]:
     if names is not None:
         keys = list(table) if hasattr(table, "keys") else names
         return {name: table[key] for name, key in zip(names, keys, strict=True)}
-    matrix = np.asarray(table)
+    matrix = table if np.ma.isMaskedArray(table) else np.asarray(table)
     if matrix.ndim != 2:
         raise ValueError(f"Features must be a table with one row per event, not of shape {matrix.shape}.")
     return dict(zip(numbered_names(matrix.shape[1]), matrix.T, strict=True))
@@ -60,8 +61,15 @@ def exact_column(table: Mapping[str, Any], name: str) -> Array:
 
 
 def as_exact(given: Any) -> Array:
-    values = np.asarray(given)
-    return np.array(values.tolist()) if values.dtype == object else values
+    """In NumPy, with NaN for a number that is masked or null, and a blank for such text."""
+    values = np.asanyarray(given.to_numpy() if type(given).__module__.startswith("awkward") else given)
+    if np.ma.is_masked(values):
+        values = np.where(np.ma.getmaskarray(values), None, np.ma.getdata(values))  # type: ignore[call-overload]
+    if values.ndim != 1:
+        raise ValueError(f"A column must hold one value per event, but has the shape {values.shape}.")
+    if values.dtype == object and not any(isinstance(each, str | bytes) for each in values):
+        return np.array([each if isinstance(each, Real | np.bool_) else np.nan for each in values])
+    return as_text(values) if values.dtype.kind in "OS" else np.asarray(values)
 
 
 def passing_rows(table: Mapping[str, Any], selection: Selection) -> Array:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import clone, is_outlier_detector
 from sklearn.ensemble import AdaBoostClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
@@ -24,6 +26,8 @@ from mixinfer.support.validation import Array, one_of
 WEIGHT = "sample_weight"
 # These refuse feature names with brackets and other signs, so they get such features without names.
 PICKY_PACKAGES, ODD_SIGNS = ("xgboost", "lightgbm"), set('[]<{}":,')
+# These take weights, but not by metadata routing: the first has none, and the second's recurses without end.
+UNROUTED = (AdaBoostClassifier, RidgeClassifierCV)
 
 
 def named_classifier(name: str, settings: Mapping[str, Any]) -> Any:
@@ -49,7 +53,14 @@ def seeded(classifier: Any, seed: int, progress: bool) -> Any:
     """An unfitted copy, in which no random state is left to chance."""
     if classifier is None or isinstance(classifier, str):
         classifier = named_classifier(classifier or "PenalizedLogit", {})
-    if not _is_router(classifier):  # a stack tells only once it is fitted
+    if any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in _parts(classifier)):
+        raise ValueError(
+            "A frozen classifier cannot be trained on each fold, so it could score events that it has seen. Give it "
+            "unfrozen, or give the scores of events that took no part in its training."
+        )
+    if hasattr(classifier, "__sklearn_tags__") and is_outlier_detector(classifier):
+        raise ValueError(f"{type(classifier).__name__} finds outliers and ignores the classes. Give a classifier.")
+    if len(list(_parts(classifier))) <= 1:  # a stack tells only once it is fitted
         _require_scores(classifier)
     copy = clone(classifier)
     for part in _parts(copy):
@@ -83,8 +94,7 @@ def fitted(
     for rows in (is_signal, ~is_signal):
         weights[rows] *= weights[rows].sum() / (weights[rows] @ weights[rows])
     weights /= weights.mean()
-    # AdaBoost takes weights, but no part in scikit-learn's metadata routing.
-    routed = _is_router(copy) and not any(isinstance(part, AdaBoostClassifier) for part in _parts(copy))
+    routed = _is_router(copy)
     with config_context(enable_metadata_routing=routed):
         metadata = {}
         if not np.allclose(weights, 1):
@@ -93,7 +103,7 @@ def fitted(
             else:
                 drawn = rng.choice(len(X), len(X), p=weights / weights.sum())
                 X, is_signal, groups = X[drawn], is_signal[drawn], groups[drawn]
-        if routed and get_routing_for_object(copy).consumes("fit", ["groups"]):
+        if _takes_groups(copy, routed):
             metadata["groups"] = np.unique(groups, return_inverse=True)[1]
         return copy.fit(_named(copy, features, X), is_signal.astype(int), **metadata)
 
@@ -136,9 +146,15 @@ def _parts(value: Any) -> Iterator[Any]:
         yield value
 
 
+def _takes_groups(estimator: Any, routed: bool) -> bool:
+    asker, method = (estimator, "fit") if routed else (getattr(estimator, "cv", None), "split")
+    return bool(get_routing_for_object(asker).consumes(method, ["groups"]))
+
+
 def _is_router(estimator: Any) -> bool:
     """Whether it hands metadata on to other estimators."""
-    if isinstance(estimator, AdaBoostClassifier) or len(list(_parts(estimator))) <= 1:
+    parts = list(_parts(estimator))
+    if len(parts) <= 1 or any(isinstance(part, UNROUTED) for part in parts):
         return False
     try:
         return isinstance(get_routing_for_object(estimator), MetadataRouter)
@@ -186,6 +202,10 @@ def _weight_keyword(estimator: Any) -> str | None:
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
+    if hasattr(estimator, "scoring") and hasattr(estimator, "estimator"):
+        return None  # a search would fit with the weights, but choose without them
+    if any(isinstance(part, Pipeline) for part in _parts(estimator)):
+        return None  # its pipelines would refuse them
     parameters = inspect.signature(estimator.fit).parameters.values()
     if any(each.name == WEIGHT for each in parameters):
         return WEIGHT

@@ -47,8 +47,9 @@ def arrow_values(column: Any) -> Array:
 
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False).astype(str)
+    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()):
+        text = column.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False)
+        return np.strings.strip(text.astype(str))
     if column.null_count or pa.types.is_decimal(column.type):
         column = column.cast(pa.float64(), safe=pa.types.is_integer(column.type))  # huge ones are not rounded
     if not column.null_count and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
@@ -73,6 +74,10 @@ def _ttree(tree: Any) -> Table:
     from uproot.interpretation.numerical import Numerical
     from uproot.interpretation.strings import AsStrings
 
+    if (factor := tree.all_members.get("fWeight", 1)) != 1:
+        raise ValueError(
+            f"The tree has a weight of its own, {factor:g}, which ROOT applies to every event. Save it in a branch."
+        )
     by_path = dict(tree.iteritems())
     uses = Counter(branch.name for branch in by_path.values())
     rows = int(tree.num_entries)  # Geant4 writes ROOT's old layout, in which this is a double

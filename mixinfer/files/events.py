@@ -12,7 +12,7 @@ import numpy as np
 from mixinfer.files.binary import JAGGED, open_numpy, open_parquet, open_root
 from mixinfer.files.hdf5 import open_hdf5
 from mixinfer.files.selection import Selection
-from mixinfer.files.table import Table, find_name, is_huge, match_columns, not_flat
+from mixinfer.files.table import Table, as_text, find_name, is_huge, match_columns, not_flat
 from mixinfer.files.text import open_text
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike
@@ -197,7 +197,7 @@ def _one_per_event(values: Array, name: str) -> Array:
     if values.ndim != 1:
         raise not_flat(name, f"an array of shape {values.shape[1:]} for each event")
     if values.dtype.kind == "S" or (values.dtype == object and all(isinstance(v, str | bytes) for v in values)):
-        return values.astype(str)
+        return as_text(values)
     if values.dtype.kind in "OV":
         raise not_flat(name, JAGGED)
     if values.dtype.kind not in "biufU":

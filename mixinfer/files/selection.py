@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -63,11 +64,14 @@ class Selection:
         except (SyntaxError, RecursionError, MemoryError):
             raise self._refusal("it is not a well-formed condition") from None
         self._condition = self._logic(tree.body, 0)
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        self._labels = {each for each in constants if isinstance(each, str)}
         if not self.names:
             raise self._refusal("it names no column")
 
     def rows(self, columns: Mapping[str, Array], start: int = 0) -> Array:
         """The positions of the events that pass. A message counts rows as if these began at `start`."""
+        self._refuse_other_spellings(columns)
         try:
             with np.errstate(all="ignore"):
                 verdicts = self._condition(columns)
@@ -79,6 +83,18 @@ class Selection:
                 'Say what to do with those events, as in "isfinite(x) and x > 1" or "tag != \'\'".'
             )
         return np.flatnonzero(verdicts == PASSES)
+
+    def _refuse_other_spellings(self, columns: Mapping[str, Array]) -> None:
+        """A label typed as "Signal" or "signal." would fail a test for "signal", and its event be lost."""
+        meant = {_plain(label): label for label in self._labels if label}
+        for name in (name for name in self.names if meant and columns[name].dtype.kind == "U"):
+            for label in sorted({*np.unique(columns[name]).tolist()} - self._labels):
+                if _plain(label) in meant:
+                    raise ValueError(
+                        f"Column {name!r} holds {label!r}, which may or may not be the {meant[_plain(label)]!r} of the "
+                        f'selection. Correct it, or name both, with "or {name} == {label!r}" or '
+                        f'"and {name} != {label!r}".'
+                    )
 
     def _refusal(self, cause: str) -> ValueError:
         cause = re.sub(r"_quoted_name_\d+", lambda match: self._quoted.get(match[0], match[0]), cause)
@@ -146,6 +162,10 @@ class Selection:
                 raise self._refusal(f"{ast.unparse(node)} is not allowed")
         terms = [self._value(operand, depth + 1) for operand in operands]
         return lambda columns: _calculate(function, [np.asarray(term(columns)) for term in terms])
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(". ")
 
 
 def _calculate(function: Any, operands: list[Array]) -> Any:

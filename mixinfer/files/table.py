@@ -27,6 +27,8 @@ def table_of_arrays(arrays: Mapping[str, Any]) -> Table:
 
     def chunks(names: list[str]) -> Iterator[list[Array]]:
         columns = [arrays[name] for name in names]
+        for name in (name for name, each in zip(names, columns, strict=True) if getattr(each, "shape", None) == ()):
+            raise not_flat(name, "a single value")
         lengths = {name: len(column) for name, column in zip(names, columns, strict=True)}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"The columns differ in length, so are not of the same events: {lengths}.")
@@ -41,6 +43,14 @@ def is_huge(values: Array) -> bool:
     return bool(np.fmax.reduce(values, None, initial=0) >= EXACT_IN_DOUBLES) or bool(
         np.fmin.reduce(values, None, initial=0) <= -EXACT_IN_DOUBLES
     )
+
+
+def as_text(values: Array) -> Array:
+    """Bytes or objects as text, without the spaces that pad a fixed width. None and NaN are blank."""
+    if values.dtype == object:
+        cells = [each if isinstance(each, str | bytes) else "" for each in values.tolist()]
+        values = np.array([each.decode() if isinstance(each, bytes) else each for each in cells], dtype=str)
+    return np.strings.strip(np.strings.decode(values) if values.dtype.kind == "S" else values)
 
 
 def numbered_names(count: int) -> list[str]:

@@ -22,7 +22,7 @@ HEAD_LINES = 200
 MAX_LINE = 2**17
 CHUNK_CHARACTERS = 2**22
 # "1,234" could hold a thousands comma, so it is no evidence.
-DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
+DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def _parse(lines: str, numbers: Array, layout: Layout, types: dict[int, type], d
 
     if layout.separator == SPACES:
         lines = " ".join(lines.replace("\n", " \0 ").split()).replace(" \0 ", "\n")  # all lines in one split
-    text = lines.encode() + b"\n"
+    text = lines.replace("−", "-").encode() + b"\n"  # the minus sign of typeset tables
     places = list(map(str, range(len(layout.names))))
     try:
         table = csv.read_csv(
@@ -116,8 +116,7 @@ def _parse(lines: str, numbers: Array, layout: Layout, types: dict[int, type], d
         raise ValueError(_explain(str(error), numbers, layout, decimal)) from None
     if len(table) != len(numbers):
         raise ValueError(f"A quoted cell after line {numbers[0] - 1} runs over its line. Close the quote.")
-    columns = [arrow_values(column.chunk(0)) for column in table.columns]
-    return [np.strings.strip(column) if column.dtype.kind == "U" else column for column in columns]
+    return [arrow_values(column.chunk(0)) for column in table.columns]
 
 
 def _explain(message: str, numbers: Array, layout: Layout, decimal: str) -> str:

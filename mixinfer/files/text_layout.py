@@ -15,7 +15,7 @@ from mixinfer.files.table import numbered_names
 SPACES = " "
 SEPARATORS = "\t;|,"  # the comma comes last, since beside another separator it is a decimal comma
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
-NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*(e[-+−]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 UNIT = re.compile(r"[\[(].*[])]|[kMGTP]?eV.*|deg(rees)?|rad|Hz|[kcm]?m|[mn]?s|-")
 GEANT4_MARK = "#class tools::wcsv::ntuple"

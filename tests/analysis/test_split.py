@@ -81,6 +81,7 @@ def test_ids_of_any_kind(nominal, side, groups):
     assert len(np.unique(positions[events])) == 1500
 
 
+@pytest.mark.filterwarnings("ignore:The signal-like rows of the background come from only")
 def test_resampled_showers_stay_together():
     showers = pd.concat([noise(1, 500)] * 3, ignore_index=True)
     showers[FEATURES] += 1e-3 * noise(3)[FEATURES]
@@ -132,3 +133,17 @@ def test_the_order_of_a_varied_file_leaves_the_limit(tmp_path, monkeypatch):
     assert "cannot be matched" in refusal("analyze a.toml")
     assert figures("analyze a.toml --id event")["upper_limit"] == pytest.approx(in_order, rel=2e-3)
     assert "is the events' id" in refusal("analyze a.toml --id z")
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_showers_reused_often_are_a_finding(copies, recwarn):
+    rng = np.random.default_rng(0)
+    signal = mi.Events({"x": rng.normal(1, 1, 2000), "shower": np.arange(2000)}, total=50)
+    shower = np.arange(4000) // copies
+    x = rng.normal(0, 1, 4000)[shower] + rng.normal(0, 0.01, 4000)
+    background = mi.Events({"x": x, "shower": shower}, total=2000)
+    options = {"features": "x", "groups": "shower", "classifier": "LogisticRegression", "thresholds": [0.0]}
+    result = mi.analyze(signal, background, {"x": rng.normal(0, 1, 2000)}, model="bins", **options)
+    found = [each.message for each in result.curve.findings if each.kind == "reused"]
+    assert len(found) == (copies > 1)
+    assert all("up to 4.4 times" in each or "up to 4.5 times" in each for each in found)  # √20

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import sklearn
+from packaging.version import Version
 from sklearn import get_config
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -9,10 +11,12 @@ from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
     HistGradientBoostingClassifier,
+    IsolationForest,
     StackingClassifier,
     VotingClassifier,
 )
-from sklearn.linear_model import LogisticRegression
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -61,7 +65,8 @@ COMPOSITES = {
     "calibrated": CalibratedClassifierCV(logistic(), cv=2),
     "bagged": BaggingClassifier(logistic(), 2),
     "bagged by default": BaggingClassifier(n_estimators=30, max_samples=60),
-    "boosted": make_pipeline(ON_X, search(AdaBoostClassifier(), {"n_estimators": [10]})),
+    "boosted": make_pipeline(ON_X, AdaBoostClassifier(n_estimators=10)),
+    "ridge": make_pipeline(ON_X, RidgeClassifierCV()),
     "by pattern": make_pipeline(make_column_transformer(("passthrough", make_column_selector("^x"))), logistic()),
     "by a setting": HistGradientBoostingClassifier(max_iter=5, monotonic_cst={"x": 1}),
     "ours within": make_pipeline(ON_X, mi.PenalizedLogit(max_centres=4)),
@@ -70,6 +75,8 @@ COMPOSITES = {
 
 @pytest.mark.parametrize("name", COMPOSITES)
 def test_weights_and_names_arrive(name):
+    if name == "bagged by default" and Version(sklearn.__version__) < Version("1.8"):
+        pytest.skip("until 1.8, bagging only passed weights on, to trees that grow until weights make no difference")
     before = repr(COMPOSITES[name])
     first, second = (scores_of(trained(COMPOSITES[name], seed), FEATURES, ROWS) for seed in (0, 1))
     assert np.corrcoef(first, ROWS[:, 1])[0, 1] > 0.7
@@ -93,7 +100,23 @@ def test_a_stacks_top_is_weighted_too():
     [
         search(make_pipeline(ON_X, KNeighborsClassifier()), {"kneighborsclassifier__n_neighbors": [200]}),
         VotingClassifier([("a", logistic()), ("b", KNeighborsClassifier(200))], voting="soft"),
+        StackingClassifier([("a", AdaBoostClassifier(n_estimators=9)), ("b", logistic())], cv=2),
     ],
 )
 def test_a_part_that_takes_no_weights_gets_events_drawn_by_weight(classifier):
     assert np.corrcoef(scores_of(trained(classifier), FEATURES, ROWS), ROWS[:, 1])[0, 1] > 0.9
+
+
+def test_a_search_without_routing_still_judges_by_the_weights_and_keeps_groups():
+    boosted = make_pipeline(StandardScaler(), AdaBoostClassifier(n_estimators=10))
+    best = trained(search(boosted, {"adaboostclassifier__learning_rate": [1]}, scoring="roc_auc", cv=GroupKFold(2)))
+    assert 0.7 < best.best_score_ < 0.78  # ten stumps fall short of the best, 0.76; unweighted, it is a half
+
+
+def test_what_would_not_learn_from_the_folds_is_refused():
+    frozen = FrozenEstimator(LogisticRegression().fit(X, X[:, 1] > 0))
+    for classifier in (frozen, CalibratedClassifierCV(frozen)):
+        with pytest.raises(ValueError, match="could score events that it has seen"):
+            trained(classifier)
+    with pytest.raises(ValueError, match="ignores the classes"):
+        trained(IsolationForest())

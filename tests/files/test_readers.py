@@ -1,4 +1,5 @@
 import gzip
+import struct
 import subprocess
 import sys
 
@@ -394,3 +395,37 @@ def test_real_files_of_several_tables(shared):
         column_names(hdf5)
     with h5py.File(hdf5) as file:
         assert_array_equal(read_columns(hdf5, "reco_*", tree="/nue/nc")["reco_energy"], file["nue/nc/reco_energy"])
+
+
+def test_labels_in_utf_8_or_padded(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["free"] = np.array(["νμ", "e"], dtype=h5py.string_dtype())
+        file["fixed"] = np.array(["νμ".encode(), b"e   "])
+    pq.write_table(pa.table({"bytes": ["νμ".encode(), b"e "]}), tmp_path / "a.parquet")
+    read = read_columns(tmp_path / "a.h5", "*") | read_columns(tmp_path / "a.parquet")
+    assert [each.tolist() for each in read.values()] == [["νμ", "e"]] * 3
+
+
+@pytest.mark.parametrize("typed", ["Bkg", "bkg.", "ｂｋｇ"])
+def test_a_label_spelt_otherwise_is_not_dropped_in_silence(typed, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(f"x,label\n−1.5,bkg\n2,{typed}\n3,sig\n", encoding="utf-8")
+    with pytest.raises(ValueError, match=f"holds '{typed}', which may or may not be the 'bkg'"):
+        read_columns(path, "x", selection="label == 'bkg'")
+    assert read_columns(path, "x", selection=f"label == 'bkg' or label == '{typed}'")["x"].tolist() == [-1.5, 2]
+    assert read_columns(path, "x", selection=f"label == 'bkg' and label != '{typed}'")["x"].tolist() == [-1.5]
+
+
+def test_a_trees_own_weight_is_not_ignored(tmp_path):
+    path = tmp_path / "a.root"
+    with uproot.recreate(path, compression=None) as file:
+        file.mktree("events", {"x": float}).extend({"x": [3.0, 4.0]})
+    path.write_bytes(path.read_bytes().replace(struct.pack(">d", 1), struct.pack(">d", 0.25)))  # as SetWeight does
+    with pytest.raises(ValueError, match=r"a weight of its own, 0\.25"):
+        read_columns(path)
+
+
+def test_a_single_value_in_an_archive_is_no_column(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[1.0, 2.0], livetime=3.0)
+    with pytest.raises(ValueError, match="'livetime' holds a single value"):
+        read_columns(tmp_path / "a.npz", "*")

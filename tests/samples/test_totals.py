@@ -70,3 +70,19 @@ def test_rescaled_weights_and_reordered_rows_or_samples_leave_the_limit(seed):
     assert first == pytest.approx(second, rel=1e-10)
     reordered = limit({"other": other, "main": changed}, observed=rng.permutation(OBSERVED))
     assert reordered == pytest.approx(limit({"main": plain, "other": other}), rel=3e-3)  # other draws integrate it
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_reordered_channels_leave_the_limit(seed):
+    rng = np.random.default_rng(seed)
+    yields = {name: rng.uniform(5, 50, size) for name, size in zip("abc", (1, 2, 3), strict=True)}
+    channels = {
+        name: mi.HistogramModel(rng.uniform(1, 5, len(b)), mi.Histogram(b, variations={"rate": 0.1}))
+        for name, b in yields.items()
+    }
+    observed = {name: rng.poisson(b) for name, b in yields.items()}
+    first, second = (
+        mi.JointModel({name: channels[name] for name in order}).marginal_likelihood(observed).upper_limit()
+        for order in ("abc", "cab")
+    )
+    assert first == pytest.approx(second, rel=1e-6)
