@@ -41,6 +41,8 @@ from .priors import Uniform as Uniform
 from .results.check import Check as Check
 from .results.curve import Curve as Curve
 from .results.curve import load as load
+from .results.findings import Finding as Finding
+from .results.fit import Fit as Fit
 from .results.posterior import Posterior as Posterior
 from .samples import PerBin as PerBin
 from .samples import Sample as Sample

@@ -67,4 +67,7 @@ def command(
             from mixinfer.plots.figures import save_figure
 
             save_figure(plot_check(result, Figure(layout="constrained")), check_plot, overwrite=output.overwrite)
+    figures["valid"] = all(
+        each["valid"] for each in (figures, *(figures.get(key, figures) for key in ("profile", "check")))
+    )
     output.show(figures, "\n\n".join(texts))

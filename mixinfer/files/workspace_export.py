@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixinfer.files.workspace import VERSION
-from mixinfer.inference.modes import locate
+from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
 from mixinfer.likelihood.modifiers import Morph, Normalize, Scale, Wiggle
 from mixinfer.models.base import Model

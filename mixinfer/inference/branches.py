@@ -1,100 +1,85 @@
-"""Splitting a model at 0 in the parameters that can have two modes.
-
-If a variation moves the rates the same way at −1σ and at +1σ, the data cannot tell the two signs apart. A search
-or a chain finds one of them and misses the other, so each half-line is integrated on its own.
-"""
+"""The sides of a model's forks: their modes, and the branches of the model in which each fork keeps to one."""
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from mixinfer.inference.expansion import expand
-from mixinfer.inference.modes import find_modes
-from mixinfer.likelihood.density import log_joint
-from mixinfer.likelihood.model import Likelihood, Parameter
-from mixinfer.priors import Normal, TruncatedNormal
+from mixinfer.inference.forks import Fork, deepest, find_forks
+from mixinfer.inference.modes import Modes, find_modes
+from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood.density import Cases
+from mixinfer.likelihood.space import Space
 from mixinfer.support.validation import Array
 
-MOST_SPLITS = 4
+MOST_BRANCHES = 16
 
 
-class Side(TruncatedNormal):
-    """One side of a normal prior, with the density that it had before the cut."""
+def other_sides(
+    cases: Cases, v: Array, forks: Sequence[Fork], accuracy: float, *, holding: bool = False
+) -> tuple[Array, Array, Modes]:
+    """From each case's mode, a search on each other side of each fork: the case's number, the fork's, and the mode.
 
-    def logpdf(self, x: Array) -> Array:
-        return super().logpdf(x) + math.log(self._mass)
-
-
-def one_sided(model: Likelihood, counts: Array) -> list[str]:
-    """The variations whose two sides are alike, and visible above all other uncertainties; strongest first."""
-    normals = [each for each in model.parameters if each.labels is None and isinstance(each.prior, Normal)]
-    names = [each.name for each in normals if abs(each.prior.mean) < 5 * each.prior.sd]
-    if not names:
-        return []
-    rows = np.array([model.rows.index(name) for name in names])
-    centre = _at(model, model.space.centre, dict.fromkeys(names, 0.0))
-    slope, background = model.parts(np, model.vector())
-    excess = (counts.sum() - background.sum()) / max(slope.sum(), 1e-100)
-    t = np.array([0.1 if model.conditional else max(excess, 1 / max(slope.sum(), 1e-100))])
-    local = expand(model, counts[None], t, centre)
-    steps = np.eye(model.space.size)[:, rows]
-    rates = model.rates(np, t, model.space.values(centre + np.hstack([-steps, steps])), counts.sum())
-    down, up = np.split((rates - local.rates.T) / np.sqrt(np.maximum(local.rates.T, counts[:, None]) + 1), 2, axis=1)
-    if not ((down * up).sum(axis=0) > 0).any() and not (np.abs(down + up) > 1).any():
-        return []
-    others = local.dense().slopes[0] * model.space.width
-    noise = np.eye(len(counts)) + others.T @ others
-    likeness = np.array(
-        [
-            down[:, k] @ np.linalg.solve(noise - np.outer(others[row], others[row]), up[:, k])
-            for k, row in enumerate(rows)
-        ]
-    )
-    return [names[k] for k in np.argsort(-likeness) if likeness[k] > 0.25]
+    `holding` keeps the other forks where they are.
+    """
+    model, space, x = cases.model, cases.space, cases.space.values(v)
+    parameters, rows = {each.name: each for each in model.parameters}, [model.slices[each.name].start for each in forks]
+    searches = []
+    for number, (fork, row) in enumerate(zip(forks, rows, strict=True)):
+        for lower, upper in fork.sides(model):
+            middle = parameters[fork.name].within(lower, upper).bounded_prior.quantile(np.array(0.0))
+            for case, value in enumerate(x[row]):
+                # A search that began at 0 can have stopped in the dip itself.
+                undecided = abs(value) < 0.01 and fork.dips == (0,) and not holding
+                if undecided or not lower <= value < upper:
+                    start = middle if fork.ratio is None or undecided else -value * fork.ratio ** np.sign(value)
+                    searches.append((case, number, start if lower < start < upper else middle, lower, upper))
+    numbers, which, *values = np.array(searches).reshape(-1, 5).T
+    numbers, which, every = numbers.astype(int), which.astype(int), np.arange(len(numbers))
+    own, box, starts = np.array(rows)[which], np.repeat(space.box, len(numbers), axis=2), v[:, numbers]
+    if holding:
+        box[:, rows] = starts[rows]
+    starts[own, every], *ends = (_coordinates(space, x[:, numbers], own, each) for each in values)
+    for side, end in enumerate(ends):
+        box[side, own, every] = np.where(values[1 + side] != space.domain[side, own, 0], end, space.box[side, own, 0])
+    return numbers, which, find_modes(cases[numbers], starts, accuracy=accuracy, box=box)
 
 
-def _at(model: Likelihood, v: Array, sides: Mapping[str, float]) -> Array:
-    """The coordinates `v`, with these parameters moved to so many prior sds from 0."""
-    v = v.copy()
-    for each in (each for each in model.parameters if each.name in sides):
-        v[model.rows.index(each.name)] = each.prior.coordinate(np.zeros(1)) + sides[each.name]
-    return v
+@np.errstate(all="ignore")
+def _coordinates(space: Space, x: Array, rows: Array, values: Array) -> Array:
+    """Of one value in each column's row."""
+    x[rows, np.arange(len(rows))] = values
+    return space.coordinates(x)[rows, np.arange(len(rows))]
 
 
-def signs(names: Sequence[str]) -> list[dict[str, float]]:
-    """Each choice of signs for the first `MOST_SPLITS` names; one empty choice if there are none."""
-    split = names[:MOST_SPLITS]
-    return [dict(zip(split, choice, strict=True)) for choice in itertools.product((1.0, -1.0), repeat=len(split))]
+def best_modes(cases: Cases, start: Array, accuracy: float) -> tuple[Modes, list[list[Fork]]]:
+    """The modes that no change of one fork's side can beat, and each case's forks."""
+    modes = find_modes(cases, start, accuracy=accuracy)
+    each_case = find_forks(cases, modes.v)
+    forks, active = deepest(each_case), np.flatnonzero(list(map(len, each_case)))
+    for _ in range(2 * len(forks)):
+        numbers, _, others = other_sides(cases[active], modes.v[:, active], forks, max(accuracy, 1e-3))
+        order = np.lexsort((-others.heights, numbers))
+        best = order[np.unique(numbers[order], return_index=True)[1]]
+        best = best[others.heights[best] > modes.heights[active[numbers[best]]] + accuracy]
+        if not len(active := active[numbers[best]]):
+            break
+        modes.update(active, find_modes(cases[active], others.v[:, best], accuracy=accuracy))
+    return modes, each_case
 
 
-def branches(model: Likelihood, names: Sequence[str]) -> list[Likelihood]:
-    """One model for each choice of signs. Their marginal likelihoods add up to the whole."""
-
-    def cut(parameter: Parameter, sign: float | None) -> Parameter:
-        if sign is None:
-            return parameter
-        lower, upper = sorted([0.0, sign * math.inf])
-        return replace(parameter, prior=Side(parameter.prior.mean, parameter.prior.sd, lower=lower, upper=upper))
-
-    return [
-        replace(model, parameters=tuple(cut(each, choice.get(each.name)) for each in model.parameters))
-        if names
-        else model
-        for choice in signs(names)
-    ]
+def affordable(forks: Sequence[Fork]) -> list[Fork]:
+    """The first, as long as they make at most `MOST_BRANCHES`."""
+    counts = np.cumprod([len(each.dips) + 1.0 for each in forks])
+    return [each for each, count in zip(forks, counts, strict=True) if count <= MOST_BRANCHES]
 
 
-def best_modes(
-    model: Likelihood, counts: Array, t: Array, start: Array, names: Sequence[str], *, profile: bool = False
-) -> tuple[Array, Array]:
-    """The highest mode for one experiment at each `t`, sought from each choice of signs, and the density there."""
-    each, accuracy = np.tile(counts, (len(t), 1)), 1e-5 if profile else 0.02
-    starts = [_at(model, start, choice) for choice in signs(names)]
-    modes = np.array([find_modes(model, each, t, v, accuracy=accuracy, profile=profile)[0] for v in starts])
-    heights = np.array([log_joint(model, each, t, v[:, :, None], profile=profile)[:, 0] for v in modes])
-    return modes[heights.argmax(axis=0), :, np.arange(len(t))].T, heights.max(axis=0)
+def branches(model: Likelihood, forks: Sequence[Fork]) -> list[Likelihood]:
+    """One model for each choice of sides. Their marginal likelihoods add up to the whole."""
+    if not forks:
+        return [model]
+    parameters = {each.name: each for each in model.parameters}
+    choices = [[parameters[fork.name].within(*side) for side in fork.sides(model)[::-1]] for fork in forks]
+    return [model.with_parameters(choice) for choice in itertools.product(*choices)]

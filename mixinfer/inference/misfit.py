@@ -7,9 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from scipy.special import chdtri, kl_div
 
-from mixinfer.inference.branches import best_modes, one_sided
-from mixinfer.inference.modes import locate
-from mixinfer.likelihood.model import Likelihood
+from mixinfer.likelihood.density import Cases
 from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array
 
@@ -18,24 +16,22 @@ LARGEST_MEAN_DEVIANCE = 1.17  # of one Poisson count; it is reached near 1.3 exp
 MISFIT = "The model does not describe the data"
 
 
-def gross_misfit(model: Likelihood, counts: Array, peak: float) -> tuple[Finding, ...]:
-    """A finding, if the deviance of the counts and of the priors is huge even at the best fit."""
-    t, centre, most = np.array([peak]), model.space.centre, chdtri(LARGEST_MEAN_DEVIANCE * len(counts), GROSS)
+def is_gross(case: Cases, x: Array) -> bool:
+    """Whether the deviance of the counts and of the constraint terms is huge at these values."""
+    model, counts = case.model, case.data.counts[0]
+    with np.errstate(all="ignore"):
+        pulls = model.values.evaluate(model.values.start)[1] - model.values.evaluate(x)[1]
+        deviance = 2 * (kl_div(counts, model.rates(np, case.t, x, counts.sum())[:, 0]).sum() + pulls.clip(0).sum())
+    return not deviance <= chdtri(LARGEST_MEAN_DEVIANCE * len(counts), GROSS)
 
-    def rates(v: Array) -> Array:
-        return model.rates(np, t, model.space.values(v), counts.sum())[:, 0]
 
-    expected = rates(centre)
-    terms = kl_div(counts, expected.clip(0))
-    if not 2 * terms.sum() > most:
-        return ()
-    if model.space.size:
-        modes, _ = best_modes(model, counts, t, locate(model, counts[None]).modes, one_sided(model, counts))
-        pulls = model.space.evaluate(centre)[1] - model.space.evaluate(modes)[1]
-        constrained = sum(pulls[rows].clip(0).sum() for prior, rows in model.space.blocks if not prior.is_free)
-        if not 2 * (kl_div(counts, rates(modes).clip(0)).sum() + constrained) > most:
-            return ()
-    worst = terms.argmax()
+def misfit_at(case: Cases, best: Array) -> list[Finding]:
+    """A finding, if that is so even at the `best` fit."""
+    if not is_gross(case, best):
+        return []
+    model, counts = case.model, case.data.counts[0]
+    expected = model.rates(np, case.t, np.where(model.values.free, best, model.vector()), counts.sum())[:, 0]
+    worst = kl_div(counts, expected).argmax()
     seen, where = slice(None), ""
     if 2 * kl_div(counts.sum(), expected.sum()) < chdtri(1, GROSS):  # then the fault is in the shape
         seen, where = slice(worst, worst + 1), f" in the bin {model.bins[worst]!r}"
@@ -44,7 +40,7 @@ def gross_misfit(model: Likelihood, counts: Array, peak: float) -> tuple[Finding
         f"{expected[seen].sum():.5g} expected. Check b, the totals and the observed events, and do not quote the "
         "result until the cause is found."
     )
-    return (Finding("misfit", message, serious=True),)
+    return [Finding("misfit", message, serious=True)]
 
 
 @contextmanager

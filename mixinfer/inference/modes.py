@@ -1,98 +1,113 @@
-"""Conditional modes of the nuisance parameters, for many experiments and values of the signal at once."""
+"""The one search for the highest point of the joint density, for many cases at once."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mixinfer.inference.expansion import Expansion, expand
-from mixinfer.likelihood.density import log_joint
-from mixinfer.likelihood.model import Likelihood
+from mixinfer.inference.precision import RIGID
+from mixinfer.likelihood.density import Cases
 from mixinfer.support.validation import Array
 
-_STEPS = np.array([1.0, 1.7, 0.5, 0.15, 0.02])
-
-
-def _best_step(
-    model: Likelihood, counts: Array, t: Array, v: Array, steps: Array, profile: bool
-) -> tuple[Array, Array]:
-    """The best point along `steps`, and whether it beats `v`."""
-    trials = v[:, :, None] + steps[:, :, None] * np.append(_STEPS, 0.0)
-    heights = log_joint(model, counts, t, trials, profile=profile)
-    best = heights.argmax(axis=1)
-    moved = (best < len(_STEPS)) & np.isfinite(heights.max(axis=1))
-    return np.where(moved, trials[:, np.arange(len(t)), best], v), moved
-
-
-def find_modes(
-    model: Likelihood, counts: Array, t: Array, start: Array, *, accuracy: float = 0.02, profile: bool = False
-) -> tuple[Array, Expansion]:
-    """Fisher scoring with a line search, until a further step would gain less than `accuracy`."""
-    v = np.array(np.broadcast_to(start, (len(start), len(t))))
-    active, damping = np.arange(len(t)), np.ones(len(t))
-    result = local = expand(model, counts, t, v, profile=profile)
-    for _ in range(200):
-        steps = local.solve(local.gradient[:, :, None])[:, :, 0]
-        gain = (steps * local.gradient).sum(axis=1) / 2
-        steps = np.nan_to_num(steps.T) * damping[active]
-        v[:, active], moved = _best_step(model, counts[active], t[active], v[:, active], steps, profile)
-        damping[active] = np.where(moved, np.minimum(damping[active] * 30, 1), damping[active] / 300)
-        active = active[(gain > accuracy) & (damping[active] > 1e-20)]
-        if not len(active):
-            break
-        local = expand(model, counts[active], t[active], v[:, active], profile=profile)
-        result.update(active, local)
-    return v, result
+LENGTHS = np.array([0.0, 1.0, 1.7, 0.5, 0.15, 0.02])  # of Newton's step, all tried at once
+MOST_STEPS = 200
+SOFTNESSES = (0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in events
+SHORT_STEPS = 3  # so many suggest that the search is zigzagging along a floor's corner
+NEAR_WALL = 0.03  # the share of its distance from a wall that a step must leave
 
 
 @dataclass(frozen=True)
-class Location:
-    """Roughly where each experiment's likelihood lies. `peak` may be outside the bounds."""
+class Modes:
+    """The points `v`, the log density there, and how much more a further step promises."""
 
-    peak: Array
-    sd: Array
-    one_event: Array  # the signal that adds one event
-    nearest_zero: Array  # how far below 0 the signal would cancel the background of a bin with events
-    modes: Array
+    v: Array
+    heights: Array
+    shortfalls: Array
+    local: Expansion
+
+    def __getitem__(self, cases: list[int]) -> Modes:
+        return Modes(self.v[:, cases], self.heights[cases], self.shortfalls[cases], self.local[cases])
+
+    def update(self, cases: Array, newer: Modes) -> None:
+        self.v[:, cases], self.heights[cases], self.shortfalls[cases] = newer.v, newer.heights, newer.shortfalls
+        self.local.update(cases, newer.local)
 
 
-def locate(model: Likelihood, counts: Array) -> Location:
-    """A few joint scoring steps in the signal and the nuisance parameters."""
-    v = np.repeat(model.space.centre, len(counts), axis=1)
-    events = counts.sum(axis=1) if model.conditional else np.ones(len(counts))
-    lower, upper = model.bounds
+def find_modes(cases: Cases, start: Array, *, accuracy: float = 0.02, box: Array | None = None) -> Modes:
+    """Newton's method with a line search, until a further step would gain less than `accuracy`.
 
-    def parts(v: Array) -> tuple[Array, Array]:
-        with np.errstate(all="ignore"):
-            slope, background = model.parts(np, model.space.values(v))
-        return (slope * events).T, (background * events).T
+    `box`, of shape (2, rows, cases), narrows the space's own; equal sides hold a row.
+    """
+    if box is None and len(cases.space.boxed):
+        box = np.broadcast_to(cases.space.box, (2, len(start), len(cases)))
+    start = np.broadcast_to(start, (len(start), len(cases)))
+    modes = _climb(cases, start, accuracy, box, SHORT_STEPS if cases.model.signed else MOST_STEPS)
+    if cases.model.signed and len(stuck := np.flatnonzero(~(modes.shortfalls <= accuracy))):
+        # They lie in the corner of a floor, or started beyond one. So round the corners, less and less.
+        some, v, own = cases[stuck], modes.v[:, stuck], None if box is None else box[..., stuck]
+        for softness in (each for each in SOFTNESSES if each >= min(accuracy, 1e-2)):
+            soft = _climb(replace(some, softness=softness), v, max(accuracy, softness / 10), own, MOST_STEPS)
+            v = soft.v
+        heights = some.log_density(v[..., None])[:, 0]
+        with np.errstate(invalid="ignore"):
+            shortfalls = np.nan_to_num(soft.shortfalls + np.abs(heights - soft.heights), nan=np.inf)
+        if (better := heights > modes.heights[stuck] - 10 * softness).any():
+            local = expand(some[better], v[:, better])
+            modes.update(stuck[better], Modes(v[:, better], heights[better], shortfalls[better], local))
+    return modes
 
-    slope, background = parts(v)
-    one_event = 1 / np.maximum(np.maximum(slope, 0).sum(axis=1), 1e-100)
-    margin = np.minimum(one_event / 2, (upper - lower) / 4)
-    excess = (counts - background).sum(axis=1) * one_event
-    t = np.clip(
-        np.where(excess**2 > 100 * counts.sum(axis=1) * one_event**2, excess, 0),
-        max(lower, 0) + margin,
-        upper - margin,
-    )
-    for _ in range(12):
-        local = expand(model, counts, t, v)
-        along = slope / np.sqrt(local.rates)
-        coupling = local.coupling(along)
-        solved = local.solve(np.stack([local.gradient, coupling], axis=2))
-        information = (along**2).sum(axis=1) - (coupling * solved[:, :, 1]).sum(axis=1)
-        information = np.fmax(information, (one_event * (counts.sum(axis=1) + 1)) ** -2)
-        score = (slope * (counts / local.rates - 1)).sum(axis=1) - (coupling * solved[:, :, 0]).sum(axis=1)
-        peak = t + np.nan_to_num(score / information)
-        shift = np.clip(peak, lower + margin, upper - margin) - t
-        steps = np.nan_to_num(solved[:, :, 0] - solved[:, :, 1] * shift[:, None])
-        t = t + shift
-        v = _best_step(model, counts, t, v, steps.T, False)[0]
-        slope, background = parts(v)
-        if (shift**2 * information + (solved[:, :, 0] * local.gradient).sum(axis=1) < 4).all():
+
+def _climb(cases: Cases, start: Array, accuracy: float, box: Array | None, most_short_steps: int) -> Modes:
+    v = np.array(start) if box is None else start.clip(*box)
+    active, damping, short_steps, some = np.arange(len(cases)), np.ones(len(cases)), np.zeros(len(cases)), cases
+    local = expand(cases, v)
+    modes = Modes(v, np.empty(len(cases)), np.empty(len(cases)), local)
+    for _ in range(MOST_STEPS):
+        here, own = v[:, active], None if box is None else box[..., active]
+        steps, gains = _newton_steps(local, here, own, cases.space.walls)
+        v[:, active], modes.heights[active], lengths = best_step(some, here, steps * damping[active], own)
+        modes.shortfalls[active] = np.where(modes.heights[active] > -np.inf, gains, np.inf)
+        short_steps[active] += lengths * damping[active] < 0.3
+        damping[active] = np.where(lengths > 0, np.minimum(damping[active] * 30, 1), damping[active] / 300)
+        active = active[(gains > accuracy) & (damping[active] > 1e-13) & (short_steps[active] < most_short_steps)]
+        if not len(active):
             break
-    with np.errstate(all="ignore"):
-        cancelling = np.where((counts > 0) & (slope > 0), background / slope, np.inf).min(axis=1)
-    return Location(peak, information**-0.5, one_event, cancelling, v)
+        local = expand(some := cases[active], v[:, active])
+        modes.local.update(active, local)
+    return modes
+
+
+def _newton_steps(local: Expansion, v: Array, box: Array | None, walls: Array) -> tuple[Array, Array]:
+    """The steps, and the gain that each promises."""
+    gradient = forces = np.nan_to_num(local.gradient)
+    if box is None:
+        steps = local.precision.solve(gradient[..., None])[..., 0]
+        return np.nan_to_num(steps.T), np.nan_to_num((steps * gradient).sum(axis=1) / 2, nan=np.inf)
+    to_walls = (1 - NEAR_WALL) * (walls - v)
+    lower, upper = np.maximum(box[0] - v, to_walls[0]).T, np.minimum(box[1] - v, to_walls[1]).T
+    held = ((lower >= 0) & (gradient <= 0)) | ((upper <= 0) & (gradient >= 0))
+    forces = np.where(held, 0.0, gradient)
+    # To cut a step short at a bound would spoil it for the other rows. So the rows that reach theirs first are held
+    # there, and the rest are solved for again.
+    for patience in (1.5, 3, 10, 100, np.inf, np.inf, 0):
+        steps = local.precision.holding(held).solve(forces[..., None])[..., 0]
+        allowed = steps.clip(lower, upper)
+        if not (crossing := ~held & (allowed != steps)).any() or not patience:
+            break
+        with np.errstate(all="ignore"):
+            shares = np.where(crossing, allowed / steps + 1e-12, np.inf)
+            crossing &= shares <= patience * shares.min(axis=1, keepdims=True)
+        held, forces = held | crossing, np.where(crossing, RIGID * allowed * (1 + 1e-9), forces)
+    return np.nan_to_num(steps.T), np.nan_to_num(np.abs((allowed * gradient).sum(axis=1)) / 2, nan=np.inf)
+
+
+def best_step(cases: Cases, v: Array, steps: Array, box: Array | None) -> tuple[Array, Array, Array]:
+    """The best point along `steps`, its height, and the length of the step to it, which is 0 if none beats `v`."""
+    trials = v[..., None] + steps[..., None] * LENGTHS
+    if box is not None:
+        trials = trials.clip(*box[..., None])
+    heights = cases.log_density(trials)
+    best = heights.argmax(axis=1)
+    return trials[:, np.arange(len(cases)), best], heights.max(axis=1), LENGTHS[best]

@@ -1,15 +1,20 @@
-"""The choice between the direct integrator and the one through PyMC."""
+"""The choice of an integrator for one experiment, and the findings about its result."""
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from mixinfer.inference.branches import MOST_SPLITS, one_sided
 from mixinfer.inference.direct import curve as direct
-from mixinfer.inference.direct.importance import Effort
+from mixinfer.inference.doubts import about_the_fit, with_bounded_factors
+from mixinfer.inference.efficiency import with_efficiency_last
+from mixinfer.inference.effort import Effort, TooHard, direct_budget
+from mixinfer.inference.location import empties_a_bin
 from mixinfer.inference.profile import profile
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.curve import Curve
@@ -17,10 +22,21 @@ from mixinfer.results.findings import Finding, reported
 from mixinfer.results.record import Record
 from mixinfer.results.table import Table
 from mixinfer.results.tabulation import DEPTH, Request
-from mixinfer.support.validation import Array, positive
+from mixinfer.support.validation import Array
 
-METHODS = ("auto", "direct", "pymc")
-AIM, ACCEPTABLE = 0.01, 0.05  # errors in log L
+METHODS = ("auto", "direct", "sampler", "pymc")
+# Further down, only a sliver of the priors leaves the bin any events, and no integrator finds it reliably.
+DEPTH_AT_A_WALL = 9.0
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The `method` that ran, and what it gave. The sampler leaves its `ladder`, from which a similar job can start."""
+
+    method: str
+    table: Table
+    findings: tuple[Finding, ...]
+    ladder: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,61 +50,94 @@ class Job:
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.tolerance is not None:
-            positive(self.tolerance, "tolerance")
-        slope, background = self.model.parts(np, self.model.vector())
-        unexplained = (self.counts > 0) & (slope[:, 0] == 0) & (background[:, 0] == 0)
-        if unexplained.any():
-            where = int(unexplained.argmax())
-            raise ValueError(
-                f"{self.counts[where]:g} events were observed in the bin {self.model.bins[where]!r}, where the "
-                "model expects neither signal nor background. Merge that bin, or leave exact_templates off."
-            )
-        if not slope.any() and not self.model.conditional:
-            raise ValueError("The model expects no signal in any bin, so the data say nothing about it.")
+        require_possible(self.model, self.counts)
 
     @property
-    def acceptable(self) -> float:
-        return self.tolerance or ACCEPTABLE
+    def effort(self) -> Effort:
+        return Effort(self.tolerance, self.seed, self.progress)
 
-    def tabulate(self, method: str, depth: float, reach: tuple[float, ...] = ()) -> Table:
-        if method == "pymc":
+    def run(self, method: str, depth: float, reach: tuple[float, ...] = (), like: Any = None) -> Outcome:
+        """`like` is the ladder of a similar model or similar counts, which saves the sampler its start."""
+        if method in ("auto", "sampler") and len(self.model.without_efficiency.rows) < (1 + (method == "auto")):
+            method = "direct"  # quadrature
+        if method != "auto":
+            return self._by(method, self.effort, depth, reach, like)
+        if not self.model.large:
+            with suppress(TooHard):
+                effort = replace(self.effort, budget=direct_budget(self.model))
+                if not (outcome := self._by("direct", effort, depth, reach)).findings:
+                    return outcome
+        return self._by("sampler", self.effort, depth, reach, like)
+
+    def _by(self, method: str, effort: Effort, depth: float, reach: tuple[float, ...], like: Any = None) -> Outcome:
+        if self.model.rows and empties_a_bin(self.model, self.counts, depth):
+            depth = min(depth, DEPTH_AT_A_WALL)
+        request, findings, ladder = Request(effort.aim(method), depth, reach), list[Finding](), None
+
+        def integrate(model: Likelihood, request: Request) -> Table:
+            nonlocal ladder
+            if method == "direct":
+                return direct.integrate(model, self.counts[None], request, effort)
+            from mixinfer.inference.sampler.curve import Ladder
+
+            ladder = Ladder(model, self.counts, request, effort, like)
+            findings.extend(ladder.findings(table := ladder.table()))
+            return table
+
+        if method == "profile":
+            table, findings = profile(self.model, self.counts, request)
+        elif method == "pymc":
             from mixinfer.inference.pymc.bridge import integrate_rate_model
 
-            request = Request(self.acceptable, depth, reach)
-            return integrate_rate_model(self.model, self.counts, request, self.seed, self.progress)
-        request = Request(self.tolerance or AIM, depth, reach)
-        if method == "profile":
-            return profile(self.model, self.counts, request)
-        return direct.integrate(
-            self.model, self.counts[None], request, Effort(self.seed, self.acceptable, progress=self.progress)
-        )
+            table = integrate_rate_model(self.model, self.counts, request, self.seed, self.progress)
+        else:
+            table = with_efficiency_last(integrate, self.model, request)
+        return Outcome(method, table, (*findings, *missed_tolerance(table, depth, effort.acceptable(method))), ladder)
+
+    def tabulate(self, method: str, depth: float, reach: tuple[float, ...] = ()) -> Table:
+        return self.run(method, depth, reach).table
 
     def curve(self, record: Record, method: str = "auto", depth: float = DEPTH) -> Curve:
-        ran, table, notes = _choose_route(self, method, depth)
-        return Curve(table, replace(record, method=ran).finding(notes), partial(self.tabulate, ran))
+        return self.curve_and_ladder(record, method, depth)[0]
+
+    def curve_and_ladder(
+        self, record: Record, method: str = "auto", depth: float = DEPTH, like: Any = None
+    ) -> tuple[Curve, Any]:
+        """The curve, after a warning for each new finding; and the sampler's ladder, if that ran."""
+        if not 10 <= depth <= 1e4:
+            raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+        model, unbounded = (self.model, []) if method == "profile" else with_bounded_factors(self.model, self.counts)
+        job = self if model is self.model else replace(self, model=model)
+        outcome = job.run(method, depth, (), like)
+        curve = Curve(outcome.table, replace(record, method=outcome.method), partial(job.tabulate, outcome.method))
+        doubts = about_the_fit(model, self.counts, curve.peak, marginal=method != "profile")
+        if findings := reported([*unbounded, *outcome.findings, *doubts]):
+            curve = replace(curve, record=curve.record.finding(findings))
+        return curve, outcome.ladder
 
 
-def _choose_route(job: Job, method: str, depth: float) -> tuple[str, Table, tuple[Finding, ...]]:
-    """The method that ran, its table, and what the user should be told."""
-    if not 10 <= depth <= 1e4:
-        raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
-    ran = "direct" if method == "auto" else method
-    table = job.tabulate(ran, depth)
-    too_large = table.error(depth)[0] > job.acceptable
-    if too_large and len(two_modes := one_sided(job.model, job.counts)) > MOST_SPLITS:
-        note = f"Both modes count for only {MOST_SPLITS} of the one-sided {two_modes}; make the rest symmetric."
-        return ran, table, (*missed_tolerance(table, depth, job.acceptable), Finding("modes", note, True))
-    if method == "auto" and too_large:
-        other = job.tabulate("pymc", depth)
-        # Failed importance sampling can understate its error, so it must be clearly better to be kept.
-        if other.error(depth)[0] < 2 * table.error(depth)[0]:
-            ran, table = "pymc", other
-    return ran, table, missed_tolerance(table, depth, job.acceptable)
+def require_possible(model: Likelihood, counts: Array) -> None:
+    slope, background = (each[:, 0] for each in model.line(model.vector()))
+    if (unexplained := (counts > 0) & (slope == 0) & (background == 0)).any():
+        unexplained &= ~_can_fill(model)
+    if unexplained.any():
+        where = int(unexplained.argmax())
+        raise ValueError(
+            f"{counts[where]:g} events were observed in the bin {model.bins[where]!r}, where the "
+            "model expects neither signal nor background. Merge that bin, or leave exact_templates off."
+        )
+    if not slope.any() and not model.conditional and model.interest == model.strength:
+        raise ValueError("The model expects no signal in any bin, so the data say nothing about it.")
+
+
+def _can_fill(model: Likelihood) -> Array:
+    """Whether some variation puts events into each bin."""
+    return (model.rates(np, 1.0, model.space.draw(np.random.default_rng(0), 32)) > 0).any(axis=1)
 
 
 def missed_tolerance(table: Table, depth: float, tolerance: float) -> tuple[Finding, ...]:
-    """A warning, and the same words as a note for the curve, if the error is too large."""
     error = table.error(depth)[0]
-    note = f"The error in log L is {error:.2g}, above the tolerance of {tolerance:g}."
-    return reported([] if error <= tolerance else [Finding("tolerance", note, serious=True)])
+    if error <= tolerance:
+        return ()
+    size = f"{error:.2g}" if math.isfinite(error) else "unknown"
+    return (Finding("tolerance", f"The error in log L is {size}, above the tolerance of {tolerance:g}.", True),)

@@ -1,16 +1,16 @@
-"""The joint density of counts and nuisance parameters, for many cases at once.
-
-A *case* is one experiment at one value of the signal: counts have shape (cases, bins), t (cases,), and
-coordinates v (rows, cases).
-"""
+"""The joint density of counts and parameters, for many cases at once."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from mixinfer.likelihood.data import Data
 from mixinfer.likelihood.model import Likelihood
+from mixinfer.likelihood.space import Space
 from mixinfer.support.validation import Array
 
 BLOCK = 40_000  # numbers in one temporary array; more would leave the processor's cache
@@ -21,20 +21,63 @@ def blocks(count: int, numbers_each: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def log_joint(model: Likelihood, counts: Array, t: Array, v: Array, *, profile: bool = False) -> Array:
-    """log(likelihood · prior) at coordinates of shape (rows, cases, points); −inf where it is undefined."""
-    with np.errstate(all="ignore"):
-        x, densities = prior_terms(model, v.reshape(len(v), v.shape[1] * v.shape[2]), profile)
-        total = model.log_likelihood(counts, t[:, None], x.reshape(v.shape))
-        total += densities.sum(axis=0).reshape(total.shape)
-    total[~(total < np.inf)] = -np.inf
-    return total
+def soft_floor(values: Array, softness: float) -> tuple[Array, Array, Array]:
+    """max(values, 0) with its corner rounded over `softness` events; its slope; and a curvature for Newton's steps.
+
+    The true curvature dies away so fast that a step from nearby would shoot past the corner.
+    """
+    if not softness:
+        return np.maximum(values, 0), (values >= 0) * 1.0, np.zeros(1)
+    root = np.hypot(values, softness)
+    floor = np.where(values > 0, values + root, softness**2 / (root + np.abs(values))) / 2
+    return floor, floor / root, softness / root**2 / 2
 
 
-def prior_terms(model: Likelihood, v: Array, profile: bool) -> tuple[Array, Array]:
-    x, densities = model.space.evaluate(v)
-    if profile:  # a constraint term is the density of the value itself, and a free parameter has none
-        for prior, rows in model.space.blocks:
-            constraint = prior.log_constraint(x[rows]) if prior.proper else 0.0
-            densities[rows] = np.where(np.isnan(densities[rows]), np.nan, constraint)
-    return x, densities
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Each case is one experiment of `data` at one value of `t`. Points v in the `space` have shape (rows, cases).
+
+    A search can round the floors' corners by a `softness`.
+    """
+
+    model: Likelihood
+    space: Space
+    data: Data
+    t: Array
+    softness: float = 0.0
+
+    @classmethod
+    def of(cls, model: Likelihood, counts: Array, t: Array, space: Space | None = None) -> Cases:
+        """For one experiment's counts, or those of each case; by default in the coordinates of the integrals."""
+        return cls(model, space or model.space, Data.repeated(counts, len(t)) if counts.ndim == 1 else Data(counts), t)
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, some: Any) -> Cases:
+        return replace(self, data=self.data[some], t=self.t[some])
+
+    def prior_terms(self, v: Array) -> tuple[Array, Array]:
+        """The values, and each row's log density, for points of shape (rows, cases, points)."""
+        x, terms = self.space.evaluate(v.reshape(len(v), v.shape[1] * v.shape[2]))
+        terms = terms.reshape(v.shape)
+        if self.data.auxiliary is not None:
+            terms = terms + self.data.auxiliary.T[..., None] * self.model.values.statistics(x).reshape(v.shape)
+        return x.reshape(v.shape), terms
+
+    def log_density(self, v: Array) -> Array:
+        """log(likelihood · prior) with shape (cases, points); −inf where it is undefined."""
+        with np.errstate(all="ignore"):
+            x, terms = self.prior_terms(v)
+            if self.softness:
+                background, signal = self.model.parts(np, np.repeat(self.t, v.shape[2]), x.reshape(len(v), -1))
+                rates = soft_floor(soft_floor(background, self.softness)[0] + signal, self.softness)[0]
+                total = self.model.poisson(self.data.counts, rates.reshape(-1, *v.shape[1:]))
+            else:
+                total = self.model.log_likelihood(self.data.counts, self.t[:, None], x)
+            total += terms.sum(axis=0)
+        if len(rows := self.space.boxed):
+            lower, upper = self.space.box[:, rows, None]
+            total[((v[rows] < lower) | (v[rows] > upper)).any(axis=0)] = -np.inf
+        total[~(total < np.inf)] = -np.inf
+        return total

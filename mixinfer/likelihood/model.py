@@ -1,9 +1,10 @@
-"""Expected counts as a function of the signal and the nuisance parameters."""
+"""Expected counts as a function of the parameters."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,63 +12,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.likelihood.modifiers import ONE, Modifier, Normalize, Scale
+from mixinfer.likelihood.flatten import flatten
+from mixinfer.likelihood.graph import SPARE, Graph, as_index, floored
+from mixinfer.likelihood.modifiers import Channel, Component, Modifier, Scale, Shift
+from mixinfer.likelihood.parameters import Parameter, merge_parameters
 from mixinfer.likelihood.reach import Reach
-from mixinfer.likelihood.space import Space
-from mixinfer.priors import Prior
+from mixinfer.likelihood.space import Coordinates, Values
+from mixinfer.priors import Flat, Prior
+from mixinfer.priors.families import FreeFactor
 from mixinfer.support.validation import Array, one_of
 
-MOST_PARAMETERS = 2000
-RESERVED = ("mu", "rate", "observed", "bin", "chain", "draw")  # in our models and their traces
-
-
-@dataclass(frozen=True, eq=False)
-class Parameter:
-    """A nuisance parameter: a scalar, or a vector with `labels` whose prior holds columns.
-
-    `shared` marks one that the user named, and which is the same wherever that name recurs.
-    """
-
-    name: str
-    prior: Prior
-    labels: tuple[str, ...] | None = None
-    shared: bool = False
-    description: str = ""
-
-    def __str__(self) -> str:
-        return self.description or str(self.prior)
-
-    @cached_property
-    def rows(self) -> tuple[str, ...]:
-        return (self.name,) if self.labels is None else tuple(f"{self.name}[{label}]" for label in self.labels)
-
-
-@dataclass(frozen=True, eq=False)
-class Component:
-    """One source of events. A signal's yields are those for one unit of the parameter of interest."""
-
-    name: str
-    nominal: Array
-    modifiers: tuple[Modifier, ...] = ()
-    signal: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Channel:
-    """A check sums neighbouring bins until at most `checked_bins` remain."""
-
-    name: str
-    bins: tuple[str, ...]
-    components: tuple[Component, ...]
-    checked_bins: int | None = None
+MOST_PARAMETERS, MOST_BINS = 20_000, 10_000
+MANY_SCALARS = 40  # from here on, importance sampling seldom works, and NumPy is too slow for the fits
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """λ = t · Σ signals + Σ backgrounds, for channels end to end, where t is the parameter of interest.
+    """λ = strength · Σ signals + Σ backgrounds, for channels end to end.
 
-    A `conditional` model is the pure mixture λ = N · (t · signal shape + (1 − t) · background shape).
-    Nuisance values x have shape (rows, points), rates (bins, points), and counts (experiments, bins).
+    A `conditional` model is the pure mixture λ = N · (strength · signal shape + (1 − strength) · background shape).
+
+    The parameter of `interest`, t, is the `strength` unless :meth:`about` chose another. `parameters` holds the rest.
+    Their values x have shape (rows, points), rates (bins, points), and counts (experiments, bins).
     """
 
     channels: tuple[Channel, ...]
@@ -76,23 +42,28 @@ class Likelihood:
     conditional: bool = False
     bounds: tuple[float, float] = (0.0, math.inf)
     fixed: Mapping[str, float] = field(default_factory=dict)
+    strength: str = ""
 
     def __post_init__(self) -> None:
-        # Priors of one family are evaluated together, which needs them side by side.
+        # Priors of one family are evaluated together, which is fastest with them side by side.
         ordered = sorted(self.parameters, key=lambda parameter: type(parameter.prior).__name__)
         object.__setattr__(self, "parameters", tuple(ordered))
-        if len(self.rows) > MOST_PARAMETERS:
+        object.__setattr__(self, "strength", self.strength or self.interest)
+        nuisances = len(self.rows) - (self.strength != self.interest)
+        if nuisances > MOST_PARAMETERS:
             raise ValueError(
-                f"The model has {len(self.rows)} nuisance parameters; the limit is {MOST_PARAMETERS}. "
+                f"The model has {nuisances:,} nuisance parameters; the limit is {MOST_PARAMETERS:,}. "
                 "Use fewer bins or variations."
             )
-        names = [self.interest, *(parameter.name for parameter in self.parameters)]
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
+        if (bins := sum(len(channel.bins) for channel in self.channels)) > MOST_BINS:
+            raise ValueError(f"The model has {bins:,} bins; the limit is {MOST_BINS:,}.")
+        names = Counter([self.interest, *(parameter.name for parameter in self.parameters)])
+        if repeated := sorted(name for name, uses in names.items() if uses > 1):
             raise ValueError(f"The name {repeated[0]!r} is used for two different parameters; rename one.")
 
     @cached_property
     def rows(self) -> tuple[str, ...]:
-        """The name of each entry of the nuisance vector."""
+        """The name of each entry of x."""
         return tuple(row for parameter in self.parameters for row in parameter.rows)
 
     @cached_property
@@ -102,93 +73,129 @@ class Likelihood:
         return tuple(f"{channel.name}: {label}" for channel in self.channels for label in channel.bins)
 
     @cached_property
-    def space(self) -> Space:
-        return Space([(parameter.prior, len(parameter.rows)) for parameter in self.parameters])
+    def components(self) -> list[Component]:
+        return [component for channel in self.channels for component in channel.components]
+
+    @cached_property
+    def graph(self) -> Graph:
+        return flatten(self.channels, self.strength, self.conditional)
+
+    @cached_property
+    def space(self) -> Coordinates:
+        """In which the integrals run."""
+        return Coordinates(self.parameters)
+
+    @cached_property
+    def values(self) -> Values:
+        """In which the fits run."""
+        return Values(self.parameters)
+
+    @cached_property
+    def large(self) -> bool:
+        """Whether the compiled kernel is worth its loading time."""
+        return sum(each.labels is None for each in self.parameters) > MANY_SCALARS
+
+    @cached_property
+    def signed(self) -> bool:
+        """Whether a background or a rate can fall below 0, and so meet its floor."""
+        if self.bounds[0] < 0 or any(each.nominal.min() < 0 for each in self.components):
+            return True
+        negative = {row for each in self.parameters if each.domain[0] < 0 for row in each.rows}
+        return any(
+            isinstance(each, Shift) or (isinstance(each, Scale) and not negative.isdisjoint(each.rows))
+            for _, each in self._modifiers()
+        )
+
+    @cached_property
+    def places(self) -> Array:
+        """The graph's node for each row."""
+        return np.array([self.graph.inputs.get(row, SPARE) for row in self.rows], dtype=int)
+
+    @property
+    def place_of_interest(self) -> int:
+        return self.graph.inputs.get(self.interest, SPARE)
 
     @cached_property
     def reach(self) -> Reach:
-        moved: dict[str, set[int | None]] = {row: set() for row in self.rows}  # None stands for many bins
-        first = 0
-        for channel in self.channels:
-            for component in channel.components:
-                mixed = self.conditional or any(isinstance(each, Normalize) for each in component.modifiers)
-                for modifier in component.modifiers:
-                    binwise = isinstance(modifier, Scale) and len(modifier.rows) == len(channel.bins) and not mixed
-                    for index, row in enumerate(modifier.rows, first):
-                        moved.get(row, set()).add(index if binwise else None)
-            first += len(channel.bins)
-        only = {row: next(iter(bins)) for row, bins in enumerate(moved.values()) if len(bins) == 1}
-        return Reach(len(self.rows), len(self.bins), {row: home for row, home in only.items() if home is not None})
-
-    def _modifiers(self) -> Iterator[tuple[Component, Modifier]]:
-        for channel in self.channels:
-            for component in channel.components:
-                yield from ((component, modifier) for modifier in component.modifiers)
+        return Reach(self.graph, self.places)
 
     @cached_property
-    def _readers(self) -> dict[Modifier, tuple[Any, Array | None, Array | None]]:
-        """For each modifier: where its rows are in x, which of them are free, and the values of the rest."""
-        position = {row: index for index, row in enumerate(self.rows)}
-        known, readers = {ONE: 1.0, **self.fixed}, {}
-        for _, modifier in self._modifiers():
-            index = np.array([position.get(row, 0) for row in modifier.rows], dtype=int)
-            free = np.array([row in position for row in modifier.rows], dtype=float)[:, None]
-            constants = np.array([0.0 if row in position else known[row] for row in modifier.rows])[:, None]
-            where = slice(int(index[0]), int(index[-1]) + 1) if len(index) and (np.diff(index) == 1).all() else index
-            readers[modifier] = (
-                where if free.any() else None,
-                *((None, None) if free.all() else (free, constants)),
-            )
-        return readers  # type: ignore[return-value]
+    def constants(self) -> Array:
+        """The constant node and the inputs, with the fixed ones set."""
+        return np.array([1.0, 0.0, *(self.fixed.get(row, 0.0) for row in self.graph.inputs)])
 
-    def yields(self, xp: Any, component: Component, x: Any) -> Any:
-        """One component's yields, with shape (bins, points), or (bins, 1) if nothing moves them."""
-        yields = component.nominal[:, None]
-        for modifier in component.modifiers:
-            where, free, constants = self._readers[modifier]
-            if where is None:
-                values = constants
-            elif xp is not np and len(modifier.rows) == 1:
-                values = xp.specify_broadcastable(x[where], 0)
-            else:
-                values = x[where] if free is None else x[where] * free + constants
-            yields = modifier.apply(xp, yields, values)
-        return yields
+    @cached_property
+    def _where(self) -> tuple[Any, Any]:
+        """The nodes of x, and those that are constant."""
+        constant = [0, *(node for row, node in self.graph.inputs.items() if row in self.fixed)]
+        return as_index(self.places), as_index(np.array(constant))
 
-    def parts(self, xp: Any, x: Any) -> tuple[Any, Any]:
-        """The slope of the rates in t, and the rates at t = 0; for a conditional model, per event."""
+    def nodes(self, t: Any, x: Array) -> Array:
+        """Room for the graph's nodes, with the inputs set."""
+        t, (free, constant) = np.ravel(t), self._where
+        nodes = np.empty((self.graph.offsets[-1], len(t) if x.shape[1] == 1 else x.shape[1]))
+        nodes[constant], nodes[free] = self.constants[constant, None], x
+        nodes[self.place_of_interest] = t
+        return nodes
 
-        def summed(signal: bool) -> Any:
-            blocks = []
-            for channel in self.channels:
-                terms = [self.yields(xp, each, x) for each in channel.components if each.signal == signal]
-                blocks.append(sum(terms[1:], terms[0]) if terms else np.zeros((len(channel.bins), 1)))
-            if len(blocks) == 1:
-                return blocks[0]
-            stretch = np.zeros((1, x.shape[1] if xp is np else 1))
-            return xp.concatenate([block + stretch for block in blocks])
+    def parts(self, xp: Any, t: Any, x: Any) -> tuple[Any, Any]:
+        """Each bin's background and its signal, before any floor. `xp` is numpy or pytensor.tensor."""
+        if xp is not np:
+            position: dict[str | None, int] = {row: index for index, row in enumerate([*self.rows, self.interest])}
+            sources = [
+                position.get(row, len(position) + node) for node, row in enumerate([None, None, *self.graph.inputs])
+            ]
+            column = xp.concatenate([x, xp.reshape(t, (1, 1)), self.constants[:, None]])
+            both = self.graph.tensor(xp, column[np.array(sources)])
+        elif self.large:
+            from mixinfer.likelihood.compiled import parts
 
-        signal, background = summed(True), summed(False)
-        if not self.conditional:
-            return signal, background
-        background = background / background.sum(axis=0, keepdims=True)
-        return signal / signal.sum(axis=0, keepdims=True) - background, background
+            both = parts(self, t, x)
+        else:
+            both = self.graph.layers[-1].evaluate(np, self.graph.fill(self.nodes(t, x)))
+        bins = self.graph.layers[-1].size // 2
+        return both[:bins], both[bins:]
 
     def rates(self, xp: Any, t: Any, x: Any, events: Any = 1.0) -> Any:
-        """Expected counts, for `xp` = numpy or pytensor.tensor. Only a conditional model uses `events`."""
-        slope, background = self.parts(xp, x)
-        rates = slope * t + background
+        """Expected counts. Only a conditional model uses `events`."""
+        background, signal = self.parts(xp, t, x)
+        rates = floored(xp, background, signal) if self.signed else background + signal
         return rates * events if self.conditional else rates
 
+    def line(self, x: Array, t: Any = 0.0) -> tuple[Array, Array]:
+        """The slope of the rates in t, and where their tangent at `t` meets t = 0; before any floor."""
+        step, points = 1.0 if self.interest == self.strength else 1e-4, x.shape[1]
+        t = np.zeros(points) + (0.0 if self.interest == self.strength else t)
+        background, signal = self.parts(np, np.append(t, t + step), np.hstack([x, x]))
+        slope = (background[:, points:] - background[:, :points] + (signal[:, points:] - signal[:, :points])) / step
+        return slope, background[:, :points] + signal[:, :points] - t * slope
+
+    def yields(self, t: Any, x: Array) -> list[list[Array]]:
+        """For each channel, each component's part of the rates. Where a floor acts, it scales them alike."""
+        cells = self.graph.cells.evaluate(np, self.graph.fill(self.nodes(t, x)))
+        found, start = [], 0
+        for channel in self.channels:
+            shape = len(channel.components), len(channel.bins), cells.shape[1]
+            own, start = cells[start : start + shape[0] * shape[1]].reshape(shape), start + shape[0] * shape[1]
+            if self.signed:
+                backgrounds = np.array([not each.signal for each in channel.components])
+                own[backgrounds] *= own[backgrounds].sum(axis=0) > 0
+                own *= own.sum(axis=0) > 0
+            found.append(list(own))
+        return found
+
     def log_likelihood(self, counts: Array, t: Array, x: Array) -> Array:
-        """Poisson log L without the factorials, with shape (experiments, points); −inf for negative rates.
+        """Poisson log L without the factorials, with shape (experiments, points).
 
         `x` has shape (rows, groups, points). With one group, all experiments meet all points; else each has
         its own group. `t` broadcasts to (groups, points).
         """
         size, groups, points = x.shape
-        spread = np.broadcast_to(t, (groups, points)).reshape(1, -1)
-        rates = self.rates(np, spread, x.reshape(size, groups * points)).reshape(-1, groups, points)
+        rates = self.rates(np, np.broadcast_to(t, (groups, points)), x.reshape(size, groups * points))
+        return self.poisson(counts, rates.reshape(-1, groups, points))
+
+    def poisson(self, counts: Array, rates: Array) -> Array:
+        """The same from rates of shape (bins, groups, points)."""
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(rates)
         # A vanishing rate is harmless in a bin without events, and 0 · −inf must not spoil that.
@@ -197,43 +204,88 @@ class Likelihood:
             logs[impossible] = 0
 
         def weighted(by: Array, per_bin: Array) -> Array:
-            return by @ per_bin[:, 0] if groups == 1 else np.einsum("ej,jep->ep", by, per_bin)
+            return by @ per_bin[:, 0] if rates.shape[1] == 1 else np.einsum("ej,jep->ep", by, per_bin)
 
         result = weighted(counts, logs)
         if not self.conditional:
             result -= rates.sum(axis=0)
         if impossible is not None:
-            result[(weighted(counts, impossible) > 0) | ~(rates >= -1e-15).all(axis=0)] = -np.inf
+            result[(weighted(counts, impossible) > 0) | np.isnan(rates).any(axis=0)] = -np.inf
         return result
 
     def vector(self, values: Mapping[str, ArrayLike] | None = None) -> Array:
-        """A nuisance vector of shape (rows, 1): the priors' nominal values, apart from those in `values`."""
-        given = dict(values or {})
-        for name in given:
-            one_of(name, [parameter.name for parameter in self.parameters], "nuisance parameter")
-        entries = [
-            np.broadcast_to(np.ravel(given.get(each.name, _nominal(each.prior))), len(each.rows))
-            for each in self.parameters
-        ]
-        return np.concatenate([np.empty(0), *entries])[:, None]
+        """An x of shape (rows, 1): the priors' nominal values, apart from those in `values`."""
+        x = self.values.centre.copy()
+        for name, value in (values or {}).items():
+            x[self.slices[one_of(name, self.slices, "nuisance parameter")], 0] = np.ravel(value)
+        return x
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        """Each parameter's rows."""
+        ends = np.cumsum([len(each.rows) for each in self.parameters]).tolist()
+        return {each.name: slice(end - len(each.rows), end) for each, end in zip(self.parameters, ends, strict=True)}
+
+    def changed(self, **changes: Any) -> Likelihood:
+        """A copy with other parameters or bounds, which shares the graph."""
+        other = replace(self, **changes)
+        vars(other)["graph"] = self.graph
+        return other
+
+    def with_parameters(self, others: Collection[Parameter]) -> Likelihood:
+        """These take the place of those with their names."""
+        by_name = {each.name: each for each in others}
+        return self.changed(parameters=tuple(by_name.get(each.name, each) for each in self.parameters))
 
     def fixing(self, values: Mapping[str, ArrayLike]) -> Likelihood:
         """The same model with the named parameters held at `values`."""
         x = dict(zip(self.rows, self.vector(values)[:, 0], strict=True))
         held = {row: x[row] for each in self.parameters if each.name in values for row in each.rows}
         free = tuple(each for each in self.parameters if each.name not in values)
-        return replace(self, parameters=free, fixed={**self.fixed, **held})
+        return self.changed(parameters=free, fixed={**self.fixed, **held})
+
+    def only(self, names: Sequence[str]) -> tuple[Likelihood, Array]:
+        """The named channels with the parameters that act on them, and which of the bins those are."""
+        known = [each.name for each in self.channels]
+        if not (chosen := [one_of(name, known, "channel") for name in names]):
+            raise ValueError(f"Name at least one of the channels {known}.")
+        channels = tuple(each for each in self.channels if each.name in chosen)
+        used = {
+            row for channel in channels for part in channel.components for each in part.modifiers for row in each.rows
+        }
+        parameters = tuple(each for each in self.parameters if not used.isdisjoint(each.rows))
+        bins = np.repeat(np.isin(known, chosen), [len(each.bins) for each in self.channels])
+        return replace(self, channels=channels, parameters=parameters), bins
+
+    def released(self, prior: Prior | None = None, typical: float = 1.0) -> Likelihood:
+        """The model with no parameter of interest: that has joined the rest, by default with a flat prior."""
+        lower, upper = self.bounds
+        if prior is None:
+            free = self.bounds == (0, math.inf)
+            prior = (
+                Flat(typical=typical)
+                if free
+                else FreeFactor(max(lower, -1e9 * typical), min(upper, 1e9 * typical), typical)
+            )
+        return self.changed(
+            parameters=(*self.parameters, Parameter(self.interest, prior, bounds=self.bounds)), interest=""
+        )
+
+    def _modifiers(self) -> Iterator[tuple[Component, Modifier]]:
+        return ((component, modifier) for component in self.components for modifier in component.modifiers)
 
     @cached_property
     def efficiency(self) -> Parameter | None:
         """A parameter that multiplies the whole signal and does nothing else, if there is one."""
-        signals = [each for channel in self.channels for each in channel.components if each.signal]
+        if self.conditional or self.bounds[0] != 0 or self.interest != self.strength:
+            return None
+        signals = [each for each in self.components if each.signal]
         factors = {modifier.rows for each, modifier in self._modifiers() if each.signal and isinstance(modifier, Scale)}
         for parameter in self.parameters:
-            if parameter.labels is None and parameter.rows in factors and parameter.prior.lower >= 0:
+            if parameter.labels is None and parameter.rows in factors and parameter.domain[0] >= 0:
                 uses = [pair for pair in self._modifiers() if parameter.name in pair[1].rows]
                 alone = all(isinstance(each, Scale) and each.rows == parameter.rows for _, each in uses)
-                if alone and [each for each, _ in uses] == signals and self.bounds[0] == 0 and not self.conditional:
+                if alone and [each for each, _ in uses] == signals and parameter.prior.proper:
                     return parameter
         return None
 
@@ -242,41 +294,22 @@ class Likelihood:
         """The model in t · efficiency."""
         if self.efficiency is None:
             return self
-        return replace(self.fixing({self.efficiency.name: 1.0}), bounds=(0.0, math.inf))
+        return self.fixing({self.efficiency.name: 1.0}).changed(bounds=(0.0, math.inf))
 
     @cached_property
     def tail_power(self) -> float:
         """k, where L falls like t^−k in the end, because factors on the signal can be near 0."""
-        powers = {each.rows: each.prior.power_at_zero for each in self.parameters if each.labels is None}
+        scalars = {each.rows: each for each in self.parameters if each.labels is None}
         slowest: dict[tuple[str, ...], float] = {}
-        for component in (each for channel in self.channels for each in channel.components):
+        for component in self.components:
             if component.signal and component.nominal.any():
-                factors = [each.rows for each in component.modifiers if isinstance(each, Scale) and each.rows in powers]
-                if not factors:
+                rows = (each.rows for each in component.modifiers if isinstance(each, Scale))
+                powers = {each: scalars[each].bounded_prior.power_at_zero for each in rows if each in scalars}
+                if not powers or self.interest != self.strength:
                     return math.inf
-                weakest = min(factors, key=powers.__getitem__)
+                weakest = min(powers, key=powers.__getitem__)
                 slowest[weakest] = powers[weakest]
         return sum(slowest.values())
-
-
-def _nominal(prior: Prior) -> Any:
-    centre = getattr(prior, "mu", prior.mean)
-    return centre if np.all((centre > prior.lower) & (centre < prior.upper)) else prior.quantile(np.array(0.0))
-
-
-def merge_parameters(parameters: Sequence[Parameter]) -> tuple[Parameter, ...]:
-    """One parameter for each name. Those that share a name must share a prior."""
-    merged: dict[str, Parameter] = {}
-    for each in parameters:
-        first = merged.setdefault(each.name, each)
-        if first is not each and not (
-            first.shared and each.shared and first.rows == each.rows and repr(first.prior) == repr(each.prior)
-        ):
-            raise ValueError(
-                f"The name {each.name!r} stands for two different parameters, with the priors {first.prior} "
-                f"({len(first.rows)} values) and {each.prior} ({len(each.rows)}). Rename one, or make them agree."
-            )
-    return tuple(merged.values())
 
 
 def join(models: Sequence[Likelihood]) -> Likelihood:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.inference.misfit import gross_misfit
+import numpy as np
+
+from mixinfer.inference import fitting
 from mixinfer.inference.routes import METHODS, Job
 from mixinfer.likelihood import Likelihood
 from mixinfer.priors import PriorLike
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
+from mixinfer.results.fit import Fit
 from mixinfer.results.record import MEANINGS, Record
 from mixinfer.results.tabulation import DEPTH
 from mixinfer.samples import Sample
@@ -23,6 +27,13 @@ if TYPE_CHECKING:
     import pymc as pm
 
 View = tuple[Binning, Mapping[str, Sample]]
+
+
+def digest(core: Likelihood, counts: Array) -> str:
+    """What tells these counts, and these shapes of signal and background, from any others."""
+    shapes = (each[:, 0] / (abs(each).sum() or 1) for each in core.line(core.vector()))
+    numbers = np.concatenate([counts, *(np.round(each, 6) + 0.0 for each in shapes)], dtype=float)
+    return hashlib.sha256(numbers.tobytes()).hexdigest()[:16]
 
 
 class Model(ABC):
@@ -107,9 +118,11 @@ class Model(ABC):
         Parameters
         ----------
         method
-            ``"direct"``, ``"pymc"``, or ``"auto"``, which turns to PyMC if the direct error is too large.
+            ``"direct"`` for quadrature and importance sampling, ``"sampler"`` for compiled Markov chains, or
+            ``"pymc"``. ``"auto"`` takes the sampler for large models, and where the direct route turns out slow.
         tolerance
-            The error allowed in log L. By default it aims at 0.01, and settles for 0.05 in hard models.
+            The error allowed in log L. By default the direct route aims at 0.01 and settles for 0.05, and the sampler
+            aims at 0.05 and settles for 0.1. From 5 below the peak, the sampler's error may grow with the depth.
         depth
             How far below the peak, in log L, the curve is tabulated.
         """
@@ -130,10 +143,60 @@ class Model(ABC):
         progress: bool,
     ) -> Curve:
         core, counts = self.prepare(observed, parameter)
-        record = replace(self.record(core, float(counts.sum())), events=self.fingerprints(observed))
-        curve = Job(core, counts, tolerance, seed, progress).curve(record, method, depth)
-        doubts = reported(gross_misfit(core, counts, curve.peak))
-        return replace(curve, record=curve.record.finding(doubts)) if doubts else curve
+        record = replace(
+            self.record(core, float(counts.sum())), events=self.fingerprints(observed), digest=digest(core, counts)
+        )
+        return Job(core, counts, tolerance, seed, progress).curve(record, method, depth)
+
+    def fit(
+        self,
+        observed: Any,
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        channels: Sequence[str] | None = None,
+        parameter: str | None = None,
+    ) -> Fit:
+        """The best fit of the signal and of every nuisance parameter, with the priors as constraint terms.
+
+        Parameters
+        ----------
+        fixed
+            Values to hold, by name. ``{"mu": 0}`` is a fit without signal.
+        channels
+            The channels to fit; all by default. The data of the others play no part, and may be left out.
+
+        Returns
+        -------
+        Fit
+            Its `values`, `errors` and `covariance`, and whether it is `valid`.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> fit = mi.CountingModel(b=100.0).fit(144)
+        >>> round(fit.values["s"]), round(fit.errors["s"]), fit.valid
+        (44, 12, True)
+        """
+        fixed = dict(fixed or {})
+        parameter = parameter or next((name for name in fixed if name in MEANINGS), None)
+        if channels is None:
+            core, counts = self.prepare(observed, parameter)
+        else:
+            core, counts = self._prepare_channels(
+                observed, parameter, [channels] if isinstance(channels, str) else channels
+            )
+        fixed = {core.interest if name == getattr(self, "poi", None) else name: each for name, each in fixed.items()}
+        found = fitting.fit(core, counts, fixed)
+        return replace(found, findings=(*self.findings, *reported(found.findings)))
+
+    def _prepare_channels(self, observed: Any, parameter: str | None, names: Sequence[str]) -> tuple[Likelihood, Array]:
+        core, counts = self.prepare(self._padded(observed, names), parameter)
+        kept, bins = core.only(names)
+        return kept, counts[bins]
+
+    def _padded(self, observed: Any, names: Sequence[str]) -> Any:
+        """The data, with no events in each other channel that they leave out."""
+        return observed
 
     def to_pymc(
         self,

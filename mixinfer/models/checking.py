@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ import numpy as np
 from mixinfer.inference.checks import predictive
 from mixinfer.inference.checks.impacts import impacts, scores_and_intervals
 from mixinfer.inference.checks.yields import fitted_mixture, grouping
-from mixinfer.inference.direct.draws import Draws, degenerate, importance_draws
+from mixinfer.inference.doubts import with_bounded_factors
+from mixinfer.inference.effort import Effort
 from mixinfer.inference.misfit import expecting_misfit
+from mixinfer.inference.posterior import posterior_draws
 from mixinfer.inference.routes import METHODS
 from mixinfer.likelihood import Likelihood
-from mixinfer.models.base import Model
+from mixinfer.models.base import Model, digest
 from mixinfer.priors import Uniform
 from mixinfer.priors.families import STANDARD
 from mixinfer.results.check import Check, Nuisance
 from mixinfer.results.curve import Curve
+from mixinfer.results.draws import Draws
+from mixinfer.results.findings import Finding, reported
 from mixinfer.results.posterior import ImproperPosterior
-from mixinfer.support.validation import Array, frozen, one_of, probability, warned
+from mixinfer.support.validation import Array, frozen, one_of, probability
 
 LARGE_PULL = 3.0
 CUT_RATIO = 20.0  # below the peak, where an improper posterior is cut
@@ -49,8 +54,13 @@ def check(
     level
         Of the credible upper limit whose impacts are given.
     method
-        ``"direct"`` for importance sampling, ``"pymc"`` for NUTS, or ``"auto"``, which turns to NUTS if the
-        weights degenerate.
+        ``"direct"`` for importance sampling, ``"sampler"`` for compiled Markov chains, or ``"pymc"`` for NUTS.
+        ``"auto"`` takes the sampler for large models, and where the importance weights degenerate.
+
+    Returns
+    -------
+    Check
+        The p-value, each nuisance parameter's pull and impact, the fitted yields, and the `draws` for ArviZ.
 
     Examples
     --------
@@ -66,23 +76,20 @@ def check(
             curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
     core, counts = model.prepare(observed, parameter or curve.parameter)
     _require_own_curve(curve := curve.to(core.interest), model, core, counts)
-    notes, prior, limit = [], None, None
+    core = with_bounded_factors(core, counts)[0]
+    findings, prior, limit = [], None, None
     try:
         limit = curve.upper_limit(level)
     except ImproperPosterior:
         prior = Uniform(core.bounds[0], min(curve.support_interval(CUT_RATIO)[1], curve.table.nodes[-1]))
-        notes.append(f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}.")
+        message = f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}."
+        findings.append(Finding("prior", message))
     posterior = curve.posterior(prior)
-    draws = None if method == "pymc" else importance_draws(core, counts, posterior, seed)
-    if draws is None or (method == "auto" and degenerate(draws)):
-        from mixinfer.inference.pymc.draws import nuts_draws
-
-        draws = nuts_draws(core, counts, prior, seed, progress)
-    forced = draws.method == "direct" and degenerate(draws)
-    if problems := ("the importance weights degenerate",) if forced else draws.problems:
-        notes += warned([f"These checks may be inaccurate: {'; '.join(problems)}."])
+    draws = posterior_draws(core, counts, curve, prior, method, Effort(seed=seed, progress=progress))
+    findings += reported(draws.findings)
     if any(each.checked_bins == 1 for each in core.channels):
-        notes.append("A supplied ratio predicts no distribution of the scores, so only their number is checked.")
+        message = "A supplied ratio predicts no distribution of the scores, so only their number is checked."
+        findings.append(Finding("ratio", message))
 
     rng, starts = np.random.default_rng(seed), grouping(core)[0]
     distance, replicated = predictive.distances(core, counts, starts, draws, curve.peak, rng)
@@ -105,13 +112,19 @@ def check(
         (float(errors[0]), float(errors[1])),
         draws.method,
         draws.effective,
-        (*notes, *_alarms(core, nuisances)),
+        (*findings, *_alarms(core, nuisances)),
+        partial(
+            draws.for_arviz,
+            core.interest,
+            {each.name: (core.slices[each.name], each.labels) for each in core.parameters},
+        ),
     )
 
 
 def _require_own_curve(curve: Curve, model: Model, core: Likelihood, counts: Array) -> None:
     own = model.record(core, float(counts.sum()))
-    if curve.method == "profile" or (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances):
+    other_model = (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances)
+    if curve.method == "profile" or other_model or curve.record.digest not in ("", digest(core, counts)):
         raise ValueError("This curve is not the marginal likelihood of this model and data; leave curve= out.")
 
 
@@ -119,10 +132,10 @@ def _nuisances(core: Likelihood, draws: Draws, intervals: Array, changes: Array,
     means = draws.x @ draws.weights
     sds = np.sqrt((draws.x - means[:, None]) ** 2 @ draws.weights)
     centres, widths = np.full((2, len(means), 1), math.nan)
-    for prior, rows in core.space.blocks:
-        if not prior.is_free:
-            centres[rows], widths[rows] = prior.mean, prior.sd
-    in_sigmas = {row for each in core.parameters if each.shared and each.prior is STANDARD for row in each.rows}
+    for each in (each for each in core.parameters if not each.prior.is_free):
+        centres[core.slices[each.name]], widths[core.slices[each.name]] = each.bounded_prior.mean, each.bounded_prior.sd
+    standard = (each for each in core.parameters if each.shared and repr(each.prior) == repr(STANDARD))
+    in_sigmas = {row for each in standard for row in each.rows}
     for row, name in enumerate(core.rows):
         (low, median, high), width = intervals[row].tolist(), widths[row, 0]
         on_peak, on_limit = (tuple(each) for each in changes[:, row].tolist())
@@ -139,11 +152,13 @@ def _nuisances(core: Likelihood, draws: Draws, intervals: Array, changes: Array,
         )
 
 
-def _alarms(core: Likelihood, nuisances: list[Nuisance]) -> Iterator[str]:
+def _alarms(core: Likelihood, nuisances: list[Nuisance]) -> Iterator[Finding]:
     if pulled := [each.name for each in nuisances if abs(each.pull or 0) > LARGE_PULL]:
-        yield f"The data pull these by more than {LARGE_PULL:g} prior sds: {', '.join(pulled)}."
+        yield Finding("pull", f"The data pull these by more than {LARGE_PULL:g} prior sds: {', '.join(pulled)}.")
     priors = [each.prior for each in core.parameters for _ in each.rows]
     for each, prior in zip(nuisances, priors, strict=True):
         low, high = each.interval
         if isinstance(prior, Uniform) and prior.upper - high < (high - low) / 2:
-            yield f"{each.name} reaches its upper bound, {prior.upper:g}, which so affects the result."
+            yield Finding(
+                "bound", f"{each.name} reaches its upper bound, {prior.upper:g}, which so affects the result."
+            )

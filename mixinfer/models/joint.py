@@ -96,6 +96,12 @@ class JointModel(Model):
         )
         return join(cores), np.concatenate(counts)
 
+    def _padded(self, observed: Any, names: Sequence[str]) -> Any:
+        if not isinstance(observed, Mapping):
+            return observed
+        left_out = {name: each for name, each in self.channels.items() if name not in (*observed, *names)}
+        return {name: each.no_events for name, each in left_out.items()} | dict(observed)
+
     def counts(self, observed: Any) -> Array:
         return self.prepare(observed)[1]
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from mixinfer.likelihood import Channel, Component, Likelihood, Parameter
-from mixinfer.likelihood.model import merge_parameters
 from mixinfer.likelihood.modifiers import Modifier, Normalize, Scale
+from mixinfer.likelihood.parameters import merge_parameters
 from mixinfer.models.base import Model, View
 from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
 from mixinfer.results.findings import Finding
@@ -129,6 +131,11 @@ class Mixture(Model):
     def thresholds(self) -> Any:
         """The inner edges of the bins in use, in the score; for histograms, bin numbers."""
         return self.binning.thresholds
+
+    @property
+    def no_events(self) -> Any:
+        """Observed data that hold no event."""
+        return np.zeros(0 if self.samples else len(self.binning.labels))
 
     @property
     def views(self) -> list[View]:

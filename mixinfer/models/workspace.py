@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from mixinfer.likelihood import Channel, Component, Likelihood, Parameter
-from mixinfer.likelihood.model import RESERVED
-from mixinfer.likelihood.modifiers import Modifier, NormSys, Scale, Shift
+from mixinfer.likelihood.modifiers import ONE, Modifier, NormSys, Scale, Shift
+from mixinfer.likelihood.parameters import RESERVED
 from mixinfer.models.base import Model, View
-from mixinfer.models.constraints import Settings
-from mixinfer.priors import Gamma, Normal
-from mixinfer.support.validation import Array, as_column, as_counts, one_of, within
+from mixinfer.models.constraints import PER_BIN, Settings
+from mixinfer.priors import Gamma
+from mixinfer.results.findings import Finding
+from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of, within
 from mixinfer.templates.binning import Binning
 
 TYPES = ("histosys", "normsys", "normfactor", "lumi", "staterror", "shapesys", "shapefactor")
-PER_BIN = ("staterror", "shapesys", "shapefactor")
+PLACEHOLDER = 1e-3  # of its own uncertainty; a smaller yield stands for 0
+_ONE_ENTRY = np.zeros(1)
 
 
 def by_name(entries: Iterable[Any], what: str) -> dict[str, Any]:
@@ -39,11 +45,12 @@ def _samples(channel: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any
         yield f"Sample {name!r} of channel {channel['name']!r}", sample
 
 
-def _modifiers(sample: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The data of a sample's modifiers, by type and name. Of a repeated one the last counts, as in pyhf."""
-    by_type: dict[str, dict[str, Any]] = {kind: {} for kind in TYPES}
+def _modifiers(sample: Mapping[str, Any]) -> dict[str, list[tuple[str, Any]]]:
+    """The names and data of a sample's modifiers, by type."""
+    by_type: dict[str, list[tuple[str, Any]]] = {kind: [] for kind in TYPES}
     for each in sample["modifiers"]:
-        by_type[one_of(each["type"], TYPES, "modifier type")][each["name"]] = each.get("data")
+        kind = each["type"] if each["type"] in TYPES else one_of(each["type"], TYPES, "modifier type")
+        by_type[kind].append((each["name"], each.get("data")))
     return by_type
 
 
@@ -54,8 +61,29 @@ def _per_bin(values: Any, bins: int, what: str) -> Array:
     return column
 
 
+def _sides(shapes: Sequence[tuple[str, Any]], bins: int) -> Array:
+    """Shape (2, bins, shapes). Large workspaces have thousands, so they are named one by one only after a fault."""
+    with suppress(ValueError, TypeError):
+        sides = np.array([(data["lo_data"], data["hi_data"]) for _, data in shapes], dtype=float)
+        if sides.shape[1:] == (2, bins) and np.isfinite(sides).all():
+            return sides.transpose(1, 2, 0)
+    pairs = [
+        [_per_bin(data[side], bins, f"Histosys {name!r}") for side in ("lo_data", "hi_data")] for name, data in shapes
+    ]
+    return np.transpose(pairs, (1, 2, 0))
+
+
+def _on_all_bins(modifier: NormSys | Scale) -> bool:
+    return isinstance(modifier, NormSys) or not modifier.rows[0].endswith("]")
+
+
 def _relative(sds: Array, yields: Array) -> Array:
-    return np.divide(sds, yields, out=np.zeros(len(yields)), where=(yields > 0) & (sds > 0))
+    return np.divide(np.abs(sds), yields, out=np.zeros(len(yields)), where=~_is_empty(yields, sds))
+
+
+def _is_empty(yields: Array, sds: Array) -> Array:
+    """Tools write 10⁻⁶ or so for an empty bin. A factor on that would have a prior of almost infinite width."""
+    return np.abs(yields) <= PLACEHOLDER * np.abs(sds)
 
 
 class _Builder:
@@ -68,40 +96,37 @@ class _Builder:
         self.fixed: dict[str, float] = {}
         self.kinds: dict[str, str] = {}
         self.rows: dict[str, tuple[str, ...]] = {}
+        self.repeated: dict[str, None] = {}
         # A staterror has one factor for each bin of each channel it appears in, shared by the samples there.
         self.staterrors: dict[str, dict[str, Array]] = {}
+        self.longest: dict[str, int] = {}  # of the channels that share a shapefactor
         for channel in sorted(channels, key=lambda each: each["name"]):
             for place, sample in _samples(channel):
                 with within(place):
                     nominal = _per_bin(sample["data"], np.size(channel["samples"][0]["data"]), "Its data")
-                    for name, sds in _modifiers(sample)["staterror"].items():
-                        terms = np.array([nominal, _per_bin(sds, len(nominal), f"Staterror {name!r}") ** 2])
-                        sums = self.staterrors.setdefault(name, {})
-                        sums[channel["name"]] = sums.get(channel["name"], 0) + terms
+                    for each in sample["modifiers"]:
+                        if each["type"] == "shapefactor":
+                            self.longest[each["name"]] = max(self.longest.get(each["name"], 0), len(nominal))
+                        elif each["type"] == "staterror":
+                            sds = _per_bin(each.get("data"), len(nominal), f"Staterror {each['name']!r}")
+                            sums = self.staterrors.setdefault(each["name"], {})
+                            sums[channel["name"]] = sums.get(channel["name"], 0) + np.array([nominal, sds**2])
 
-    def _declare(self, name: str, kind: str, relative_sds: Any = (0.0,)) -> tuple[str, ...]:
+    def _declare(self, name: str, kind: str, relative_sds: Array = _ONE_ENTRY) -> tuple[str, ...]:
         """The rows of a parameter, which has one entry for each of `relative_sds`."""
-        size = len(relative_sds)
-        if self.kinds.setdefault(name, kind) != kind or len(self.rows.get(name, relative_sds)) != size:
-            raise ValueError(f"The modifiers named {name!r} differ in type or in their number of bins.")
+        if self.kinds.setdefault(name, kind) != kind:
+            raise ValueError(f"The modifiers named {name!r} differ in type.")
         if name in self.rows:
             return self.rows[name]
+        label, size = f"{name}_nuisance" if name in RESERVED else name, len(relative_sds)
         with within(f"Parameter {name!r}"):
             settings = Settings(self.settings.get(name, {}), kind, size)
-            priors = [settings.prior(index, float(sd)) for index, sd in enumerate(relative_sds)]
-        label = f"{name}_nuisance" if name in RESERVED else name
+            parameters = settings.parameters(label, relative_sds)
         rows = self.rows[name] = tuple(f"{label}[{i}]" if kind in PER_BIN else label for i in range(size))
+        free = {row for each in parameters for row in each.rows}
         self.inits |= {row: settings.init(index) for index, row in enumerate(rows)}
-        self.fixed |= {row: self.inits[row] for row, prior in zip(rows, priors, strict=True) if prior is None}
-        free = {index: prior for index, prior in enumerate(priors) if prior is not None}
-        families = {type(prior) for prior in free.values()}
-        # Simulation statistics belong to one analysis, whatever they are called.
-        shared = kind not in ("staterror", "shapesys")
-        if kind in PER_BIN and families in ({Normal}, {Gamma}):
-            columns = np.array([[prior.mean, prior.sd] for prior in free.values()]).T[:, :, None]
-            self.parameters.append(Parameter(label, families.pop()(*columns), tuple(map(str, free)), shared))
-        else:
-            self.parameters += [Parameter(rows[index], prior, shared=shared) for index, prior in free.items()]
+        self.fixed |= {row: self.inits[row] for row in rows if row not in free}
+        self.parameters += parameters
         return rows
 
     def _factor(self, kind: str, name: str, data: Any, nominal: Array, channel: str) -> Scale:
@@ -114,43 +139,61 @@ class _Builder:
         if kind == "shapesys":
             if self.kinds.get(name) == kind:
                 raise ValueError(f"Shapesys {name!r} is in two samples, which HistFactory does not allow.")
-            sds = _per_bin(data, bins, f"Shapesys {name!r}")
-            return Scale(self._declare(name, kind, _relative(sds, nominal)))
-        return Scale(self._declare(name, kind, np.zeros(bins if kind in PER_BIN else 1)))
+            return Scale(self._declare(name, kind, _relative(_per_bin(data, bins, f"Shapesys {name!r}"), nominal)))
+        return Scale(self._declare(name, kind, np.zeros(self.longest.get(name, 1)))[:bins])
 
-    def _component(self, sample: Mapping[str, Any], channel: str) -> Component:
+    def _unseen(self, kind: str, name: str, sds: Any, sample: Component, channel: str) -> Iterator[Component]:
+        """No factor can give an uncertainty to a yield of 0. It is a count of 0 events whose weight is that sd."""
+        sds = np.abs(as_column(sds, name))
+        yields, variances = self.staterrors[name][channel] if kind == "staterror" else (sample.nominal, sds**2)
+        empty = _is_empty(yields, np.sqrt(variances))
+        if (empty := empty & (sds > 0)).any() and not self.settings.get(name, {}).get("fixed"):
+            bins, label = np.flatnonzero(empty), f"{name}_unseen_{channel}_{sample.name}"
+            self.parameters.append(unseen := Parameter(label, Gamma(1.0, 1.0), tuple(map(str, bins))))
+            self.inits |= dict.fromkeys(unseen.rows, 0.0)
+            rows = dict(zip(bins.tolist(), unseen.rows, strict=True))
+            whole = [each for each in sample.modifiers if isinstance(each, NormSys | Scale) and _on_all_bins(each)]
+            scale = Scale(tuple(rows.get(index, ONE) for index in range(len(sds))))
+            yield replace(sample, nominal=sds * empty, modifiers=(*whole, scale))
+
+    def _components(self, sample: Mapping[str, Any], channel: str) -> Iterator[Component]:
         nominal, by_type = as_column(sample["data"], "Its data"), _modifiers(sample)
+        for kind, group in by_type.items():
+            for name in (name for name, uses in Counter(name for name, _ in group).items() if uses > 1):
+                if kind in PER_BIN or name == self.interest:
+                    raise ValueError(f"It has the {kind} {name!r} twice. Remove one.")
+                self.repeated[name] = None
         modifiers: list[Modifier] = []
         if shapes := by_type.pop("histosys"):
-            down, up = (
-                [_per_bin(data[side], len(nominal), f"Histosys {name!r}") for name, data in shapes.items()]
-                for side in ("lo_data", "hi_data")
-            )
-            rows = tuple(self._declare(name, "alpha")[0] for name in shapes)
-            modifiers.append(Shift(rows, (down - nominal).T, (up - nominal).T))
-        moving = {}
-        for name, data in by_type.pop("normsys").items():
-            row, sides = self._declare(name, "alpha")[0], np.array([data["lo"], data["hi"]], dtype=float)
-            if not (np.isfinite(sides) & (sides > 0)).all():
+            rows = tuple(self._declare(name, "alpha")[0] for name, _ in shapes)
+            modifiers.append(Shift(rows, *(_sides(shapes, len(nominal)) - nominal[:, None])))
+        if rates := by_type.pop("normsys"):
+            rows = tuple(self._declare(name, "alpha")[0] for name, _ in rates)
+            sides = np.array([(data["lo"], data["hi"]) for _, data in rates], dtype=float)
+            for name, data in compress(rates, ~(np.isfinite(sides) & (sides > 0)).all(axis=1)):
                 raise ValueError(f"Normsys {name!r} needs lo and hi above 0, not {data['lo']} and {data['hi']}.")
-            if (sides != 1).any():
-                moving[row] = sides
-        if moving:
-            modifiers.append(NormSys(tuple(moving), *np.array(list(moving.values())).T))
-        signal = self.interest in by_type["normfactor"]
+            if (moving := (sides != 1).any(axis=1)).any():
+                modifiers.append(NormSys(tuple(compress(rows, moving)), *sides[moving].T))
         modifiers += [
             self._factor(kind, name, data, nominal, channel)
             for kind, group in by_type.items()
-            for name, data in group.items()
+            for name, data in group
             if (kind, name) != ("normfactor", self.interest)
         ]
-        return Component(sample["name"], nominal, tuple(modifiers), signal)
+        yield (
+            component := Component(
+                sample["name"], nominal, tuple(modifiers), self.interest in dict(by_type["normfactor"])
+            )
+        )
+        for kind in ("staterror", "shapesys"):
+            for name, sds in by_type[kind]:
+                yield from self._unseen(kind, name, sds, component, channel)
 
     def channel(self, channel: Mapping[str, Any]) -> Channel:
-        components = []
+        components: list[Component] = []
         for place, sample in _samples(channel):
             with within(place):
-                components.append(self._component(sample, channel["name"]))
+                components += self._components(sample, channel["name"])
         if not components:
             raise ValueError(f"Channel {channel['name']!r} has no samples.")
         return Channel(channel["name"], tuple(map(str, range(len(components[0].nominal)))), tuple(components))
@@ -172,6 +215,9 @@ class WorkspaceModel(Model):
         self._stated_fixed = [name for name in self._rows if settings.get(name, {}).get("fixed")]
         self.core = Likelihood(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
         self._refusal, self._poi_init = None, 1.0
+        if builder.repeated:
+            message = f"A sample has the same modifier twice: {listed(builder.repeated, 5)}. Both apply, as in ROOT."
+            self.findings = (Finding("workspace", f"{message} pyhf would keep only the last."),)
         if not any(each.signal for channel in built for each in channel.components):
             factors = sorted(name for name, kind in builder.kinds.items() if kind == "normfactor")
             if poi and factors:
@@ -194,12 +240,12 @@ class WorkspaceModel(Model):
             (f"mu is the workspace's {self.poi}.",) * (self.poi != "mu"),
             settings.init(0),
         )
-        signal, background = self._parts(self._inits)
+        signal, background = self._at_inits
         emptying = (-background[signal > 0] / signal[signal > 0]).max(initial=-math.inf)
         stated = settings.entry("bounds", 0, (0.0, math.inf))[0]
         if (lower := float(max(stated, emptying))) < 0:
             reason = "as the workspace states" if lower == stated else "where a bin's nominal rate reaches 0"
-            self.core = replace(self.core, bounds=(lower, math.inf))
+            self.core = self.core.changed(bounds=(lower, math.inf))
             self.notes += (f"The curve starts at mu = {lower:.4g}, {reason}. The flat prior starts at 0.",)
 
     @property
@@ -214,11 +260,20 @@ class WorkspaceModel(Model):
         return self.core
 
     def _parts(self, entries: Mapping[str, float]) -> tuple[Array, Array]:
-        signal, background = replace(self.core, parameters=(), fixed=entries).parts(np, np.empty((0, 1)))
+        """The signal for a strength of 1, and the background."""
+        held = self.core.changed(parameters=(), fixed=entries)
+        background, signal = held.parts(np, 1.0, np.empty((0, 1)))
         return signal[:, 0], background[:, 0]
 
+    @cached_property
+    def _at_inits(self) -> tuple[Array, Array]:
+        return self._parts(self._inits)
+
     def expected_counts(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """Each channel's expected counts, at values named as in the workspace, or else at the inits."""
+        """Each channel's expected counts, at values named as in the workspace, or else at the inits.
+
+        As in pyhf, they have no floor, and can be negative.
+        """
         rows = {self.poi: ("mu",)} | self._rows
         entries = self._inits | {"mu": self._poi_init}
         for name, value in (values or {}).items():
@@ -230,6 +285,10 @@ class WorkspaceModel(Model):
         ends = np.cumsum([len(channel.bins) for channel in self.core.channels])
         parts = np.split(entries["mu"] * signal + background, ends[:-1])
         return {channel.name: part for channel, part in zip(self.core.channels, parts, strict=True)}
+
+    def _padded(self, observed: Any, names: Sequence[str]) -> Any:
+        empty = {each.name: np.zeros(len(each.bins)) for each in self.core.channels if each.name not in names}
+        return dict(observed) | empty if isinstance(observed, Mapping) else observed
 
     def counts(self, observed: Any) -> Array:
         if isinstance(observed, Mapping):
@@ -247,7 +306,7 @@ class WorkspaceModel(Model):
         return counts
 
     def totals(self) -> dict[str, float]:
-        signal, background = self._parts(self._inits)
+        signal, background = self._at_inits
         return {"signal": float(signal.sum()), "background": float(background.sum())}
 
     def scales(self, parameter: str, events: float | None) -> dict[str, float]:

@@ -16,7 +16,7 @@ from mixinfer.support import display
 from mixinfer.support.validation import Array
 
 if TYPE_CHECKING:
-    from mixinfer.results.check import Check, Fit
+    from mixinfer.results.check import Check, FittedYields
 
 BACKGROUND_COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#F0E442", "#999999")
 MOST_LABELS = 12
@@ -29,7 +29,7 @@ def _residuals(observed: Array, expected: Array) -> Array:
     return np.sign(observed - expected) * np.sqrt(np.maximum(deviance, 0))
 
 
-def _stack(fit: Fit, ax: Axes, edges: Array) -> None:
+def _stack(fit: FittedYields, ax: Axes, edges: Array) -> None:
     """The smallest background lowest, where a logarithmic scale shows it, and the signal on top."""
     names = sorted(fit.components, key=lambda name: (name in fit.signals, fit.components[name].sum()))
     backgrounds = [name for name in names[::-1] if name not in fit.signals]
@@ -43,7 +43,7 @@ def _stack(fit: Fit, ax: Axes, edges: Array) -> None:
         below = above
 
 
-def _label_bins(fit: Fit, ax: Axes, lower: Axes) -> None:
+def _label_bins(fit: FittedYields, ax: Axes, lower: Axes) -> None:
     firsts = [index for index, name in enumerate(fit.channels) if index == 0 or name != fit.channels[index - 1]]
     if len(firsts) == 1:
         step = math.ceil(len(fit.bins) / MOST_LABELS)
@@ -60,7 +60,7 @@ def _label_bins(fit: Fit, ax: Axes, lower: Axes) -> None:
     ax.tick_params(labelbottom=False)
 
 
-def plot_fit(fit: Fit, ax: Axes | None, log: bool | None) -> Axes:
+def plot_fit(fit: FittedYields, ax: Axes | None, log: bool | None) -> Axes:
     ax, expected = axes(ax), fit.expected
     centres, edges = np.arange(len(expected)), np.arange(len(expected) + 1) - 0.5
     _stack(fit, ax, edges)

@@ -33,6 +33,7 @@ class Prior(ABC):
     lower: float = 0.0
     upper: float = math.inf
     proper: bool = True
+    counted: bool = False  # whether its auxiliary measurement acts through log x, as a count does, and not through x
 
     @abstractmethod
     def logpdf(self, x: Array) -> Array:
@@ -42,9 +43,26 @@ class Prior(ABC):
     def quantile(self, z: Array) -> Array:
         """The value whose normal score is `z`, which keeps its precision far out in both tails."""
 
+    def score(self, x: Array) -> Array:
+        """The normal score of a value, which undoes `quantile`."""
+        z = np.zeros(np.broadcast_shapes(np.shape(x), np.shape(self.mean)))
+        for step in 32 * 0.5 ** np.arange(45):
+            z += np.where(self.quantile(z.clip(-37, 37)) < x, step, -step)
+        return np.where(x <= self.lower, -np.inf, np.where(x >= self.upper, np.inf, z))
+
+    @property
+    def dips(self) -> tuple[float, ...]:
+        """The values that separate the density's peaks, if it has several."""
+        return ()
+
     def log_constraint(self, x: Array) -> Array:
         """The term that stands for this prior in a profile likelihood."""
         return self.logpdf(x)
+
+    @property
+    def measured(self) -> Any:
+        """About where that term is highest."""
+        return getattr(self, "mu", self.mean)
 
     def pymc_arguments(self) -> tuple[str, dict[str, Any]]:
         """The name and the arguments of the same distribution in PyMC."""

@@ -40,6 +40,8 @@ class ByMeanAndSd(Prior):
 class Gamma(ByMeanAndSd):
     """A gamma prior by `mean` and `sd`. Priors with the same `name` are one parameter in a joint model."""
 
+    counted = True
+
     @cached_property
     def shape(self) -> Any:
         return (self.mean / self.sd) ** 2
@@ -51,7 +53,7 @@ class Gamma(ByMeanAndSd):
 
     @cached_property
     def _log_norm(self) -> Any:
-        return self.shape * np.log(self.shape) - special.gammaln(self.shape)
+        return self.shape * (np.log(self.shape) - 1) - special.gammaln(self.shape)
 
     @property
     def power_at_zero(self) -> float:
@@ -59,7 +61,7 @@ class Gamma(ByMeanAndSd):
 
     def logpdf(self, x: Array) -> Array:
         ratio = x / self.mean
-        return special.xlogy(self.shape - 1, ratio) - self.shape * ratio + self._log_norm - np.log(self.mean)
+        return special.xlogy(self.shape - 1, ratio) - self.shape * (ratio - 1) + (self._log_norm - np.log(self.mean))
 
     def quantile(self, z: Array) -> Array:
         tail = ndtr(-np.abs(z))
@@ -68,7 +70,12 @@ class Gamma(ByMeanAndSd):
 
     def log_constraint(self, x: Array) -> Array:
         """Below a shape of 1 the density has no maximum, so the term is that of a count of 0."""
-        return special.xlogy(np.maximum(self.shape - 1, 0), x) - x * self.shape / self.mean
+        ratio = x / self.mean
+        return special.xlogy(np.maximum(self.shape - 1, 0), ratio) - self.shape * (ratio - 1)
+
+    @property
+    def measured(self) -> Any:
+        return np.maximum(self.shape - 1, 0) / self.shape * self.mean
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.gamma(self.shape, self.mean / self.shape, shape)
@@ -80,9 +87,13 @@ class Gamma(ByMeanAndSd):
         return (x / self.mean) ** (1 / self._power)
 
     def log_density(self, v: Array, x: Array) -> Array:
-        density = np.log(v)
-        density *= self._power * self.shape - 1
-        density -= (self.shape / self.mean) * x
+        # From the ratio alone, a shape of 10¹² loses no digits. But a high power of v could underflow.
+        ratio = x / self.mean
+        density = np.log(ratio) if isinstance(self._power, int) else self._power * np.log(v)
+        density *= self.shape - 1 / self._power
+        ratio -= 1
+        ratio *= self.shape
+        density -= ratio
         density += self._log_norm + np.log(self._power)
         return density
 
@@ -121,6 +132,10 @@ class OffSource(Gamma):
         """The Poisson likelihood of the count itself."""
         return special.xlogy(self.__dict__["count"], x) - x * self.shape / self.mean
 
+    @property
+    def measured(self) -> Any:
+        return self.__dict__["count"] / self.shape * self.mean
+
 
 class Normal(ByMeanAndSd):
     """A normal prior on the whole line. For b or an efficiency, it is cut at 0."""
@@ -132,6 +147,9 @@ class Normal(ByMeanAndSd):
 
     def quantile(self, z: Array) -> Array:
         return self.value(z)
+
+    def score(self, x: Array) -> Array:
+        return self.coordinate(x)
 
     def value(self, v: Array) -> Array:
         return self.mean + self.sd * v
@@ -154,6 +172,7 @@ class LogNormal(ByMeanAndSd):
 
     power_at_zero = math.inf
     lowest_coordinate = -math.inf
+    counted = True
 
     @cached_property
     def logarithm(self) -> Normal:
@@ -185,6 +204,7 @@ class Beta(ByMeanAndSd):
     """A beta prior on (0, 1) by `mean` and `sd`."""
 
     upper = 1.0
+    counted = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -307,3 +327,17 @@ class Uniform(Prior):
 
     def __repr__(self) -> str:
         return f"Uniform({self.lower:g}, {self.upper:g})"
+
+
+@dataclass(frozen=True, repr=False)
+class FreeFactor(Uniform):
+    """A factor with no constraint. Searches start at `mu`, its init, and pseudo-experiments use it."""
+
+    mu: float = 1.0
+
+    @cached_property
+    def centre_and_width(self) -> tuple[Any, Any]:
+        return np.clip(self.coordinate(np.clip(self.mu, self.lower, self.upper)), -6, 6), 1.0
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return np.full(shape, self.mu)

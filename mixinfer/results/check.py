@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mixinfer.results.check_summary import summary_parts
+from mixinfer.results.findings import Finding, all_valid
 from mixinfer.support import display
 from mixinfer.support.validation import Array, one_of
 
@@ -47,7 +49,7 @@ class Nuisance:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedYields:
     """The data and the posterior's expected counts, with channels end to end.
 
     `components` holds posterior means, and `band` the central 68% of their sum, with shape (2, bins).
@@ -91,6 +93,8 @@ class Check:
         By name, with the largest impact first.
     impact_errors
         The typical Monte Carlo standard error of an impact on the peak, and on the limit.
+    findings
+        The doubts that the check raised.
     """
 
     parameter: str
@@ -100,17 +104,36 @@ class Check:
     p_value: float | None
     distance: float
     replicated: Array
-    fit: Fit
+    fit: FittedYields
     nuisances: Mapping[str, Nuisance]
     impact_errors: tuple[float, float]
     method: str
     effective_draws: float
-    notes: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    _draws: Callable[[], Any]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The messages of the findings."""
+        return tuple(each.message for each in self.findings)
+
+    @property
+    def valid(self) -> bool:
+        """Whether these checks can be trusted: none of their findings is serious."""
+        return all_valid(self.findings)
+
+    @cached_property
+    def draws(self) -> Any:
+        """Draws from the posterior of the signal and of each nuisance parameter, for ArviZ: see ``draws.posterior``."""
+        return self._draws()
 
     def to_dict(self) -> dict[str, Any]:
         """All but the replicates, unrounded and fit for JSON."""
-        plain = {name: value for name, value in vars(self).items() if name != "replicated"}
+        plain = {name: value for name, value in vars(self).items() if name not in ("replicated", "_draws", "draws")}
         return plain | {
+            "notes": self.notes,
+            "valid": self.valid,
+            "findings": [asdict(each) for each in self.findings],
             "fit": self.fit.to_dict(),
             "nuisances": [asdict(each) for each in self.nuisances.values()],
         }

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from mixinfer.results.findings import finding_rows
 from mixinfer.results.summary import limit
 from mixinfer.support.display import Rows, rounded
 
@@ -17,10 +19,10 @@ MOST_LISTED = 10
 
 def summary_parts(check: Check, groups: Mapping[str, list[Nuisance]]) -> tuple[str, Rows, Rows]:
     """The title, the findings, and a table with a row for each group of nuisance parameters."""
-    return f"Check of the model in {check.parameter}", _findings(check), _table(check, groups) if groups else []
+    return f"Check of the model in {check.parameter}", _headline(check), _table(check, groups) if groups else []
 
 
-def _findings(check: Check) -> Rows:
+def _headline(check: Check) -> Rows:
     verdict = "none: the model leaves nothing to test"
     if check.p_value is not None:
         least = "at most " * bool(check.distance > check.replicated.max())
@@ -35,7 +37,8 @@ def _findings(check: Check) -> Rows:
         errors = f"{check.impact_errors[0]:.1g} on the peak"
         errors += f" and {check.impact_errors[1]:.1g} on the limit" * (check.upper_limit is not None)
         lines.append(("Impacts", f"for one posterior sd down / up, with errors of about {errors}"))
-    return lines + [("Note", note) for note in check.notes]
+    findings = [asdict(each) for each in check.findings]
+    return [*finding_rows(findings, serious=True), *lines, *finding_rows(findings, serious=False)]
 
 
 def _table(check: Check, groups: Mapping[str, list[Nuisance]]) -> Rows:

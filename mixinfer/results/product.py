@@ -44,7 +44,7 @@ def multiply(factors: Sequence[Factor], depth: float, reach: tuple[float, ...]) 
         ends = product.depths()[0, [0, -1]]
         # A likelihood that levels off is cut short by any table, and loses nothing by it.
         if not (cut_short & (ends < 15) & (product.end_slopes[0] != 0)).any():
-            return replace(product, bounds=bounds)
+            return replace(product, bounds=bounds, growth=min(table.growth for table in tables))
     raise ValueError(
         "These curves disagree so much that their product lies past the end of a saved table. "
         "Check that they measure the same signal; if so, compute them again with a larger depth=."

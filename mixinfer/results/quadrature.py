@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -71,3 +72,10 @@ def expectation(log_function: Callable[[Array], Array], prior: Prior, knots: Arr
     possible = heights > -1e300
     log_values = np.where(possible, heights + np.log(totals), -np.inf)
     return Integrals(log_values, np.where(possible, errors / 2, 0), starts, widths)
+
+
+def wide_knots(prior: Prior) -> Array:
+    """Knots that reach as far as data could pull a parameter."""
+    knots = prior.knots
+    beyond = max(abs(knots[0]), abs(knots[-1])) * np.array([10.0, 1e3, 1e6, 1e10])
+    return np.concatenate([knots, beyond[: 4 * math.isinf(prior.upper)], -beyond[: 4 * math.isinf(prior.lower)]])

@@ -31,6 +31,8 @@ class Record:
         Fingerprints of the observed scores.
     notes, findings
         Plain facts, and doubts.
+    digest
+        Of the counts and the shapes, by which a check knows its own curve. It is empty where that is unknown.
     """
 
     parameter: str
@@ -44,6 +46,7 @@ class Record:
     tail_power: float = math.inf
     events: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    digest: str = ""
 
     @property
     def messages(self) -> tuple[str, ...]:

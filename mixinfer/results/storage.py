@@ -53,6 +53,7 @@ def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None
         "bounds": [_number(bound) for bound in table.bounds],
         "axis": {name: _number(value) for name, value in asdict(table.axis).items()},
         "depth": table.depth,
+        "growth": _number(table.growth),
         "values": table.nodes.tolist(),
         "log_likelihood": table.values[0].tolist(),
         "errors": table.errors[0].tolist(),
@@ -75,7 +76,8 @@ def read(path: PathLike) -> tuple[Table, Record]:
             "Upgrade mixinfer."
         )
     try:
-        return _table(document), _record(_upgraded(document) if document["version"] == 1 else document)
+        document = _upgraded(document) if document["version"] == 1 else document
+        return _table(document), _record(document)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}.") from None
     except (AttributeError, TypeError, ValueError) as error:
@@ -90,7 +92,7 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
         if words in note
     ]
     notes = [note for note in document["notes"] if note not in {each["message"] for each in findings}]
-    return {"events": ()} | document | {"notes": notes, "findings": findings}
+    return {"events": (), "growth": math.inf, "digest": ""} | document | {"notes": notes, "findings": findings}
 
 
 def _table(document: dict[str, Any]) -> Table:
@@ -102,7 +104,9 @@ def _table(document: dict[str, Any]) -> Table:
     nodes = columns[0]
     if (np.diff(nodes) <= 0).any() or not axis.low_pole <= lower <= nodes[0] < nodes[-1] <= upper <= axis.high_pole:
         raise ValueError("its values must rise, and lie within its bounds")
-    return Table(axis, (lower, upper), nodes, columns[1:2], columns[2:], float(document["depth"]))
+    return Table(
+        axis, (lower, upper), nodes, columns[1:2], columns[2:], float(document["depth"]), float(document["growth"])
+    )
 
 
 def _record(document: dict[str, Any]) -> Record:
@@ -121,4 +125,5 @@ def _record(document: dict[str, Any]) -> Record:
         float(document["tail_power"]),
         tuple(map(str, document["events"])),
         tuple(Finding(str(each["kind"]), str(each["message"]), bool(each["serious"])) for each in document["findings"]),
+        str(document["digest"]),
     )

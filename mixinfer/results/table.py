@@ -60,6 +60,7 @@ class Table:
     values: Array
     errors: Array
     depth: float = 0.0  # below each peak, down to which the tolerance was asked for
+    growth: float = math.inf  # the depth from which the error was allowed to grow in proportion
 
     @cached_property
     def u(self) -> Array:
@@ -140,10 +141,13 @@ class Table:
         """How far each node lies below its experiment's highest."""
         return self.values.max(axis=1, keepdims=True) - self.values
 
+    def allowance(self) -> Array:
+        return np.maximum(self.depths() / self.growth, 1)
+
     def error(self, depth: float) -> Array:
-        """Each experiment's largest error down to `depth` below its peak, and at 0."""
+        """Each experiment's largest error down to `depth` below its peak, and at 0, over its allowed growth."""
         counted = self.depths() <= np.where(self.nodes == 0, max(ZERO_DEPTH, depth), depth)
-        return np.where(counted, self.errors, 0).max(axis=1)
+        return np.where(counted, self.errors / self.allowance(), 0).max(axis=1)
 
     def covers(self, t: Array) -> Array:
         """Whether log L at `t` is known. Between a finite bound and the nodes it is a power law."""

@@ -67,7 +67,7 @@ def tabulate(
 ) -> Table:
     """Tabulate log L, starting with `first_nodes` across `span`, a guess at where it matters."""
     limits = axis.forward(np.array(bounds))
-    new = _first_nodes(axis, limits, np.clip(span, *bounds), first_nodes)
+    new = first_nodes_across(axis, limits, np.clip(span, *bounds), first_nodes)
     nodes, known = np.empty(0), np.empty(0)
     while len(new):
         fresh = np.where(new <= limits[0], bounds[0], np.where(new >= limits[1], bounds[1], axis.backward(new)))
@@ -81,7 +81,7 @@ def tabulate(
             continue
         table = Table(axis, bounds, nodes[usable], known[0][:, usable], known[1][:, usable], request.depth)
         between, noise = table.interpolation_errors()
-        wanted = np.concatenate([_splits(table, between, noise, request), _extensions(table, limits, request)])
+        wanted = np.concatenate([_splits(table, between, noise, request), extensions(table, limits, request)])
         # Where L vanishes from some point on, close in on that point instead of going past it.
         tried = axis.forward(nodes)
         walls = tried[~usable]
@@ -108,7 +108,7 @@ def _total_errors(table: Table, between: Array, noise: Array, request: Request) 
     return np.maximum(table.errors + np.maximum(without, allowed), with_noise)
 
 
-def _first_nodes(axis: Axis, limits: Array, span: Array, count: int) -> Array:
+def first_nodes_across(axis: Axis, limits: Array, span: Array, count: int) -> Array:
     start, stop = axis.forward(span)
     if math.isinf(start) or math.isinf(stop):  # the span touches a bound where L vanishes
         margin = 1e-3 * (span[1] - span[0])
@@ -159,7 +159,7 @@ def _splits(table: Table, between: Array, noise: Array, request: Request) -> Arr
     return (table.u[:-1] + lengths / 2)[split]
 
 
-def _extensions(table: Table, limits: Array, request: Request) -> Array:
+def extensions(table: Table, limits: Array, request: Request) -> Array:
     """Further nodes on each side where the curve has not yet fallen far enough."""
     depths, extra = table.depths(), []
     top = table.u[table.values.argmax(axis=1)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import astuple
+import math
+from dataclasses import astuple, replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -58,7 +59,12 @@ class Checkpoint:
             arrays |= {f"{model}.counts": counts, f"{model}.pieces": np.array(len(pieces))}
             for number, piece in enumerate(pieces):
                 table = piece.table
-                fields = {"rows": piece.rows, "axis": astuple(table.axis), "bounds": table.bounds}
+                fields = {
+                    "rows": piece.rows,
+                    "axis": astuple(table.axis),
+                    "bounds": table.bounds,
+                    "growth": table.growth,
+                }
                 fields |= {name: getattr(table, name) for name in _ARRAYS}
                 arrays |= {f"{model}.{number}.{name}": np.asarray(value) for name, value in fields.items()}
         with whole_file(self._path(index, len(results[0][0])), overwrite=True) as scratch:
@@ -72,6 +78,7 @@ class Checkpoint:
                 def piece(key: str) -> Piece:
                     axis, (lower, upper) = (arrays[f"{key}.{name}"].tolist() for name in ("axis", "bounds"))
                     table = Table(Axis(*axis), (lower, upper), *(arrays[f"{key}.{name}"] for name in _ARRAYS))
+                    table = replace(table, growth=float(arrays.get(f"{key}.growth", math.inf)))
                     return Piece(arrays[f"{key}.rows"], table, self._plan.depth)
 
                 return [

@@ -35,9 +35,10 @@ def pseudo_experiments(model: Model, **options: Any) -> Study:
         ``"prior"`` draws them anew for each experiment, and ``"fixed"`` holds them at their nominal values.
         A dictionary holds those that it names, and draws the rest. The analysis always integrates them out.
     tolerance, depth
-        The error allowed in log L, 0.05 by default, and how far below the peak it is tabulated at first.
+        The error allowed in log L, and how far below the peak it is tabulated at first. The error is 0.05 by
+        default, or 0.3 with over 40 nuisance parameters that are not per-bin.
     method
-        ``"auto"`` turns to PyMC for any experiment that misses the tolerance; ``"direct"`` only warns.
+        ``"auto"`` turns to the sampler for any experiment that misses the tolerance; ``"direct"`` only warns.
     seed
         With the arguments above, it decides the result.
     n_jobs
@@ -67,7 +68,7 @@ def compare_models(
     size: int = 400,
     source: Model | Pool | None = None,
     nuisances: str | Mapping[str, Any] = "prior",
-    tolerance: float = 0.05,
+    tolerance: float | None = None,
     depth: float = 20.0,
     method: str = "auto",
     seed: int = 0,
@@ -96,7 +97,7 @@ def compare_models(
         *_true_signal({"s": s, "mu": mu, "f": f}, n_events),
         n_events,
         nuisances,
-        positive(tolerance, "tolerance"),
+        None if tolerance is None else positive(tolerance, "tolerance"),
         depth,
         one_of(method, ("auto", "direct"), "method"),
         whole_number(seed, "seed", 0),

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mixinfer.inference.direct import curve as direct
-from mixinfer.inference.direct.importance import Effort
+from mixinfer.inference.efficiency import with_efficiency_last
+from mixinfer.inference.effort import Effort, TooHard, direct_budget
 from mixinfer.inference.routes import Job
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.table import ZERO_DEPTH, Table
@@ -59,21 +62,25 @@ class Fitter:
         seed = self.seed + int(rows[0])  # fresh points for each batch, so that their errors average out
         job = Job(self.core, counts.sum(axis=0), self.tolerance, seed, False)  # refuses impossible counts
         distinct, which = np.unique(counts, axis=0, return_inverse=True)
-        effort = Effort(seed=seed, acceptable=self.tolerance)
-        table = direct.integrate(self.core, distinct, Request(self.tolerance, depth, reach), effort)
-        missed = ~(table.error(depth) <= self.tolerance)
-        pieces = [Piece(rows, _select(table, which), depth).only(~missed[which])]
+        pieces, missed = [], np.ones(len(distinct), dtype=bool)
+        if self.method == "direct" or not self.core.large:
+            with suppress(TooHard):
+                table = self._together(distinct, Request(self.tolerance, depth, reach), seed)
+                missed = ~(table.error(depth) <= self.tolerance)
+                pieces = [Piece(rows, _select(table, which), depth).only(~missed[which])]
+        ladder = None  # each experiment's chains start from those of the one before
         for index in np.flatnonzero(missed):
-            single = self._alone(replace(job, counts=distinct[index]), depth, reach)
-            same = rows[which == index]
-            pieces.append(Piece(same, _select(single, np.zeros_like(same)), depth))
+            outcome = replace(job, counts=distinct[index], seed=seed + int(index)).run(
+                self.method, depth, reach, ladder
+            )
+            same, ladder = rows[which == index], outcome.ladder or ladder
+            pieces.append(Piece(same, _select(outcome.table, np.zeros_like(same)), depth))
         return [piece for piece in pieces if len(piece.rows)]
 
-    def _alone(self, job: Job, depth: float, reach: tuple[float, ...]) -> Table:
-        table = job.tabulate("direct", depth, reach)
-        if self.method == "auto" and not table.error(depth)[0] <= self.tolerance:
-            return job.tabulate("pymc", depth, reach)
-        return table
+    def _together(self, counts: Array, request: Request, seed: int) -> Table:
+        budget = math.inf if self.method == "direct" else direct_budget(self.core) * (1 + len(counts) / 4)
+        effort = Effort(self.tolerance, seed, budget=budget)
+        return with_efficiency_last(lambda model, own: direct.integrate(model, counts, own, effort), self.core, request)
 
     def deepened(self, piece: Piece, counts: Array, where: Where) -> list[Piece]:
         """The same experiments, tabulated again where that is needed for the values that matter."""

@@ -17,6 +17,8 @@ from mixinfer.studies.pools import Pool
 from mixinfer.studies.truth import Truth, hold_nuisances, with_exact_templates
 from mixinfer.support.validation import Array
 
+# The second keeps each limit to about 1%, which is far below their spread between experiments.
+TOLERANCE, LARGE_TOLERANCE = 0.05, 0.3
 Result = tuple[Array, list[Piece]]  # one model's counts and curves
 
 
@@ -68,7 +70,12 @@ class Plan:
         numbers = np.concatenate([np.ravel(part).astype(float) for part in self._probes()])
         words = [f"{each.fitter.method} {each.fitter.core.interest}" for each in self.members]
         words += [str(self.seed), *(f"{number:.9g}" for number in numbers)]
+        words += ["floored"] * int(self._meets_floor())  # experiments drawn without the floors must not be resumed
         return hashlib.sha256(" ".join(words).encode()).hexdigest()
+
+    def _meets_floor(self) -> bool:
+        core = self.truth.core
+        return core.signed and core.parts(np, 0.0, core.space.draw(np.random.default_rng(0), 1000))[0].min() < 0
 
     def _probes(self) -> Iterator[Any]:
         truth = self.truth
@@ -77,7 +84,9 @@ class Plan:
             offsets = np.sin(np.arange(1.0, 1 + 4 * core.space.size)).reshape(-1, 4)
             with np.errstate(all="ignore"):
                 x, densities = core.space.evaluate(core.space.centre + core.space.width * offsets)
-                yield from (x, densities, truth.rates(x) if core is truth.core else [], *core.parts(np, x))
+                yield from (x, densities, truth.rates(x) if core is truth.core else [])
+                # A part that no parameter moves counts once.
+                yield from (each[:, :1] if (each == each[:, :1]).all() else each for each in core.line(x))
         for each in self.members:
             yield [each.fitter.tolerance, *each.targets]
 
@@ -89,7 +98,7 @@ def make_plan(
     signal: float,
     n_events: int | None,
     nuisances: str | Mapping[str, Any],
-    tolerance: float,
+    tolerance: float | None,
     depth: float,
     method: str,
     seed: int,
@@ -113,7 +122,8 @@ def make_plan(
     for index, (model, core) in enumerate(zip(models, cores, strict=True)):
         offsets = np.cumsum([0, *(len(channel.bins) for channel in core.channels)])
         targets = np.concatenate([each.targets[index] + at for each, at in zip(cells, offsets, strict=False)])
-        members.append(Member(Fitter(core, tolerance, method, seed), targets, model.record(core, n_events)))
+        own = tolerance or (LARGE_TOLERANCE if core.large else TOLERANCE)
+        members.append(Member(Fitter(core, own, method, seed), targets, model.record(core, n_events)))
     signals, backgrounds = map(len, pool.samples.values()) if pool else (0, 0)
     truth = Truth(
         hold_nuisances(true_core, signal, n_events, nuisances),

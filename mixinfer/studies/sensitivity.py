@@ -157,8 +157,7 @@ def _with_prior(core: Likelihood, varied: Parameter, prior: Prior | float) -> Li
         return core.fixing({varied.name: prior})
     if varied is core.efficiency and not prior.proper:
         raise ValueError(f"{varied.name} needs a proper prior: the data only see its product with the signal.")
-    others = [each for each in core.parameters if each is not varied]
-    return replace(core, parameters=(*others, replace(varied, prior=prior)))
+    return core.with_parameters([replace(varied, prior=prior, description="")])
 
 
 def _alternatives(prior: Prior) -> list[Prior | float]:

@@ -29,16 +29,14 @@ class Truth:
     def rates(self, x: Array) -> Array:
         """Expected signal and background events, of shape (2, cells, experiments)."""
         blocks = []
-        for channel, cells in zip(self.core.channels, self.cells, strict=True):
+        for channel, cells, yields in zip(
+            self.core.channels, self.cells, self.core.yields(self.signal, x), strict=True
+        ):
             block = np.zeros((2, cells.shares.shape[1], x.shape[1]))
             for index, component in enumerate(channel.components):
-                block[int(not component.signal)] += cells.spread(index, self.core.yields(np, component, x))
+                block[int(not component.signal)] += cells.spread(index, yields[index])
             blocks.append(block)
-        rates = np.concatenate(blocks, axis=1)
-        if not self.core.conditional:
-            return rates * np.array([self.signal, 1.0])[:, None, None]
-        shares = np.array([self.signal, 1 - self.signal])[:, None, None]
-        return self.n_events * shares * rates / rates.sum(axis=1, keepdims=True)
+        return np.concatenate(blocks, axis=1) * ((self.n_events or 0) if self.core.conditional else 1)
 
     def expected(self) -> Array:
         """The Asimov counts, with every nuisance parameter at its nominal value; shape (1, cells)."""
@@ -46,7 +44,7 @@ class Truth:
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         """Counts of shape (experiments, cells)."""
-        rates = self._possible_rates(rng, size)
+        rates = self.rates(self.core.space.draw(rng, size))
         if self.pool_sizes is None:
             return self._count(rng, rates.sum(axis=0).T)
         events = self._count(rng, rates.sum(axis=1).T)
@@ -65,17 +63,7 @@ class Truth:
     def _count(self, rng: np.random.Generator, means: Array) -> Array:
         if self.core.conditional:
             return rng.multinomial(self.n_events or 0, means / means.sum(axis=1, keepdims=True))
-        return rng.poisson(means)
-
-    def _possible_rates(self, rng: np.random.Generator, size: int) -> Array:
-        """Settings that give a negative rate have no likelihood, so they are drawn again."""
-        rates = self.rates(self.core.space.draw(rng, size))
-        for _ in range(200):
-            impossible = ~(rates.sum(axis=0) >= 0).all(axis=0)
-            if not impossible.any():
-                return rates
-            rates[:, :, impossible] = self.rates(self.core.space.draw(rng, int(impossible.sum())))
-        raise ValueError("Nearly all settings of the nuisance parameters give some bin a negative rate.")
+        return rng.poisson(np.maximum(means, 0))
 
 
 def hold_nuisances(

@@ -100,9 +100,14 @@ def test_short_chains_are_reported():
         mi.CountingModel(3).sample(7, draws=50, tune=100)
 
 
-def test_priors_that_pymc_cannot_take_are_refused():
-    with pytest.raises(ValueError, match=r"scipy.stats.rice"):
-        mi.CountingModel(stats.rice(2)).to_pymc(3)
+def test_priors_that_pymc_lacks_are_tabulated():
+    import pymc as pm
+
+    b, values = mi.CountingModel(stats.rice(2)).to_pymc(3)["b"], np.array([0.5, 2.0, 4.5])
+    np.testing.assert_allclose(pm.logp(b, values).eval(mode="FAST_COMPILE"), stats.rice(2).logpdf(values), atol=1e-4)
+
+
+def test_an_improper_posterior_is_refused():
     with pytest.raises(ValueError, match="density at 0"):
         mi.CountingModel(3, mi.TruncatedNormal(1, 0.5)).to_pymc(3)
 

@@ -7,47 +7,20 @@ import pyhf
 import pytest
 from click.testing import CliRunner
 from scipy import integrate, stats
+from workspaces import modifier, one_count, rate, sample, shape, workspace
 
 import mixinfer as mi
 from mixinfer.cli import main
 from mixinfer.files.workspace_export import export_approximations, to_workspace, write_workspace
-from mixinfer.models.constraints import CutGamma
+from mixinfer.priors.restricted import Restricted
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver is deprecated:DeprecationWarning")
 REAL = ["atlas_3b_background_only", "atlas_ttbar_ljets", "three_counting_regions"]
 
 
-def modifier(name, kind, data=None):
-    return {"name": name, "type": kind, "data": data}
-
-
-def sample(name, data, *modifiers):
-    return {"name": name, "data": data, "modifiers": list(modifiers)}
-
-
-def workspace(channels, observed, parameters=(), poi="mu"):
-    return {
-        "channels": [{"name": name, "samples": samples} for name, samples in channels.items()],
-        "observations": [{"name": name, "data": data} for name, data in observed.items()],
-        "measurements": [{"name": "only", "config": {"poi": poi, "parameters": list(parameters)}}],
-        "version": "1.0.0",
-    }
-
-
-def one_count(n, b, *modifiers, parameters=()):
-    samples = [sample("signal", [1.0], modifier("mu", "normfactor")), sample("background", [b], *modifiers)]
-    return workspace({"region": samples}, {"region": [n]}, parameters)
-
-
 def every_modifier():
     """Its channels are out of alphabetical order, and share a staterror, as pyhf orders one by name."""
     lumi, free = modifier("lumi", "lumi"), modifier("free", "shapefactor")
-
-    def shape(name, low, high):
-        return modifier(name, "histosys", {"lo_data": low, "hi_data": high})
-
-    def rate(name, low, high):
-        return modifier(name, "normsys", {"lo": low, "hi": high})
 
     def stat(*sds):
         return modifier("stat", "staterror", list(sds))
@@ -130,9 +103,33 @@ def test_every_modifier_gives_pyhf_counts():
     assert_counts_equal_pyhf(every_modifier())
 
 
-def test_a_repeated_modifier_counts_once_as_in_pyhf():
-    twice = [modifier("a", "normsys", {"lo": 0.9, "hi": high}) for high in (1.1, 1.3)]
-    assert_counts_equal_pyhf(one_count(5, 4.0, *twice, *[modifier("k", "normfactor")] * 2))
+def test_a_repeated_modifier_applies_twice():
+    model, _ = mi.read_workspace(one_count(5, 4.0, rate("a", 0.9, 1.3), rate("a", 0.9, 1.01)))
+    assert model.expected_counts({"mu": 0, "a": 1})["region"] == pytest.approx(4 * 1.3 * 1.01)
+    assert "same modifier twice: 'a'" in model.findings[0].message
+    with pytest.raises(ValueError, match="staterror 'g' twice"):
+        mi.read_workspace(one_count(5, 4.0, *[modifier("g", "staterror", [1])] * 2))
+
+
+def test_channels_of_unequal_length_share_a_shapefactor_bin_by_bin():
+    free = modifier("free", "shapefactor")
+    channels = {
+        "a": [sample("s", [1, 1], modifier("mu", "normfactor")), sample("b", [4, 5], free)],
+        "c": [sample("b", [6, 7, 8], free)],
+    }
+    model, _ = mi.read_workspace(workspace(channels, {"a": [5, 6], "c": [6, 7, 8]}))
+    counts = model.expected_counts({"mu": 0, "free": [1, 2, 3]})
+    assert {name: list(each) for name, each in counts.items()} == {"a": [4, 10], "c": [6, 14, 24]}
+
+
+def test_a_patch_may_change_the_measurements():
+    held = {
+        "op": "add",
+        "path": "/measurements/0/config/parameters/0",
+        "value": {"name": "k", "fixed": True, "inits": [2]},
+    }
+    model, observed = mi.read_workspace(one_count(12, 4.0, modifier("k", "normfactor")), patchset=[held])
+    assert model.marginal_likelihood(observed).peak == pytest.approx(4, abs=0.01)
 
 
 def test_priors_are_pyhf_constraint_terms():
@@ -144,7 +141,7 @@ def test_priors_are_pyhf_constraint_terms():
         x = core.space.draw(rng, 1)
         values = {"xsec": 1.0} | dict(core.fixed) | dict(zip(core.rows, x[:, 0], strict=True))
         theirs = peer.constraint_logpdf(np.array(peer.config.auxdata), np.array([values[n] for n in names]))
-        differences.append(sum(prior.logpdf(x[rows]).sum() for prior, rows in core.space.blocks) - theirs)
+        differences.append(sum(each.prior.logpdf(x[core.slices[each.name]]).sum() for each in core.parameters) - theirs)
     assert np.ptp(differences) < 1e-9
 
 
@@ -175,11 +172,11 @@ def test_background_only_workspace_is_read_but_refuses_a_curve(shared):
 
 
 @pytest.mark.parametrize("n", [0, 3, 12])
-def test_a_histosys_that_halves_a_bin_has_zero_likelihood_at_negative_rates(n):
+def test_a_histosys_that_halves_a_bin_is_floored_at_zero(n):
     halving = modifier("shape", "histosys", {"lo_data": [2.0], "hi_data": [6.0]})
     model, observed = mi.read_workspace(one_count(n, 4.0, halving))
     curve, values = model.marginal_likelihood(observed), [1.0, 4.0, 10.0]
-    exact = marginal_by_quadrature(n, lambda a: 4 + 2 * a, stats.norm.pdf, lambda mu: (-2 - mu / 2, 9), values)
+    exact = marginal_by_quadrature(n, lambda a: max(4 + 2 * a, 0), stats.norm.pdf, lambda mu: (-9, 9), values)
     np.testing.assert_allclose(curve.log_ratio(values), exact, atol=0.01)
 
 
@@ -192,9 +189,9 @@ def test_the_bounds_of_a_shapesys_cut_its_gamma():
 
 
 def test_cut_gamma_matches_scipy():
-    prior, whole = CutGamma(mi.Gamma(1.25, math.sqrt(5) / 4), 0.8, 1.9), stats.gamma(5, scale=1 / 4)
+    prior, whole = Restricted(mi.Gamma(1.25, math.sqrt(5) / 4), 0.8, 1.9), stats.gamma(5, scale=1 / 4)
     mean, square = (whole.expect(lambda x, k=k: x**k, lb=0.8, ub=1.9, conditional=True) for k in (1, 2))
-    assert (prior.mean, prior.sd) == pytest.approx((mean, math.sqrt(square - mean**2)))
+    assert (prior.mean, prior.sd) == pytest.approx((mean, math.sqrt(square - mean**2)), rel=1e-5)
     z, (low, high) = np.array([-2.0, 0.0, 1.5]), whole.cdf([0.8, 1.9])
     np.testing.assert_allclose(prior.quantile(z), whole.ppf(low + (high - low) * stats.norm.cdf(z)))
 

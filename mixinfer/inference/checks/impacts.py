@@ -9,16 +9,17 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from mixinfer.inference.direct.draws import RUNS, Draws, signal_at_scores
 from mixinfer.results.curve import Curve
+from mixinfer.results.draws import Draws
 from mixinfer.results.posterior import Posterior
 from mixinfer.results.table import vertices
 from mixinfer.support.validation import Array
 
+RUNS = 4  # equal runs of the draws, whose spread gives errors
 LARGEST_SCORE = 4.0
 GRID = np.linspace(-5, 5, 201)  # normal scores of the signal
-# Of the polynomial for log E[exp(±z) | t]. NUTS draws are too noisy to fix as many terms.
-DEGREES = {"direct": 4, "pymc": 2}
+# Of the polynomial for log E[exp(±z) | t]. Draws from chains are too noisy to fix as many terms.
+DEGREES = {"direct": 4, "sampler": 2, "pymc": 2}
 
 
 def scores_and_intervals(draws: Draws) -> tuple[Array, Array]:
@@ -60,7 +61,7 @@ def _limits(t: Array, tilts: Array, level: float) -> Array:
 
 def impacts(curve: Curve, posterior: Posterior, draws: Draws, scores: Array, level: float) -> tuple[Array, Array]:
     """The changes of (peak, limit) with shape (2, rows, 2), for down and up; and their typical errors."""
-    t = signal_at_scores(posterior, GRID)
+    t = posterior.quantile(ndtr(GRID))
     # The curve's own axis is one on which log L is smooth. Past the bulk of the draws the fit is level.
     u = curve.table.axis.forward(t)
     centre, width = u[len(u) // 2], np.ptp(np.interp([-1, 1], GRID, u)) / 2

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from mixinfer.inference.direct.draws import Draws
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import blocks
+from mixinfer.likelihood.graph import floored
+from mixinfer.results.draws import Draws
 from mixinfer.support.validation import Array
 
 REPLICATES = 4000
@@ -22,12 +23,6 @@ def _stabilized(counts: Array) -> Array:
     return np.sqrt(counts) + np.sqrt(counts + 1)
 
 
-def _possible(rates: Array) -> Array:
-    # Settings with a negative rate have zero likelihood, so they are no part of the model.
-    possible = (rates >= 0).all(axis=0)
-    return np.clip(rates[:, possible] if possible.mean() > 0.1 else rates, 0, LARGEST_RATE)
-
-
 def distances(
     core: Likelihood, counts: Array, starts: Array, draws: Draws, peak: float, rng: np.random.Generator
 ) -> tuple[float, Array]:
@@ -37,15 +32,19 @@ def distances(
     its `peak`, whichever suits the data better: the posterior always holds some signal, so on its own it
     would make a deficit look too rare.
     """
-    t, x = draws.resampled(2 * REPLICATES, rng)
-    for prior, rows in core.space.blocks:
-        if not prior.is_free:
-            x[rows] = prior.draw(rng, x[rows].shape)
-    signals, rates = np.array([t, np.full_like(t, peak)])[:, None], np.empty((2, len(core.bins), len(t)))
-    for part in blocks(len(t), max(len(x), len(core.bins))):
-        rates[..., part] = core.rates(np, signals[..., part], x[:, part], counts.sum())
-    grouped = np.add.reduceat(counts, starts)
-    found = [_distances(grouped, np.add.reduceat(_possible(each), starts), core.conditional, rng) for each in rates]
+    rates, free = np.empty((2, len(starts), 2 * REPLICATES)), core.values.free[:, 0]
+    for part in blocks(2 * REPLICATES, max(len(core.rows), len(core.bins)) // 25):
+        t, fitted = draws.resampled(rates[..., part].shape[2], rng)
+        x = core.space.draw(rng, len(t))
+        x[free] = fitted[free]
+        if core.interest == core.strength and not core.conditional:  # then one evaluation serves both signals
+            background, signal = core.parts(np, 1.0, x)
+            both = [floored(np, background, signal * each) for each in (t, peak)]
+        else:
+            both = [core.rates(np, each, x, counts.sum()) for each in (t, peak)]
+        rates[..., part] = np.add.reduceat(both, starts, axis=1)
+    grouped, rates = np.add.reduceat(counts, starts), np.nan_to_num(rates, nan=LARGEST_RATE).clip(0, LARGEST_RATE)
+    found = [_distances(grouped, each, core.conditional, rng) for each in rates]
     return max(found, key=lambda pair: p_value(*pair))
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtr
 
-from mixinfer.inference.direct.draws import Draws
 from mixinfer.likelihood import Likelihood
-from mixinfer.results.check import Fit
+from mixinfer.likelihood.density import blocks
+from mixinfer.results.check import FittedYields
+from mixinfer.results.draws import Draws
 from mixinfer.support.validation import Array, frozen
 
-DRAWS = 2048
+DRAWS = 1024
+MOST_GROUPS = 400  # in all; the replicates could not give the covariance of more
 
 
 def grouping(core: Likelihood) -> tuple[Array, tuple[str, ...], tuple[str, ...]]:
@@ -18,7 +20,7 @@ def grouping(core: Likelihood) -> tuple[Array, tuple[str, ...], tuple[str, ...]]
     groups, offset = [], 0
     for channel in core.channels:
         size = len(channel.bins)
-        most = channel.checked_bins or size
+        most = channel.checked_bins or max(size * MOST_GROUPS // len(core.bins), 1)
         for part in np.array_split(np.arange(size), min(most, size)):
             first, last = channel.bins[part[0]], channel.bins[part[-1]]
             label = "all" if most == 1 and size > 1 else first if len(part) == 1 else f"{first} … {last}"
@@ -28,28 +30,26 @@ def grouping(core: Likelihood) -> tuple[Array, tuple[str, ...], tuple[str, ...]]
     return np.array(starts), channels, labels
 
 
-def fitted_mixture(core: Likelihood, counts: Array, draws: Draws, rng: np.random.Generator) -> Fit:
+def fitted_mixture(core: Likelihood, counts: Array, draws: Draws, rng: np.random.Generator) -> FittedYields:
     """Components of one name are summed over the channels' bins, end to end."""
     t, x = draws.resampled(DRAWS, rng)
     starts, channels, labels = grouping(core)
     means: dict[str, Array] = {}
-    totals, offset = np.zeros((len(counts), DRAWS)), 0
-    for channel in core.channels:
-        where = slice(offset, offset := offset + len(channel.bins))
-        parts = [(each, core.yields(np, each, x)) for each in channel.components]
-        for each, yields in parts:
-            scale = t if each.signal else np.ones(DRAWS)
-            if core.conditional:
-                together = sum(values.sum(axis=0) for other, values in parts if other.signal == each.signal)
-                scale = counts.sum() * (t if each.signal else 1 - t) / together
-            totals[where] += yields * scale
-            means.setdefault(each.name, np.zeros(len(counts)))[where] += (yields * scale).mean(axis=1)
+    totals, ends = np.zeros((len(starts), DRAWS)), np.cumsum([len(channel.bins) for channel in core.channels])
+    for part in blocks(DRAWS, core.graph.cells.size // 30):
+        rates = np.zeros((len(counts), len(t[part])))
+        for channel, own, end in zip(core.channels, core.yields(t[part], x[:, part]), ends, strict=True):
+            for each, yields in zip(channel.components, own, strict=True):
+                yields, where = yields * (counts.sum() if core.conditional else 1), slice(end - len(yields), end)
+                rates[where] += yields
+                means.setdefault(each.name, np.zeros(len(counts)))[where] += yields.sum(axis=1) / DRAWS
+        totals[:, part] = np.add.reduceat(rates, starts)
     signals = (each.name for channel in core.channels for each in channel.components if each.signal)
-    return Fit(
+    return FittedYields(
         channels,
         labels,
         frozen(np.add.reduceat(counts, starts)),
         {name: frozen(np.add.reduceat(mean, starts)) for name, mean in means.items()},
         tuple(dict.fromkeys(signals)),
-        frozen(np.quantile(np.add.reduceat(totals, starts), ndtr([-1, 1]), axis=1)),
+        frozen(np.quantile(totals, ndtr([-1, 1]), axis=1)),
     )

@@ -12,9 +12,8 @@ import math
 import numpy as np
 
 from mixinfer.inference.direct.points import flared_points
-from mixinfer.inference.expansion import Expansion
-from mixinfer.likelihood import Likelihood
-from mixinfer.likelihood.density import blocks, log_joint
+from mixinfer.inference.modes import Modes
+from mixinfer.likelihood.density import Cases, blocks
 from mixinfer.support.validation import Array
 
 LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a direction than the priors do
@@ -23,10 +22,10 @@ LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a di
 class BentProposal:
     """One case's proposal. Its normal variables have a mean and a spread that `adapt` learns."""
 
-    def __init__(self, model: Likelihood, counts: Array, t: float, mode: Array, local: Expansion, case: int) -> None:
-        self.model, self.counts, self.t, self.mode = model, counts, np.array([t]), mode[:, None]
-        self._slopes, self._rates = local.slopes[case], local.rates[case][:, None]
-        widths = local.stiffness[case] ** -0.5
+    def __init__(self, case: Cases, found: Modes) -> None:
+        self.case, self.mode, precision, mode = case, found.v, found.local.precision.dense(), found.v
+        self._slopes, self._rates, self._variances = precision.slopes[0], found.local.rates.T, found.local.variances.T
+        widths = precision.stiffness[0] ** -0.5
         scaled = self._slopes * widths[:, None]
         information, directions = np.linalg.eigh(scaled @ scaled.T)
         axes = widths[:, None] * directions / np.sqrt(1 + information.clip(0))
@@ -41,9 +40,10 @@ class BentProposal:
     def _curvature(self, step: Array) -> Array:
         """How far the log rates are from their linear prediction, in standard deviations of the counts."""
         with np.errstate(all="ignore"):
-            x = self.model.space.values(self.mode + step)
-            ratios = self.model.rates(np, self.t, x, self.counts.sum()) / self._rates
-        return np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
+            x = self.case.space.values(self.mode + step)
+            ratios = self.case.model.rates(np, self.case.t, x, self.case.data.counts.sum()) / self._rates
+        bends = np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
+        return bends * (self._variances < 1.001 * self._rates)  # near its floor, a rate pins nothing
 
     def _sheared(self, z: Array) -> tuple[Array, Array]:
         """The steps from the mode, and their log Jacobian. Each layer depends on looser ones alone."""
@@ -76,7 +76,7 @@ class BentProposal:
         for block in blocks(z.shape[1], len(z) // 2):
             step, log_jacobian = self._sheared(z[:, block])
             step += self.mode
-            log_weights[block] += log_joint(self.model, self.counts[None], self.t, step[:, None])[0] + log_jacobian
+            log_weights[block] += self.case.log_density(step[:, None])[0] + log_jacobian
         return z, log_weights
 
     def adapt(self, z: Array, log_weights: Array) -> bool:

@@ -1,25 +1,27 @@
-"""Weighted draws from the joint posterior of the signal and the nuisance parameters."""
+"""The joint posterior by importance sampling."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from mixinfer.inference.branches import branches, one_sided
+from mixinfer.inference.branches import affordable, branches
+from mixinfer.inference.direct.curve import forks_along
 from mixinfer.inference.direct.points import normal_points
-from mixinfer.inference.modes import find_modes, locate
+from mixinfer.inference.location import locate
+from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Likelihood
-from mixinfer.likelihood.density import blocks, log_joint
+from mixinfer.likelihood.density import Cases, blocks
 from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.results.draws import Draws
+from mixinfer.results.findings import Finding
 from mixinfer.results.posterior import Posterior
 from mixinfer.support.validation import Array
 
-RUNS = 4  # equal runs of the draws, whose spread gives errors
+MOST_NUMBERS = 20_000_000  # in the draws of one branch
 POINTS = (8192, 32_768)
 ENOUGH_DRAWS, LARGEST_WEIGHT = 1500, 0.005
 NODE_SCORES = np.linspace(-3.5, 3.5, 15)
@@ -27,41 +29,9 @@ KNOT_SCORES = np.linspace(-5, 5, 201)
 WIDENING = 1.15  # of the signal's proposal, so that its tails are well filled
 
 
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """The signal `t`, nuisance values `x` with shape (rows, draws), and weights that sum to 1."""
-
-    t: Array
-    x: Array
-    weights: Array
-    method: str
-    effective: float
-    problems: tuple[str, ...] = ()
-
-    @cached_property
-    def _running(self) -> Array:
-        return np.cumsum(self.weights)
-
-    def resampled(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws of equal weight, in random order."""
-        positions = (rng.permutation(size) + rng.random(size)) / size * self._running[-1]
-        chosen = np.searchsorted(self._running, positions)
-        return self.t[chosen], self.x[:, chosen]
-
-
-def in_order_of(core: Likelihood, branch: Likelihood, x: Array) -> Array:
-    """A branch's nuisance values, in the rows of the whole model."""
-    return x[[branch.rows.index(row) for row in core.rows]]
-
-
 def interleaved(parts: Sequence[Array]) -> Array:
     """The draws of all branches in turn, so that any run of them is a fair sample."""
     return np.stack(parts, axis=-1).reshape(*parts[0].shape[:-1], len(parts) * parts[0].shape[-1])
-
-
-def signal_at_scores(posterior: Posterior, scores: Array) -> Array:
-    """The posterior's quantiles at these normal scores."""
-    return posterior.quantile(ndtr(scores))
 
 
 def importance_draws(core: Likelihood, counts: Array, posterior: Posterior, seed: int) -> Draws:
@@ -69,18 +39,26 @@ def importance_draws(core: Likelihood, counts: Array, posterior: Posterior, seed
 
     The weights use the model's own density, so the curve only guides the draws.
     """
-    parts = branches(core, one_sided(core, counts))
-    nodes, at_knots = (signal_at_scores(posterior, scores) for scores in (NODE_SCORES, KNOT_SCORES))
+    nodes, at_knots = (posterior.quantile(ndtr(scores)) for scores in (NODE_SCORES, KNOT_SCORES))
+    forks = forks_along(core, counts, locate(core, counts[None]), (nodes[0], nodes[-1]))
+    parts = branches(core, affordable(forks))
     proposals = [_Proposal(each, counts, nodes, at_knots) for each in parts]
     for count in POINTS:
+        count = min(count, 2 ** (MOST_NUMBERS // (1 + len(core.rows))).bit_length() // 2)
         t, x, log_weights = zip(*(each.draw(count, seed) for each in proposals), strict=True)
-        values = interleaved([in_order_of(core, *pair) for pair in zip(parts, x, strict=True)])
         with np.errstate(all="ignore"):
             weights = np.nan_to_num(softmax(interleaved(log_weights)))
         effective = float(1 / max(weights @ weights, 1 / count) * weights.sum())
         if effective > 2 * ENOUGH_DRAWS and weights.max() < LARGEST_WEIGHT:
             break
-    return Draws(interleaved(t), values, weights, "direct", effective)
+    # Too few draws carry the weight for them to be trusted, or some modes have none.
+    failed = (
+        effective < min(ENOUGH_DRAWS, count / 4)
+        or weights.max() > 2 * LARGEST_WEIGHT
+        or len(affordable(forks)) < len(forks)
+    )
+    doubt = Finding("draws", "These checks may be inaccurate: the importance weights degenerate.", serious=True)
+    return Draws(interleaved(t), interleaved(x), weights, "direct", effective, (doubt,) * bool(failed))
 
 
 class _Proposal:
@@ -89,8 +67,8 @@ class _Proposal:
     def __init__(self, core: Likelihood, counts: Array, nodes: Array, at_knots: Array) -> None:
         self.core, self.counts, self.nodes, self.at_knots = core, counts, nodes, at_knots
         start = locate(core, counts[None]).modes
-        self.modes, local = find_modes(core, np.tile(counts, (len(nodes), 1)), nodes, start)
-        self.spread, self.log_volumes = local.gaussians()
+        modes = find_modes(Cases.of(core, counts, nodes), start)
+        self.modes, (self.spread, self.log_volumes) = modes.v, modes.local.precision.gaussians()
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array, Array]:
         """The signal, the nuisance values and the log weights."""
@@ -114,16 +92,10 @@ class _Proposal:
             return t, self.core.space.values(np.where(log_weights > -np.inf, v, self.modes[:, nearest])), log_weights
 
 
-def degenerate(draws: Draws) -> bool:
-    """Whether too few draws carry the weight for them to be trusted."""
-    return draws.effective < ENOUGH_DRAWS or draws.weights.max() > 2 * LARGEST_WEIGHT
-
-
 def _between_nodes(t: Array, nodes: Array, modes: Array) -> Array:
     return np.array([np.interp(t, nodes, row) for row in modes]).reshape(len(modes), len(t))
 
 
 def _log_joint(core: Likelihood, counts: Array, t: Array, v: Array) -> Array:
-    each = np.broadcast_to(counts, (len(t), len(counts)))
-    parts = blocks(len(t), max(len(v), len(counts)))
-    return np.concatenate([log_joint(core, each[part], t[part], v[:, part, None])[:, 0] for part in parts])
+    cases, parts = Cases.of(core, counts, t), blocks(len(t), max(len(v), len(counts)))
+    return np.concatenate([cases[part].log_density(v[:, part, None])[:, 0] for part in parts])

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from mixinfer.inference.direct.bent import BentProposal
 from mixinfer.inference.direct.points import log_mean, normal_points
+from mixinfer.inference.effort import Effort, TooHard
 from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Likelihood
-from mixinfer.likelihood.density import blocks, log_joint
+from mixinfer.likelihood.density import Cases, blocks
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.results.tabulation import Request, slack_at
 from mixinfer.support.progress import progress_bar
@@ -21,20 +21,10 @@ GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is g
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072
+MOST_BENT = 600  # parameters; its matrices grow as their square
 USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
-THREADED_SIZE = 100
 
 Weigh = Callable[[Array, Array], Array]  # from cases and standard normal points to log weights
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How hard to try. Past the usual work, sampling goes on only for errors above `acceptable`."""
-
-    seed: int = 0
-    acceptable: float = 0.05
-    first_points: int | None = None
-    progress: bool = False
 
 
 def shared_gaussians(model: Likelihood, counts: Array, t: Array, start: Array) -> Weigh:
@@ -44,19 +34,22 @@ def shared_gaussians(model: Likelihood, counts: Array, t: Array, start: Array) -
     their mean counts, moved to their own modes by scoring steps with that one matrix.
     """
     size, mean, events = model.space.size, counts.mean(axis=0), counts.sum(axis=1)
-    centres, local = find_modes(model, np.tile(mean, (len(t), 1)), t, start.mean(axis=1, keepdims=True))
-    local, every = local.dense(), np.arange(len(t))
-    spread, log_volumes = local.gaussians()
+    found = find_modes(Cases.of(model, mean, t), start.mean(axis=1, keepdims=True))
+    centres, local, precision, every = found.v, found.local, found.local.precision.dense(), np.arange(len(t))
+    spread, log_volumes = precision.gaussians()
     spreads = spread(every, np.eye(size))
     modes = np.empty((size, len(counts), len(t)))
     for node, rates in enumerate(local.rates):
-        covariance, log_slopes = spreads[:, node] @ spreads[:, node].T, local.slopes[node] / np.sqrt(rates)
+        covariance, log_slopes = (
+            spreads[:, node] @ spreads[:, node].T,
+            precision.slopes[node] / np.sqrt(local.variances[node]),
+        )
         centre, shift = centres[:, node, None], np.zeros((size, len(counts)))
         prior_pull = (local.gradient[node] - log_slopes @ (mean - rates))[:, None]
         with np.errstate(all="ignore"):
             for _ in range(2):
                 excess = counts.T - model.rates(np, t[node], model.space.values(centre + shift), events)
-                shift += covariance @ (log_slopes @ excess + prior_pull - local.stiffness[node, :, None] * shift)
+                shift += covariance @ (log_slopes @ excess + prior_pull - precision.stiffness[node, :, None] * shift)
         modes[:, :, node] = centre + shift
 
     def weigh(cases: Array, z: Array) -> Array:
@@ -66,7 +59,7 @@ def shared_gaussians(model: Likelihood, counts: Array, t: Array, start: Array) -
             for block in blocks(len(here), z.size):
                 some = experiments[here[block]]
                 v = modes[:, some, node, None] + offsets[:, None]
-                found[here[block]] = log_joint(model, counts[some], np.full(len(some), t[node]), v)
+                found[here[block]] = Cases.of(model, counts[some], np.full(len(some), t[node])).log_density(v)
         return found + log_volumes[nodes, None] - standard_normal_log_density(z).sum(axis=0)
 
     return weigh
@@ -77,7 +70,9 @@ class ImportanceSampler:
 
     def __init__(self, model: Likelihood, counts: Array, start: Array, request: Request, effort: Effort) -> None:
         self.model, self.counts, self.start, self.request, self.effort = model, counts, start, request, effort
-        self.first_points = effort.first_points or (256 if request.tolerance < 0.02 else 64)
+        self.first_points = 256 if request.tolerance < 0.02 else 64
+        self._cost = 40 * model.space.size + 20 * len(model.bins) + model.graph.terms // 2  # nanoseconds for a point
+        self._spent = 0.0
         self._highest = np.full((len(counts), 1), -np.inf)
 
     def __call__(self, t: Array) -> tuple[Array, Array]:
@@ -120,54 +115,48 @@ class ImportanceSampler:
     def _around_own_modes(self, t: Array, table: Array, wanted: Array) -> tuple[Array, Array]:
         """log L and its error for the `wanted` pairs of an experiment and a signal."""
         size, (experiments, nodes) = self.model.space.size, np.nonzero(wanted)
-        counts, each_t = self.counts[experiments], t[nodes]
-        modes, local = find_modes(self.model, counts, each_t, self.start[:, experiments])
-        spread, log_volumes = local.gaussians()
+        own = Cases.of(self.model, self.counts[experiments], t[nodes])
+        modes = find_modes(own, self.start[:, experiments])
+        spread, log_volumes = modes.local.precision.gaussians()
 
         def weigh(cases: Array, z: Array) -> Array:
             found = np.empty((len(cases), z.shape[1]))
+            self._spend(found.size)
             for part in blocks(z.shape[1], size):
                 for block in blocks(len(cases), z[:, part].size):
                     some = cases[block]
                     v = spread(some, z[:, part])
-                    v += modes[:, some, None]
-                    found[block, part] = log_joint(self.model, counts[some], each_t[some], v)
+                    v += modes.v[:, some, None]
+                    found[block, part] = own[some].log_density(v)
             return found + log_volumes[cases, None] - standard_normal_log_density(z).sum(axis=0)
 
         errors, _, slack = self._sample(weigh, t, table, wanted, self.first_points, USUAL_POINTS, GOOD_FIT)
         values = table[wanted]
-        if len(hard := np.flatnonzero(errors > self.request.tolerance * slack)):
-            local = local.dense()
-
-            def by_bent_proposal(case: int) -> tuple[float, float]:
-                proposal = BentProposal(self.model, counts[case], each_t[case], modes[:, case], local, case)
-                return self._adapted(proposal, slack[case])
-
-            values[hard], errors[hard] = np.array(self._each(by_bent_proposal, hard)).T
+        hard = np.flatnonzero(errors > self.request.tolerance * slack)
+        if len(hard) and size > MOST_BENT and self.effort.budget < np.inf:
+            if (errors > self.effort.acceptable("direct") * 0.75 * slack).any():
+                raise TooHard
+        elif len(hard) and size <= MOST_BENT:
+            for case in progress_bar(hard, description="Integrating", show=self.effort.progress):
+                values[case], errors[case] = self._adapted(BentProposal(own[[case]], modes[[case]]), slack[case])
         return values, errors
 
-    def _each(self, function: Callable[[int], tuple[float, float]], cases: Array) -> list[tuple[float, float]]:
-        """Large models spend their time inside NumPy, where threads run side by side."""
-        options = {"description": "Integrating", "total": len(cases), "show": self.effort.progress}
-        if self.model.space.size < THREADED_SIZE:
-            return list(progress_bar(map(function, cases), **options))  # type: ignore[arg-type]
-        from joblib import Parallel, delayed
-
-        from mixinfer.support.threads import one_thread
-
-        with one_thread(), Parallel(-1, backend="threading", return_as="generator") as parallel:
-            return list(progress_bar(parallel(map(delayed(function), cases)), **options))  # type: ignore[arg-type]
+    def _spend(self, points: int) -> None:
+        self._spent += points * self._cost
+        if self._spent > self.effort.budget:
+            raise TooHard
 
     def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:
         """Ever more points, starting afresh whenever they have taught the proposal something."""
         size, seed = self.model.space.size, self.effort.seed
         count, kept = max(256, 2 ** (8 * size).bit_length()), np.empty(0)
         while True:
+            self._spend(3 * (count - len(kept)))
             z, log_weights = proposal.weigh(count, seed, len(kept))
             kept = np.append(kept, log_weights)
             value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
             allowed = slack * max(
-                self.request.tolerance, 0.75 * self.effort.acceptable * (count * size**2 > USUAL_WORK)
+                self.request.tolerance, 0.75 * self.effort.acceptable("direct") * (count * size**2 > USUAL_WORK)
             )
             if error <= allowed or count >= MOST_POINTS or count * size**2 > MOST_WORK:
                 return value, error

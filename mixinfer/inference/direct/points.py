@@ -11,19 +11,28 @@ from mixinfer.support.validation import Array
 
 GROUPS = 8  # runs of the point sequence, whose spread gives the error
 ERRORS_PER_SD = 3.5
+MOST_KEPT = 2_000_000  # numbers in a set of points that stays in the cache
 
 
-@lru_cache(maxsize=12)
 def normal_points(size: int, count: int, seed: int) -> Array:
+    return (_kept_points if size * count <= MOST_KEPT else _normal_points)(size, count, seed)
+
+
+def _normal_points(size: int, count: int, seed: int) -> Array:
     """Scrambled Sobol points as standard normals of shape (size, count), each followed by its mirror image."""
     half = ndtri(sobol_points(size, count // 2, seed) + 2.0**-31).T
+    if len(half) < size:  # past the end of Sobol's table; so many dimensions gain nothing from it anyway
+        half = np.vstack([half, np.random.default_rng(seed).standard_normal((count // 2, size - len(half))).T])
     return np.stack([half, -half], axis=2).reshape(size, count)
+
+
+_kept_points = lru_cache(maxsize=12)(_normal_points)
 
 
 @lru_cache(maxsize=12)
 def flared_points(size: int, count: int, seed: int) -> tuple[Array, Array]:
     """The same points with slightly heavy tails, in case a target has them, and their log densities."""
-    z, flare = normal_points.__wrapped__(size, count, seed), 0.06 / size**0.5  # this costs a tenth of the points
+    z, flare = _normal_points(size, count, seed), 0.06 / size**0.5  # this costs a tenth of the points
     log_densities = (standard_normal_log_density(z) - np.log1p(flare * (3 * z * z - 2))).sum(axis=0)
     return z * (1 + flare * (z * z - 2)), log_densities
 

@@ -16,6 +16,7 @@ BITS, STORED_BITS = 30, 16
 def sobol_points(size: int, count: int, seed: int) -> Array:
     """Shape (count, size), under a random linear scramble and shift. `count` is a power of 2, up to 65,536."""
     directions = np.load(Path(__file__).with_name("sobol_directions.npy"))[:size, : count.bit_length() - 1]
+    size = len(directions)
     rng, places = np.random.default_rng(seed).spawn(1)[0], 2 ** np.arange(BITS, dtype=np.uint32)
     points = (rng.integers(2, size=(size, BITS), dtype=np.uint32) @ places)[None]
     scramble = np.tril(rng.integers(2, size=(size, BITS, BITS), dtype=np.uint32), -1) + np.eye(BITS, dtype=np.uint32)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from mixinfer.inference.direct.curve import with_missed_modes
-from mixinfer.inference.modes import locate
+from mixinfer.inference.location import locate
 from mixinfer.inference.pymc.conditional import CHAINS, MOST_DIVERGING, ROUGH_RHAT, Conditional, Gaussian
 from mixinfer.inference.pymc.translation import to_pymc
 from mixinfer.likelihood import Likelihood
@@ -138,7 +138,7 @@ def integrate(target: Conditional, request: Request, seed: int, progress: bool) 
         )
         axis = axis_for(target.bounds, (low_gap, high_gap), span)
         table = tabulate(evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10)
-    return with_missed_modes(table, target.one_sided)
+    return with_missed_modes(table, target.unsplit)
 
 
 def integrate_rate_model(core: Likelihood, counts: Array, request: Request, seed: int, progress: bool) -> Table:
@@ -147,4 +147,4 @@ def integrate_rate_model(core: Likelihood, counts: Array, request: Request, seed
     peak, width = np.clip(location.peak[0], *core.bounds), location.sd[0] + location.one_event[0]
     guide = TruncatedNormal(float(peak), float(5 * width + abs(peak)), lower=core.bounds[0], upper=core.bounds[1])
     model = to_pymc(core, counts, guide)
-    return integrate(Conditional(model, core.interest, model.mixinfer_one_sided), request, seed, progress)
+    return integrate(Conditional(model, core.interest), request, seed, progress)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,14 @@ import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Interval, _default_transform
+from pymc.logprob.transforms import CircularTransform
+from pymc.model.transform.conditioning import change_value_transforms
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from mixinfer.inference.branches import signs
+from mixinfer.inference.pymc.splits import Splits
 from mixinfer.inference.pymc.translation import compiling
 from mixinfer.support.validation import Array, one_of
 
@@ -92,24 +95,46 @@ def free_scalar(model: pm.Model, name: str) -> Any:
     return variable
 
 
+def _unconstrained(model: pm.Model, name: str, value: float) -> float:
+    if (transform := model.rvs_to_transforms[model[name]]) is None:
+        return value
+    return float(
+        transform.forward(pt.constant(value, dtype=float), *model[name].owner.inputs).eval(mode="FAST_COMPILE")
+    )
+
+
+def _support(model: pm.Model, scalar: Any) -> Any:
+    """A transform from the whole line onto the variable's support, whatever the model itself samples with."""
+    if (own := model.rvs_to_transforms[scalar]) is None:
+        own = _default_transform(scalar.owner.op, scalar)
+    return Interval(-math.pi, math.pi) if isinstance(own, CircularTransform) else own
+
+
 class Conditional:
     """The model's log density without the scalar's prior, on one vector of unconstrained values.
 
     The vector's first entry is the scalar while it is free, and a standard normal dummy while it is fixed.
-    With `one_sided` variables, sample its `sides`, which keep each of those to one sign.
+    Where the model has forks, sample its `sides`, which keep each to one side of its dip.
     """
 
     @compiling()
-    def __init__(self, model: pm.Model, name: str, one_sided: Sequence[str] = ()) -> None:
-        scalar = free_scalar(model, name)
+    def __init__(self, model: pm.Model, name: str) -> None:
+        scalar, splits = free_scalar(model, name), getattr(model, "mixinfer_splits", Splits())
+        wanted = {each: _support(model, each) for each in model.free_RVs}
+        # NUTS would diverge at an untransformed bound, and wind round a circle for ever.
+        if changed := {each: own for each, own in wanted.items() if own is not model.rvs_to_transforms[each]}:
+            model = change_value_transforms(model, changed)
+            scalar = model[name]
         self._set_transform(model, scalar)
         others = [each for each in model.free_RVs if each is not scalar]
         initial = model.initial_point(random_seed=0)
         starts = [initial[model.rvs_to_values[each].name] for each in (scalar, *others)]
         size = sum(start.size for start in starts)
-        self.one_sided = [each for each in one_sided if each != name]
+        forks = [each for each in splits.forks if each.name != name]
+        self.unsplit = len(splits.missed) + sum(len(each.dips) - 1 for each in forks)
+        self._dips = dips = {each.name: _unconstrained(model, each.name, each.dips[0]) for each in forks}
         self._places = {each.name: sum(start.size for start in starts[:k]) for k, each in enumerate(others, 1)}
-        self._signs, split = np.zeros(size), signs(self.one_sided)[0]
+        self._signs = np.zeros(size)
         self.start = Gaussian(np.concatenate([start.ravel() for start in starts]), np.eye(size))
         own_terms = [scalar, *(each for each in model.potentials if each.name == f"{name}_prior")]
         terms = [each for each in (*model.basic_RVs, *model.potentials) if each not in own_terms]
@@ -123,8 +148,9 @@ class Conditional:
             for each, start in zip(others, starts[1:], strict=True):
                 old = model.rvs_to_values[each]
                 piece = vector[offset : offset + start.size].reshape(start.shape) if start.ndim else vector[offset]
-                if sign is not None and each.name in split:
-                    piece, log_jacobian = sign[offset] * pt.softplus(piece), log_jacobian - pt.softplus(-piece)
+                if sign is not None and each.name in dips:
+                    log_jacobian -= pt.softplus(-piece)
+                    piece = dips[each.name] + sign[offset] * pt.softplus(piece)
                 swaps[old], offset = old.type.filter_variable(piece.astype(old.dtype)), offset + start.size
             return graph_replace(graph, swaps, strict=False) + log_jacobian
 
@@ -148,10 +174,10 @@ class Conditional:
     def sides(self) -> list[Conditional]:
         """One target for each choice of signs. They share the compiled code, and their densities add up."""
         targets = []
-        for choice in signs(self.one_sided):
+        for choice in itertools.product((1.0, -1.0), repeat=len(self._dips)):
             targets.append(target := copy.copy(self))
             target._signs = np.zeros_like(self._signs)
-            target._signs[[self._places[name] for name in choice]] = list(choice.values())
+            target._signs[[self._places[name] for name in self._dips]] = choice
         return targets
 
     def _set_transform(self, model: pm.Model, scalar: Any) -> None:
@@ -164,7 +190,7 @@ class Conditional:
                 f"The bounds of {scalar.name!r} depend on other variables, so its curve has no fixed range."
             )
         self._maps = pytensor.function([value], maps, mode="FAST_COMPILE")
-        lower, upper = self.natural(np.array([-800.0, 800.0]))
+        lower, upper = np.sort(self.natural(np.array([-800.0, 800.0])))
         unbounded = transform is None
         self.bounds = (-math.inf, math.inf) if unbounded else (float(lower), float(upper))
 

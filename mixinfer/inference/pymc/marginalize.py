@@ -7,9 +7,10 @@ import math
 import numpy as np
 import pymc as pm
 
+from mixinfer.inference.effort import TOLERANCES
 from mixinfer.inference.pymc import bridge
 from mixinfer.inference.pymc.conditional import Conditional
-from mixinfer.inference.routes import ACCEPTABLE, missed_tolerance
+from mixinfer.inference.routes import missed_tolerance
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.record import Record
@@ -22,7 +23,7 @@ def marginalize(
     model: pm.Model,
     name: str,
     *,
-    tolerance: float = ACCEPTABLE,
+    tolerance: float = TOLERANCES["pymc"][1],
     depth: float = DEPTH,
     seed: int = 0,
     progress: bool = True,
@@ -46,23 +47,23 @@ def marginalize(
             f"marginalize takes a PyMC model, not a {type(model).__name__}. For one of mixinfer's, call its "
             "marginal_likelihood, or pass model.to_pymc(observed)."
         )
-    target = Conditional(model, name, getattr(model, "mixinfer_one_sided", ()))
+    target = Conditional(model, name)
 
     def recompute(depth: float, reach: tuple[float, ...]) -> Table:
         return bridge.integrate(target, Request(tolerance, depth, reach, may_level_off=True), seed, progress)
 
     table = recompute(positive(depth, "depth"), ())
     ours = getattr(model, "mixinfer_parameters", {})
-    nuisances = {
-        each.name: str(ours[each.name])
-        if each.name in ours
-        else f"your {type(each.owner.op).__name__.removesuffix('RV')} prior"
-        for each in model.free_RVs
-        if each.name != name
-    }
+    nuisances = {each.name: str(each) for members in getattr(model, "mixinfer_stacks", {}).values() for each in members}
+    for each in model.free_RVs:
+        if each.name != name and each.name not in getattr(model, "mixinfer_stacks", ()):
+            family = type(each.owner.op).__name__.removesuffix("RV")
+            nuisances[each.name] = str(ours.get(each.name, f"your {family} prior"))
     shared = tuple(each.name for each in ours.values() if each.shared and each.name != name)
     record = Record(name, "pymc", nuisances=nuisances, fixed={"all else": "as in the PyMC model"}, shared=shared)
-    return Curve(table, record.finding(missed_tolerance(table, depth, tolerance) + _cut_short(table, name)), recompute)
+    return Curve(
+        table, record.finding(reported(missed_tolerance(table, depth, tolerance)) + _cut_short(table, name)), recompute
+    )
 
 
 def _cut_short(table: Table, name: str) -> tuple[Finding, ...]:

@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo on the compiled kernel, for models that importance sampling cannot cover."""

@@ -1,0 +1,209 @@
+"""log L as the integral of the mean score, which chains measure at a few values of the signal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from mixinfer.inference.effort import Effort
+from mixinfer.inference.location import empties_a_bin, layout, locate
+from mixinfer.inference.modes import find_modes
+from mixinfer.inference.sampler.chains import in_threads, missed_modes, start_chains
+from mixinfer.inference.sampler.links import Links
+from mixinfer.inference.sampler.scores import MeanScore
+from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood.density import Cases
+from mixinfer.results.findings import Finding
+from mixinfer.results.table import ZERO_DEPTH, Table
+from mixinfer.results.tabulation import Request, extensions, first_nodes_across
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array
+
+GROWTH = 5.0  # the depth from which the error may grow in proportion
+ERRORS_PER_SD = 3.0
+UNSEEN = 0.2  # of the aim: an allowance for what the chains' spread cannot show, such as a short warm-up
+LIMIT_SCATTER = 0.03  # the relative sd of a 95% limit, for each unit of the acceptable error
+MARGIN = 0.9  # on the error that a round aims at, since the errors are noisy themselves
+FIRST_NODES, MOST_NODES = 9, 60
+INSIDE = 0.12  # of a step; on a bound itself the score can have an infinite variance
+WALL_ROUNDS = 4  # of the search for where a negative signal ends the curve
+SUBDIVISIONS = 4  # of each interval, in the table
+LEAST_COST = 1.5e7  # of each node, in the chains' units; a cheap model can afford to look for rare regions
+USUAL_COST, MOST_COST = 7e8, 1.2e11  # up to the first it works towards the aim; the second is two minutes of one core
+
+
+class Ladder:
+    """The nodes of one experiment's curve. They are added, and their chains run on, until the request is met."""
+
+    def __init__(
+        self, model: Likelihood, counts: Array, request: Request, effort: Effort, like: Ladder | None = None
+    ) -> None:
+        self.model, self.counts, self.request, self.effort = model, counts, request, effort
+        self.aim, self.acceptable = effort.aim("sampler"), effort.acceptable("sampler")
+        self.u, self.nodes = np.empty(0), list[MeanScore]()
+
+    def table(self) -> Table:
+        with one_thread(), progress_bar(description="Sampling", show=self.effort.progress) as self._bar:
+            self._begin()
+            while True:
+                table, weights, noise, bias = self._integrated()
+                if len(self.nodes) < MOST_NODES and len(new := self._wanted(table, noise, bias)):
+                    self._add(new)
+                elif not self._run_on(table, weights):
+                    return table
+
+    def findings(self, table: Table) -> list[Finding]:
+        found = missed_modes(each.chains for each in self.nodes)
+        apart = [t for t, node in zip(self.axis.backward(self.u), self.nodes, strict=True) if not node.mixed]
+        if apart and table.error(self.request.depth)[0] > self.acceptable:
+            message = f"The chains disagree at {self.model.interest} = {apart[0]:.4g}, so the posterior has parts"
+            found.append(
+                Finding(
+                    "chains", f"{message} that they do not move between. Look for extreme variations.", serious=True
+                )
+            )
+        return found
+
+    def _begin(self) -> None:
+        model, location = self.model, locate(self.model, self.counts[None])
+        self.axis, span = layout(model, self.counts[None], location, self.request.depth)
+        self._limits, peak = self.axis.forward(np.array(model.bounds)), location.peak.clip(*span)
+        x = model.space.values(location.modes)
+        self.links = Links(model, self.counts, np.maximum(peak, span[0] + np.ptp(span) / 100), x)
+        self._start, self._wall = self.links.coordinates(x), math.inf
+        if empties_a_bin(model, self.counts, self.request.depth):
+            self._wall = self._furthest(float(peak[0]), 3 * span[1] - 2 * span[0])
+            span = span[0], min(span[1], float(self.axis.backward(np.array(self._wall))))
+        self._add(first_nodes_across(self.axis, self._limits, np.array(span), FIRST_NODES))
+
+    def _add(self, u: Array) -> None:
+        """Nodes on a bound are moved a little inside it."""
+        around = np.unique(np.append(self.u, u))
+        for limit, neighbour in zip(self._limits, around[[1, -2]], strict=True):
+            u = np.where(np.isclose(u, limit, rtol=0, atol=1e-9), u + INSIDE * (neighbour - u), u)
+        if self.nodes:
+            nearest = np.abs(u[:, None] - self.u).argmin(axis=1)
+            self._start = np.hstack([self.nodes[k].chains.mode for k in nearest])
+        cases = Cases.of(self.model, self.counts, self.axis.backward(u), self.links)
+        seeds = [[self.effort.seed, len(self.u) + k] for k in range(len(u))]
+        nodes = [MeanScore(each) for each in start_chains(cases, self._start, seeds)]
+        self._each(lambda node: node.start(LEAST_COST), nodes)
+        order = np.argsort(np.append(self.u, u))
+        self.u, self.nodes = np.append(self.u, u)[order], [[*self.nodes, *nodes][k] for k in order]
+
+    def _furthest(self, near: float, far: float) -> float:
+        """In u: about where the highest density has fallen well past the depth asked for, and is not yet 0."""
+        start, top = self._start, -math.inf
+        for _ in range(WALL_ROUNDS):
+            t = np.linspace(near, far, 13)
+            modes = find_modes(Cases.of(self.model, self.counts, t, self.links), start, accuracy=0.2)
+            highest = np.maximum.accumulate(np.append(top, modes.heights))[1:]
+            last = max(int(np.append(modes.heights > highest - self.request.depth - 1, False).argmin()) - 1, 0)
+            near, far, start, top = t[last], t[min(last + 1, 12)], modes.v[:, [last]], highest[last]
+        return float(self.axis.forward(np.array(near)))
+
+    def _each(self, function: Any, tasks: Sequence[Any]) -> None:
+        in_threads(lambda task: (function(task), self._bar.update()), tasks)
+
+    def _grid(self) -> Array:
+        """The table's nodes. It runs on to a bound that the last node is near."""
+        ends = self.u[[0, -1]]
+        near = np.abs(self._limits - ends) <= 0.5 * np.abs(self.u[[1, -2]] - ends)
+        knots = np.concatenate(
+            [np.where(near, self._limits, ends)[:1], self.u[1:-1], np.where(near, self._limits, ends)[1:]]
+        )
+        steps = np.arange(SUBDIVISIONS * (len(knots) - 1) + 1) / SUBDIVISIONS
+        return np.interp(steps, np.arange(len(knots)), knots)
+
+    def weights(self, grid: Array, degree: int = 3) -> Array:
+        """From the mean scores to log L on the grid."""
+        stretch = (self.axis.backward(self.u + 1e-6) - self.axis.backward(self.u - 1e-6)) / 2e-6
+        return make_interp_spline(self.u, np.diag(stretch), degree).antiderivative()(grid)
+
+    def _integrated(self) -> tuple[Table, Array, Array, Array]:
+        """The table; its weights relative to the peak; and the sd and the size of a higher order's changes to it."""
+        scores, variances = np.array([(each.value, each.variance) for each in self.nodes]).T
+        if not np.isfinite(scores + variances).all():
+            t = self.axis.backward(self.u[~np.isfinite(scores + variances)][0])
+            raise ValueError(f"The likelihood is zero or undefined at {self.model.interest} = {t:.4g}.")
+        grid = self._grid()
+        weights = self.weights(grid)
+        peak = (weights @ scores).argmax()
+        weights, changes = weights - weights[peak], self.weights(grid, 5) - weights
+        changes -= changes[peak]
+        noise, bias = np.sqrt(changes**2 @ variances), changes @ scores
+        errors = ERRORS_PER_SD * np.sqrt(weights**2 @ variances) + np.maximum(np.abs(bias) - 2 * noise, 0)
+        t = np.where(grid <= self._limits[0], self.model.bounds[0], self.axis.backward(grid).clip(*self.model.bounds))
+        t[-1] = self.model.bounds[1] if grid[-1] >= self._limits[1] else t[-1]
+        table = Table(
+            self.axis, self.model.bounds, t, (weights @ scores)[None], errors[None], self.request.depth, GROWTH
+        )
+        return replace(table, errors=table.errors + UNSEEN * self.aim * table.allowance()), weights, noise, bias
+
+    def _allowance(self, table: Table) -> Array:
+        """The factor on the tolerance at each of the table's nodes. Past the depth asked for, it hardly binds."""
+        depths, depth = table.depths()[0], self.request.depth
+        counted = depths <= np.where(table.nodes == 0, max(ZERO_DEPTH, depth), depth)
+        return table.allowance()[0] * np.where(counted, 1, np.where(table.nodes < table.nodes[depths.argmin()], 3, 30))
+
+    def _wanted(self, table: Table, noise: Array, bias: Array) -> Array:
+        """Further nodes, where the curve must go on or where its slope is not smooth between them."""
+        coarse = replace(
+            table, **{name: getattr(table, name)[..., ::SUBDIVISIONS] for name in ("nodes", "values", "errors")}
+        )
+        beyond, allowed = extensions(coarse, self._limits, self.request), self.aim * self._allowance(table)
+        beyond = np.minimum(beyond, self._wall)
+        beyond = beyond[np.abs(beyond[:, None] - self.u).min(axis=1, initial=np.inf) > 1e-6]
+        if len(beyond) or not (np.abs(bias) - 3 * noise > 0.25 * allowed).any():
+            return np.unique(beyond)
+        # The intervals in which the two orders part the most.
+        allowed = allowed[::SUBDIVISIONS]
+        parting = np.abs(np.diff(bias)).reshape(-1, SUBDIVISIONS).sum(axis=1) / np.minimum(allowed[1:], allowed[:-1])
+        return ((self.u[1:] + self.u[:-1]) / 2)[parting >= 0.6 * parting.max()]
+
+    def _run_on(self, table: Table, weights: Array) -> bool:
+        """Give each node the moves that lower the error at least cost. False if none is needed, or can be afforded."""
+        moves, costs, variances = np.array([(each.moves, each.chains.cost, each.variance) for each in self.nodes]).T
+        unseen, spent = UNSEEN * self.aim, moves @ costs
+        # Each row's product with the variances must come to at most 1, for an acceptable error.
+        shares = (ERRORS_PER_SD * weights / ((self.acceptable - unseen) * self._allowance(table)[:, None])) ** 2
+        shares = np.vstack([shares, (_limit_response(table) @ weights / (LIMIT_SCATTER * self.acceptable)) ** 2])
+        unit = variances * moves / np.where([each.mixed for each in self.nodes], 1, 8)
+        best = np.sqrt(shares.max(axis=0) * unit / costs) + 1e-300
+        best *= (shares @ (unit / best)).max()
+        # It goes further than it must, and towards the aim, as far as the usual cost allows.
+        gain = np.clip(USUAL_COST / (best @ costs + 1), 1, ((self.acceptable - unseen) / (self.aim - unseen)) ** 2)
+        loads, worst = shares @ variances, table.error(self.request.depth)[0]
+        # Where the noise is already small, it is the interpolation that is in error.
+        if (
+            spent > MOST_COST
+            or loads.max() < 0.1
+            or (loads.max() * min(gain, 1 + 9 * (spent < 0.7 * USUAL_COST)) <= 1 and worst <= self.acceptable)
+        ):
+            return False
+        wanted, culprits = best * gain / MARGIN**2, shares[loads.argmax()] * variances
+        wanted = np.where(culprits > 0.5 * culprits.max(), np.maximum(wanted, 1.4 * moves), wanted)
+        more = np.minimum(np.minimum(wanted, 6 * moves) - moves, 2e9 / costs + 8)
+        tasks = [
+            (self.nodes[k], max(math.ceil(more[k]), 16))
+            for k in np.argsort(-more * costs)
+            if wanted[k] > 1.15 * moves[k]
+        ]
+        self._each(lambda task: task[0].extend(task[1]), tasks)
+        return bool(tasks)
+
+
+def _limit_response(table: Table) -> Array:
+    """The relative change of the 95% limit under a flat prior, for a unit change of log L at each node."""
+    t, heights = table.nodes, np.exp(-table.depths()[0])
+    masses = heights * np.gradient(t) * (t >= 0)
+    above = np.searchsorted(np.cumsum(masses), 0.95 * masses.sum()).clip(0, len(t) - 1)
+    if table.bounds[0] == -math.inf or not t[above] > 0:
+        return np.zeros(len(t))
+    return masses * (0.95 - (np.arange(len(t)) < above)) / (heights[above] * t[above])

@@ -1,0 +1,67 @@
+"""The joint posterior of the signal and the nuisance parameters, from the compiled chains."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mixinfer.inference.effort import Effort
+from mixinfer.inference.fitting import freed
+from mixinfer.inference.sampler.chains import Chains, in_threads, missed_modes, start_chains
+from mixinfer.inference.sampler.links import Links
+from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood.compiled.lanes import LANES
+from mixinfer.likelihood.density import Cases, blocks
+from mixinfer.priors import Prior
+from mixinfer.results.draws import ENOUGH_EFFECTIVE, Draws
+from mixinfer.results.findings import Finding
+from mixinfer.support.progress import progress_bar
+from mixinfer.support.threads import one_thread
+from mixinfer.support.validation import Array
+
+GROUPS = 2  # of chains; fixed, so that the number of cores decides nothing
+DRAWS, FEWEST_DRAWS = 256, 32  # in each chain
+MOST_NUMBERS = 8_000_000  # in all the draws
+WANTED_EFFECTIVE = 1000  # for the worst parameter, whose estimate is the lowest of many noisy ones
+WARM_UP_COST, MOST_COST = 5e7, 3e10  # for each group, in about nanoseconds
+
+
+def chain_draws(model: Likelihood, counts: Array, prior: Prior | None, effort: Effort) -> Draws:
+    """With a flat `prior` on the signal for None."""
+    whole, x = freed(model, counts, prior)
+    with one_thread(), progress_bar(description="Sampling the posterior", show=effort.progress) as bar:
+        links = Links(whole, counts, np.zeros(1), x)
+        cases = Cases.of(whole, counts, np.zeros(GROUPS), links)
+        groups = start_chains(cases, links.coordinates(x), [[effort.seed, 0, k] for k in range(GROUPS)])
+        in_threads(lambda each: each.warm_up(WARM_UP_COST), groups)
+        kept = int(np.clip(MOST_NUMBERS // (GROUPS * LANES * links.size) // 2 * 2, FEWEST_DRAWS, DRAWS))
+        moves, cost = max(kept, 100), groups[0].cost
+        while True:
+            v = _run(groups, moves, kept)
+            bar.update()
+            effective = effective_draws(v)
+            if effective.min() >= min(WANTED_EFFECTIVE, v[0].size / 2.5) or moves * cost > MOST_COST / 2:
+                break
+            moves = int(min(moves * np.clip(1.5 * WANTED_EFFECTIVE / effective.min(), 2, 8), MOST_COST / cost))
+    x = v.reshape(links.size, -1)
+    for part in blocks(x.shape[1], len(x) // 10):
+        x[:, part] = links.values(x[:, part])
+    findings = missed_modes(groups)
+    if not effective.min() >= ENOUGH_EFFECTIVE:
+        worst = f"{whole.rows[effective.argmin()]} has only {effective.min():.0f} effective draws"
+        findings.append(Finding("chains", f"The chains disagree: {worst}. Look for extreme variations.", serious=True))
+    own, others = whole.slices[model.interest].start, {row: index for index, row in enumerate(whole.rows)}
+    weights, rest = np.full(x.shape[1], 1 / x.shape[1]), x[[others[row] for row in model.rows]]
+    return Draws(x[own].copy(), rest, weights, "sampler", float(effective[own]), tuple(findings), GROUPS * LANES)
+
+
+def _run(groups: list[Chains], moves: int, kept: int) -> Array:
+    """Coordinates of shape (rows, chains, draws)."""
+    parts = in_threads(lambda each: each.run(1, moves, kept)[1], groups)
+    return np.ascontiguousarray(np.concatenate(parts, axis=2).transpose(1, 2, 0))
+
+
+def effective_draws(v: Array) -> Array:
+    """For each row: how many independent draws would give means as alike as those of the chains' halves."""
+    means = v.reshape(len(v), 2 * v.shape[1], -1).mean(axis=2)
+    ratios = v.var(axis=(1, 2)) / np.maximum(means.var(axis=1, ddof=1), 1e-300)
+    return np.minimum(np.nan_to_num(ratios) * means.shape[1], v[0].size)

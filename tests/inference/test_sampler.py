@@ -1,0 +1,83 @@
+import csv
+import subprocess
+import sys
+
+import arviz as az
+import numba
+import numpy as np
+import pytest
+from workspaces import many_shifts
+
+import mixinfer as mi
+
+
+@pytest.fixture(scope="module")
+def twins():
+    """A large model with its data, and the accurate curve of a small one that has the same likelihood."""
+    (model, observed), (small, _) = map(mi.read_workspace, many_shifts(60))
+    return model, observed, small.marginal_likelihood(observed, tolerance=0.003)
+
+
+def test_a_large_model_is_sampled_to_its_stated_error(twins):
+    model, observed, exact = twins
+    curve, values = model.marginal_likelihood(observed), np.linspace(*exact.support_interval(np.exp(5)), 12)
+    assert (curve.method, curve.valid, exact.method) == ("sampler", True, "direct")
+    np.testing.assert_allclose(curve.log_ratio(values), exact.log_ratio(values), atol=curve.error + exact.error)
+    assert curve.upper_limit(0.95) == pytest.approx(exact.upper_limit(0.95), rel=0.005)
+
+
+def test_the_number_of_threads_decides_nothing(twins, monkeypatch):
+    model, observed, _ = twins
+
+    def values(threads, seed=0):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        return model.marginal_likelihood(observed, seed=seed).table.values
+
+    assert np.array_equal(values(1), first := values(3))
+    assert not np.array_equal(values(1, seed=1), first)
+
+
+def test_the_checks_of_a_large_model_equal_those_of_its_twin(twins):
+    model, observed, exact = twins
+    result = mi.check(model, observed)
+    small = mi.check(mi.read_workspace(many_shifts(60)[1])[0], observed)
+    assert (result.method, result.valid) == ("sampler", True)
+    assert result.p_value == pytest.approx(small.p_value, abs=0.04)
+    np.testing.assert_allclose(result.fit.expected, small.fit.expected, rtol=0.01)
+    for each in (result, small):
+        draws = each.draws.posterior["mu"].values
+        assert np.quantile(draws, [0.5, 0.9]) == pytest.approx(exact.posterior().quantile([0.5, 0.9]), rel=0.05)
+    assert float(az.rhat(result.draws)["a0"]) < 1.02
+
+
+def test_a_check_refuses_the_curve_of_other_data():
+    model = mi.HistogramModel([1, 4, 8], [80, 30, 9], b=mi.Relative(0.05))
+    reversed_signal = mi.HistogramModel([8, 4, 1], [80, 30, 9], b=mi.Relative(0.05))
+    for other in (model.marginal_likelihood([90, 33, 10]), reversed_signal.marginal_likelihood([85, 33, 15])):
+        with pytest.raises(ValueError, match="not the marginal likelihood of this model and data"):
+            mi.check(model, [85, 33, 15], curve=other)
+
+
+def test_small_models_compile_nothing():
+    script = (
+        "import sys, mixinfer as mi\n"
+        "model = mi.HistogramModel([1, 4, 8], mi.Histogram([80, 30, 9], [9, 4, 2]), b=mi.Relative(0.05))\n"
+        "mi.check(model, [85, 33, 15]), model.fit([85, 33, 15]).errors, model.profile_likelihood([85, 33, 15])\n"
+        "print({'numba', 'pymc'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Each of the")
+@pytest.mark.parametrize("row", range(16))
+def test_published_limits(shared, row):
+    """The reference is shared/reference/published_limits.csv."""
+    expected = list(csv.DictReader((shared / "reference/published_limits.csv").read_text().splitlines()))[row]
+    model, observed = mi.read_workspace(next(shared.rglob(f"{expected['workspace']}.json")))
+    curve = model.marginal_likelihood(observed, progress=False)
+    assert curve.valid
+    allowed = 0.01 + float(expected["relative_error"])
+    assert curve.upper_limit(0.95) == pytest.approx(float(expected["upper_limit_95"]), rel=allowed)
+    if expected["log_ratio_peak_to_zero"]:
+        assert curve.log_ratio_peak_to_zero == pytest.approx(float(expected["log_ratio_peak_to_zero"]), abs=0.1)
