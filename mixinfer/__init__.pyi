@@ -39,6 +39,9 @@ from .priors import Relative as Relative
 from .priors import TruncatedNormal as TruncatedNormal
 from .priors import Uniform as Uniform
 from .results.check import Check as Check
+from .results.cls import CLs as CLs
+from .results.cls import CLsLimit as CLsLimit
+from .results.cls import Significance as Significance
 from .results.curve import Curve as Curve
 from .results.curve import load as load
 from .results.findings import Finding as Finding
@@ -48,6 +51,9 @@ from .samples import PerBin as PerBin
 from .samples import Sample as Sample
 from .studies.experiments import compare_models as compare_models
 from .studies.experiments import pseudo_experiments as pseudo_experiments
+from .studies.hypotheses import cls as cls
+from .studies.hypotheses import cls_limit as cls_limit
+from .studies.hypotheses import significance as significance
 from .studies.information import information_kept as information_kept
 from .studies.neal import neal_experiment as neal_experiment
 from .studies.pools import Pool as Pool

@@ -12,6 +12,7 @@ import click
 from mixinfer.analysis import record
 from mixinfer.analysis.run import run_settings
 from mixinfer.analysis.settings import parse_settings, read_document, stated
+from mixinfer.cli.cls import Frequentist, cls_options
 from mixinfer.cli.options import (
     NEW_FOLDER,
     PRIOR_HELP,
@@ -52,6 +53,7 @@ def _key_values(ctx: click.Context, param: click.Parameter, given: tuple[str, ..
 @click.option("--statistical-only", is_flag=True, help="Take yields as exact in the flux limit and the MRF.")
 @click.option("--blind", is_flag=True, help="Give the expected results, and leave observed events unread.")
 @click.option("--experiments", type=int, help="Pseudo-experiments, when blind.  [default: 400]")
+@cls_options
 @integration_options
 @click.option("--output", "folder", type=NEW_FOLDER, help="Write the report and all results to this folder.")
 @click.option("--title", help="Of the report.")
@@ -62,6 +64,7 @@ def command(
     files: EventFiles,
     choice: ModelChoice,
     blind: bool,
+    frequentist: Frequentist,
     output: Output,
     **options: Any,
 ) -> None:
@@ -92,7 +95,8 @@ def command(
         record.warn_of_changes(analysis_file, inputs, checksums)
 
     analysis = run_settings(settings, say)
-    output.show(analysis.to_dict(), analysis.summary())
+    quoted = analysis.models[analysis.kind], analysis.observed, analysis.seed
+    output.show(*frequentist.beside(analysis.to_dict(), analysis.summary(), *quoted))
     output.write(analysis.curve, analysis.labelled_curves if len(analysis.curves) > 1 or analysis.blind else None)
     if folder:
         from mixinfer.analysis.outputs import write_outputs

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from mixinfer.cli.cls import Frequentist, cls_options
 from mixinfer.cli.options import NEW_FILE, Output, integration_options, output_options
 from mixinfer.files.workspace import read_workspace
 from mixinfer.models.checking import check
@@ -22,6 +23,7 @@ JSON_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--profile", is_flag=True, help="Also give the profile likelihood, and draw it in --plot.")
 @click.option("--check", "checked", is_flag=True, help="Also test the model, and rank its nuisances.")
 @click.option("--check-plot", type=NEW_FILE, help="Draw the checks to this file; implies --check.")
+@cls_options
 @integration_options
 @output_options
 def command(
@@ -33,6 +35,7 @@ def command(
     profile: bool,
     checked: bool,
     check_plot: Path | None,
+    frequentist: Frequentist,
     output: Output,
     **options: Any,
 ) -> None:
@@ -70,4 +73,4 @@ def command(
     figures["valid"] = all(
         each["valid"] for each in (figures, *(figures.get(key, figures) for key in ("profile", "check")))
     )
-    output.show(figures, "\n\n".join(texts))
+    output.show(*frequentist.beside(figures, "\n\n".join(texts), model, observed, options["seed"]))

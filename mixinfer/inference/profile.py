@@ -8,7 +8,7 @@ from mixinfer.inference.branches import best_modes
 from mixinfer.inference.direct.curve import without_nuisances
 from mixinfer.inference.fitting import unconverged
 from mixinfer.inference.location import layout, locate
-from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.results.findings import Finding
 from mixinfer.results.table import Table
@@ -21,24 +21,34 @@ UNDERSTATED = 5.0  # a search that converges slowly has this much more to gain t
 
 def profile(model: Likelihood, counts: Array, request: Request) -> tuple[Table, list[Finding]]:
     """Tabulate it for one experiment."""
-    location, space = locate(model, counts[None]), model.values
-    axis, span = layout(model, counts[None], location, request.depth)
+    return profiles(model, Data(counts[None]), replace(request, tolerance=request.tolerance / 3))
+
+
+def profiles(
+    model: Likelihood, data: Data, request: Request, start: Array | None = None
+) -> tuple[Table, list[Finding]]:
+    """The same for several experiments, on common nodes."""
+    location, space, size = locate(model, data.counts), model.values, len(data)
+    axis, span = layout(model, data.counts, location, request.depth)
     if not model.rows:
-        return tabulate(without_nuisances(model, counts[None]), axis, model.bounds, span, request), []
-    known_at, known = np.empty(0), np.where(space.free, model.space.values(location.modes), space.start)
-    shortfalls, forked = dict[float, float](), False
+        return tabulate(without_nuisances(model, data.counts), axis, model.bounds, span, request), []
+    rough = np.where(space.free, model.space.values(location.modes), space.start)
+    known_at, known = np.empty(0), (rough if start is None else np.repeat(start, size, axis=1))[..., None]
+    shortfalls, forked = dict[float, Array](), False
 
     def evaluate(t: Array) -> tuple[Array, Array]:
         nonlocal known_at, known, forked
-        start = known[:, np.abs(t[:, None] - known_at).argmin(axis=1)] if len(known_at) else known
-        modes, forks = best_modes(Cases.of(model, counts, t, space), start, ACCURACY)
-        known, known_at = np.hstack([known, modes.v]) if len(known_at) else modes.v, np.append(known_at, t)
-        shortfalls.update(zip(t.tolist(), modes.shortfalls, strict=True))
+        nearest = np.abs(t[:, None] - known_at).argmin(axis=1) if len(known_at) else np.zeros(len(t), dtype=int)
+        cases = Cases(model, space, data[np.repeat(np.arange(size), len(t))], np.tile(t, size))
+        modes, forks = best_modes(cases, known[..., nearest].reshape(space.size, -1), ACCURACY)
+        found, short = modes.v.reshape(space.size, size, -1), modes.shortfalls.reshape(size, -1)
+        known, known_at = np.dstack([known, found]) if len(known_at) else found, np.append(known_at, t)
+        shortfalls.update(zip(t.tolist(), short.T, strict=True))
         forked |= any(forks)
-        return modes.heights[None], UNDERSTATED * (ACCURACY + np.minimum(modes.shortfalls, 1e6)[None])
+        return modes.heights.reshape(size, -1), UNDERSTATED * (ACCURACY + np.minimum(short, 1e6))
 
-    table = tabulate(evaluate, axis, model.bounds, span, replace(request, tolerance=request.tolerance / 3))
-    counted = table.nodes[(table.depths()[0] <= request.depth) | (table.nodes == 0)]
+    table = tabulate(evaluate, axis, model.bounds, span, request)
+    counted = (table.depths() <= request.depth) | (table.nodes == 0)
     # Where another mode takes over there is a kink, whose error the interpolation understates.
     table = replace(table, errors=3 * table.errors) if forked else table
-    return table, unconverged(np.array([shortfalls[t] for t in counted.tolist()]))
+    return table, unconverged(np.array([shortfalls[t] for t in table.nodes.tolist()]).T[counted])

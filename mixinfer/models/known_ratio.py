@@ -59,6 +59,22 @@ def _two_points(sums: Array, origins: Array) -> tuple[Array, Array]:
     return points.T.ravel()[counts > 0], counts[counts > 0]
 
 
+def _best_yields(log_ratios: Array, counts: Array) -> Array:
+    """Of the signal and the background in each bin, and in a last one that makes up their totals.
+
+    Any common factor on a bin's two yields gives the same likelihood. This one fits the counts best, which keeps each
+    total at most 1 and Fisher's information close to the observed one.
+    """
+    signal, background, low, high = expit(log_ratios), expit(-log_ratios), 0.0, 1.0
+    for _ in range(40):
+        middle = (low + high) / 2
+        rising = counts @ ((signal - background) / (middle * signal + (1 - middle) * background)) > 0
+        low, high = (middle, high) if rising else (low, middle)
+    yields = np.array([signal, background]) * counts / (middle * signal + (1 - middle) * background)
+    yields /= yields.sum(axis=1).max() or 1.0
+    return np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])
+
+
 class KnownRatioModel(Mixture):
     """The sum over events of log(s · efficiency · r + b), for a known ratio r of the densities.
 
@@ -108,17 +124,7 @@ class KnownRatioModel(Mixture):
     def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[Likelihood, Array]:
         """Each group of events becomes a bin, and one more bin holds the scores that nothing was seen at."""
         points, counts = self._grouped(observed)
-        signal, background = expit(points), expit(-points)
-        # Any common factor on a bin's two yields gives the same likelihood. This one fits the data best,
-        # which keeps each total at most 1 and Fisher's information close to the observed one.
-        low, high = 0.0, 1.0
-        for _ in range(40):
-            middle = (low + high) / 2
-            rising = counts @ ((signal - background) / (middle * signal + (1 - middle) * background)) > 0
-            low, high = (middle, high) if rising else (low, middle)
-        yields = np.array([signal, background]) * counts / (middle * signal + (1 - middle) * background)
-        yields /= yields.sum(axis=1).max() or 1.0
-        yields = np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])
+        yields = _best_yields(points, counts)
         labels = (*(f"{index}: log ratio {point:.4g}" for index, point in enumerate(points)), "elsewhere")
         sources = {SIGNAL: Source(yields[0]), BACKGROUND: Source(yields[1])}
         return self._assemble(labels, sources, self._parameter(parameter), float(counts.sum()), channel), np.append(
@@ -182,6 +188,11 @@ class RoundedRatios(Mixture):
         self._yields = np.column_stack([yields, np.maximum(1 - yields.sum(axis=1), 0)])
         labels = (*(f"log ratio from {step * RATIO_STEP:g}" for step in steps), "elsewhere")
         self.binning = Binning(labels, steps[1:] * RATIO_STEP, transform=self._log_ratios)
+
+    def empty_the_last_bin(self) -> None:
+        """It holds only the noise of the events' totals, which Asimov data would take for a bin without background."""
+        signal, background = self._yields[:, :-1]
+        self._yields = _best_yields(np.log(signal / background), signal + background)
 
     def _log_ratios(self, scores: Array) -> Array:
         ratios = self._model.log_ratios(scores)

@@ -1,0 +1,52 @@
+"""--cls, for every command that has a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from mixinfer.cli.options import grouped, together
+from mixinfer.models.base import Model
+
+
+def typed_level(level: float) -> float:
+    """CLs limits and scans are quoted at 95%, unless --level was given."""
+    source = click.get_current_context().get_parameter_source("level")
+    return 0.95 if source is click.core.ParameterSource.DEFAULT else level
+
+
+@dataclass(frozen=True)
+class Frequentist:
+    """Whether to give frequentist results too, and from how many toys."""
+
+    cls: bool
+    toys: int | None
+
+    def beside(
+        self, figures: Mapping[str, Any], text: str, model: Model, observed: Any, seed: int
+    ) -> tuple[Mapping[str, Any], str]:
+        """A result's figures and text, followed by those that were asked for, in the same parameter."""
+        if not self.cls and self.toys is None:
+            return figures, text
+        from mixinfer.studies.hypotheses import frequentist_results
+
+        level = typed_level(figures["level"])
+        results = frequentist_results(model, observed, level, figures["parameter"], self.toys, seed)
+        added = {name: each.to_dict() for name, each in results.items()}
+        valid = figures.get("valid", True) and all(each.valid for each in results.values())
+        return {**figures, **added, "valid": valid}, "\n\n".join([text, *(each.summary() for each in results.values())])
+
+
+cls_options = grouped(
+    Frequentist,
+    "frequentist",
+    together(
+        click.option("--cls", is_flag=True, help="Also give the frequentist CLs limit, and the significance."),
+        click.option(
+            "--toys", type=int, metavar="N", help="Take those from N toys for each hypothesis; implies --cls."
+        ),
+    ),
+)

@@ -1,0 +1,147 @@
+"""The fits behind CLs and significances, their Asimov data, and the asymptotic results."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import kl_div, ndtri
+
+from mixinfer.inference.expansion import STENCIL, STEP
+from mixinfer.inference.fitting import freed, maximize, unconverged
+from mixinfer.inference.forks import variations
+from mixinfer.inference.misfit import misfit_at
+from mixinfer.inference.profile import profiles
+from mixinfer.likelihood import Data, Likelihood
+from mixinfer.likelihood.density import Cases
+from mixinfer.results.cls import SIGMAS, Profiles, asymptotic_log_cls
+from mixinfer.results.findings import Finding
+from mixinfer.results.tabulation import Request
+from mixinfer.support.validation import Array
+
+ACCURACY = 1e-5  # of each fit, in log L
+TOLERANCE = 0.003  # of a tabulated profile, in log L
+FEW, TOO_FEW = 10.0, 1.0  # background events; docs/cls.md has the asymptotic limit's error at each
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A value t of the signal, and values x of the other parameters, with shape (rows, 1)."""
+
+    model: Likelihood
+    t: float
+    x: Array
+
+    def log_density(self, data: Data) -> Array:
+        cases = Cases(self.model, self.model.values, data, np.full(len(data), self.t))
+        return cases.log_density(np.repeat(self.x, len(data), axis=1)[..., None])[:, 0]
+
+    @cached_property
+    def measurements(self) -> tuple[Array, Array]:
+        """The mean and the variance of `Data.auxiliary`: minus each constraint term's slope, and its curvature."""
+        space = self.model.values
+        points = self.x + STEP * space.room(self.x) * STENCIL
+        terms, statistics = space.evaluate(points)[1], space.statistics(points)
+        steps = statistics[:, 1:] - statistics[:, :1]
+        (up, down), (step_up, step_down) = ((terms[:, 1:] - terms[:, :1]) / steps).T, steps.T
+        bend = (up - down) / (step_up - step_down)
+        return bend * step_up - up, np.maximum(-2 * bend, 0)
+
+    def asimov(self, events: float) -> Data:
+        """The data whose best fit this is. Only a conditional model uses `events`."""
+        return Data(self.model.rates(np, self.t, self.x, events).T, self.measurements[0][None])
+
+
+class Hypotheses:
+    """One experiment's fits, with the signal at 0 or above. `findings` gathers the doubts about all made so far."""
+
+    def __init__(self, model: Likelihood, counts: Array) -> None:
+        self.model = model if model.bounds[0] == 0 else model.changed(bounds=(0.0, model.bounds[1]))
+        self.data, self.events, self.findings = Data(counts[None]), float(counts.sum()), list[Finding]()
+        self.whole, start = freed(self.model, counts)
+        places = {row: index for index, row in enumerate(self.whole.rows)}
+        self.signal, self.others = places[model.interest], np.array([places[row] for row in self.model.rows], dtype=int)
+        self.best = self._free_fit(start)
+        self.null = self.given(0.0, start[self.others])
+        self.findings += misfit_at(Cases.of(self.whole, counts, np.zeros(1), self.whole.values), self.joined(self.best))
+
+    def joined(self, setting: Setting) -> Array:
+        """The same values as a point of `whole`, the model in which the signal is free."""
+        v = np.full((len(self.whole.rows), 1), setting.t)
+        v[self.others] = setting.x
+        return v
+
+    def _free_fit(self, start: Array) -> Setting:
+        modes = maximize(self.whole, self.data, np.zeros(1), start, ACCURACY)
+        self.findings += unconverged(modes.shortfalls)
+        return Setting(self.model, float(modes.v[self.signal, 0]), modes.v[self.others])
+
+    def _fit(self, data: Data, t: float, *starts: Array) -> Setting:
+        """The best of the fits from each start."""
+        modes = maximize(self.model, data[[0] * len(starts)], np.full(len(starts), t), np.hstack(starts), ACCURACY)
+        best = modes[[int(modes.heights.argmax())]]
+        # A signal at which the data are impossible is rejected outright, which is no fault of the fit.
+        self.findings += unconverged(best.shortfalls[np.isfinite(best.heights)])
+        return Setting(self.model, t, best.v)
+
+    def given(self, t: float, start: Array | None = None) -> Setting:
+        """The best fit at this value of the signal. If it beats the free fit, that was in a lesser mode."""
+        start = self.null.x if start is None else start
+        # Variations that are each slightly one-sided can together make a second mode, on their other sides.
+        mirrored = np.where(np.isin(self.model.rows, variations(self.model))[:, None], -start, start)
+        found = self._fit(self.data, t, start, mirrored, self.best.x)
+        if found.log_density(self.data) > self.best.log_density(self.data) + 10 * ACCURACY:
+            again = self._free_fit(self.joined(found))
+            self.best = max(again, found, key=lambda each: each.log_density(self.data)[0])
+        return found
+
+    def _twice_the_fall(self, data: Data, top: Setting, other: Setting) -> float:
+        return max(2 * float(top.log_density(data)[0] - other.log_density(data)[0]), 0.0)
+
+    @cached_property
+    def asimov(self) -> Data:
+        return self.null.asimov(self.events)
+
+    def q(self, given: Setting) -> float:
+        """q̃ of the data; or q₀, if the signal `given` is 0."""
+        return self._twice_the_fall(self.data, self.best, given) if given.t == 0 or given.t > self.best.t else 0.0
+
+    def log_cls(self, t: float) -> Array:
+        """The observed value and the five expected ones."""
+        if t == 0:
+            return np.zeros(1 + len(SIGMAS))
+        q_asimov = self._twice_the_fall(self.asimov, self.null, self._fit(self.asimov, t, self.null.x))
+        return asymptotic_log_cls(np.array(self.q(self.given(t))), np.array(q_asimov))
+
+    def expected_z(self, truth: Setting) -> float:
+        data = truth.asimov(self.events)
+        return math.sqrt(self._twice_the_fall(data, truth, self._fit(data, 0.0, truth.x, self.null.x)))
+
+    def profiles(self, level: float) -> Profiles:
+        """Deep enough for all six limits at this level."""
+        data = Data(
+            np.vstack([self.data.counts, self.asimov.counts]),
+            np.vstack([0 * self.null.measurements[0], self.null.measurements[0]]),
+        )
+        depth = (SIGMAS[-1] - ndtri(0.9 * (1 - level))) ** 2 / 2 + 0.5
+        table, doubts = profiles(self.model, data, Request(TOLERANCE, depth, may_level_off=True), self.null.x)
+        self.findings += doubts
+        tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
+        if (table.values[0] > tops[0] + TOLERANCE).any():
+            self.given(float(table.nodes[table.values[0].argmax()]))
+            tops[0] = max(self.best.log_density(self.data)[0], table.values[0].max())
+        return Profiles(replace(table, values=table.values - tops), self.best.t)
+
+    def few_events(self, t: float) -> list[Finding]:
+        """A finding, if the purest bins that hold half the sensitivity to this signal have little background."""
+        background, total = (self.model.rates(np, each, self.null.x, self.events)[:, 0] for each in (0.0, t))
+        purest = np.argsort(-np.abs(total - background) / np.maximum(background, 1e-100), kind="stable")
+        sensitivity = np.cumsum(kl_div(background, np.maximum(total, 1e-100))[purest])
+        events = background[purest[: np.searchsorted(sensitivity, sensitivity[-1] / 2) + 1]].sum()
+        if events >= FEW or not sensitivity[-1] > 0:
+            return []
+        harm = "does not hold" if events < TOO_FEW else "can give limits that are 5 to 20% too low"
+        message = f"The most sensitive bins expect {events:.2g} background events, so the asymptotic form {harm}."
+        return [Finding("asymptotic", f"{message} Use toys=2000 (--toys 2000).", bool(events < TOO_FEW))]
