@@ -9,7 +9,7 @@ import math
 import re
 
 import numpy as np
-from populations import Gaussian, populations
+from populations import Gaussian, pingu, populations
 from scipy import stats
 
 import mixinfer as mi
@@ -134,6 +134,20 @@ def limits_of_the_method(model, trials, seed, only):
         )
 
 
+def variables(model, trials, seed, only):
+    """pingu in energy, in zenith, and in both. Each row of a size has the same simulated and observed events."""
+    print(HEADER)
+    for size in (2_000, 20_000):
+        for name, columns in (
+            ("energy", "reco_energy"),
+            ("zenith", "reco_coszen"),
+            ("both", ["reco_energy", "reco_coszen"]),
+        ):
+            if re.search(only, f"{name} {size};"):
+                rng = np.random.default_rng([seed, size])
+                print_rates(name, size, *trial_rates(MODELS[model], *pingu(columns), size, trials, rng))
+
+
 def power(model, trials, seed, only):
     """The toy's median limit with no signal, and its mean log L(0.01)/L(0) at f = 0.01."""
     signal, background = Gaussian(2), Gaussian(0)
@@ -175,7 +189,8 @@ def information(model, trials, seed, only):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (coverage, systematics, limits_of_the_method, power, information)}
+    parts = (coverage, systematics, limits_of_the_method, variables, power, information)
+    parts = {each.__name__: each for each in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("model", choices=MODELS, nargs="?", default="binned")

@@ -25,6 +25,7 @@ from .models.counting import CountingModel as CountingModel
 from .models.histograms import Histogram as Histogram
 from .models.histograms import HistogramModel as HistogramModel
 from .models.joint import JointModel as JointModel
+from .models.on_off import OnOffModel as OnOffModel
 from .models.unbinned import UnbinnedModel as UnbinnedModel
 from .plots.curves import plot_curves as plot_curves
 from .priors import Beta as Beta
@@ -49,6 +50,7 @@ from .results.fit import Fit as Fit
 from .results.posterior import Posterior as Posterior
 from .samples import PerBin as PerBin
 from .samples import Sample as Sample
+from .samples import Variation as Variation
 from .studies.experiments import compare_models as compare_models
 from .studies.experiments import pseudo_experiments as pseudo_experiments
 from .studies.hypotheses import cls as cls

@@ -11,7 +11,7 @@ import numpy as np
 
 from mixinfer.analysis.tables import column, column_list, columns_of, passing_rows, take_rows
 from mixinfer.files.selection import Selection
-from mixinfer.samples import Sample, down_and_up
+from mixinfer.samples import Sample, Variation, down_and_up
 from mixinfer.samples.totals import Weighting
 from mixinfer.support.validation import Array, as_column, positive, within
 
@@ -67,12 +67,16 @@ class Events:
     variations: Mapping[str, Any] = field(default_factory=dict)
     groups: Any = None
     _whole: Events | None = None  # what a selection kept these rows from; it needs only their weights
+    _forms: Mapping[str, Variation] = field(default_factory=dict)  # what `variations` said beyond their sides
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "table", columns_of(self.table))
         if len({len(values) for values in self.table.values()}) != 1 or not len(self):
             raise ValueError("A table of simulated events needs at least one row, and columns of one length.")
+        forms = {name: each for name, each in self.variations.items() if isinstance(each, Variation)}
+        object.__setattr__(self, "_forms", {**self._forms, **forms})
         given = {name: down_and_up(each) for name, each in self.variations.items()}
+        given |= {name: (each.down, each.up) for name, each in forms.items()}
         pairs = {name: tuple(each) for name, each in given.items() if isinstance(each, list | np.ndarray)}
         object.__setattr__(self, "variations", given | pairs)
         if self.weight is None:
@@ -147,10 +151,13 @@ class Events:
         def varied(side: Any) -> Any:
             if isinstance(side, Events):
                 return replace(side, variations={}).sample(lambda _: scoring(side))
-            return side if _is_factor(side) else replace(self, weight=side)._kept_weights(rows) * unit
+            return side if side is None or _is_factor(side) else replace(self, weight=side)._kept_weights(rows) * unit
 
         weights = None if self.weight is False else self._kept_weights(rows)
-        return Sample(scores, weights, total=self.total, variations=self._with_sides(varied))
+        variations = self._with_sides(varied)
+        for name in variations.keys() & self._forms.keys():
+            variations[name] = replace(self._forms[name], down=variations[name][0], up=variations[name][1])
+        return Sample(scores, weights, total=self.total, variations=variations)
 
     def stand_in(self) -> Sample:
         """A sample of one event with the same total, on which a model's options can be tried."""

@@ -89,6 +89,11 @@ class Scorer:
         X = dealt.matrix if events is dealt.events else feature_matrix(events.table, self.features)
         parts = _parts(dealt.positions[events], len(self.classifiers), self.holdout)
         rows = slice(None) if self.holdout is None else np.flatnonzero(parts == 0)
+        own, nominal = dealt.positions[events], dealt.positions[dealt.events]
+        # The same events go in the nominal order, which is how a model sees that their noise cancels.
+        if not np.array_equal(own, nominal) and np.array_equal(np.sort(own), np.sort(nominal)):
+            twins = own.argsort(kind="stable")[nominal.argsort(kind="stable").argsort()]
+            rows = twins if self.holdout is None else twins[parts[twins] == 0]
         return rows, self._scores(X[rows], parts[rows])
 
     def _scores(self, X: Array, parts: Array) -> Array:

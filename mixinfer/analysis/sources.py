@@ -15,10 +15,12 @@ from mixinfer.analysis.settings import Observed, Simulated, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.table import find_name, match_columns
-from mixinfer.samples import PerBin, Sample
+from mixinfer.priors.text import parse_prior
+from mixinfer.samples import PerBin, Sample, Variation
 from mixinfer.support.validation import Array, listed, one_of, within
 
 SCORE = "score"
+_VARIATION_KEYS = ("down", "up", "per_bin", "prior", "as_given")
 _NAME_THE_WEIGHT = (
     "Name the column (--weight, or weight = in an analysis file), or say that there is none "
     "(--unweighted, or weight = false)."
@@ -112,6 +114,7 @@ class Reader:
         for name, pair in given.items():
             if isinstance(pair, tuple):
                 selected[name], whole[name] = zip(*(varied(name, side) for side in pair), strict=True)
+        selected = {name: _with_settings(name, each, source.variations[name]) for name, each in selected.items()}
         events = Events(table, weight or False, total=source.total, variations=selected, groups=groups)
         if not self.selection:
             return events, events
@@ -157,17 +160,26 @@ def _variation(name: str, given: Any) -> Any:
     if _is_number(given):
         return given
     if isinstance(given, Mapping):
-        keys = {one_of(key, ("down", "up", "per_bin"), f"key in the variation {name!r}:") for key in given}
+        keys = {one_of(key, _VARIATION_KEYS, f"key in the variation {name!r}:") for key in given}
         if keys == {"per_bin"}:
             return PerBin(given["per_bin"])
-        if keys == {"down", "up"}:
-            pair = given["down"], given["up"]
-            if all(map(_is_number, pair)) or all(isinstance(side, str | dict) for side in pair):
-                return pair
+        sides = [] if "per_bin" in keys else [given[key] for key in keys & {"down", "up"}]
+        if sides and (all(map(_is_number, sides)) or all(isinstance(side, str | dict) for side in sides)):
+            return given.get("down"), given.get("up")
     raise ValueError(
         f"The variation {name!r} must be a relative uncertainty (0.02), {{ per_bin = 0.05 }}, or "
-        "{ down = ..., up = ... } with two factors, two weight columns or two tables that name other events."
+        "{ down = ..., up = ... } with two factors, two weight columns or two tables that name other events. "
+        "One side may be left out."
     )
+
+
+def _with_settings(name: str, sides: Any, given: Any) -> Any:
+    """The sides that were read, with any prior or wish that came with them."""
+    if not isinstance(given, Mapping) or not given.keys() & {"prior", "as_given"}:
+        return sides
+    with within(f"The variation {name!r}"):
+        prior = parse_prior(str(given["prior"])) if "prior" in given else None
+        return Variation(*sides, prior=prior, as_given=given.get("as_given", False))
 
 
 def _is_number(value: Any) -> bool:

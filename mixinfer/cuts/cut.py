@@ -81,6 +81,8 @@ class Cut:
         The thresholds tried, from the tightest, and whether each kept enough simulated events.
     limited_by_simulation
         Whether the cut lies near the tightest that the simulation can support.
+    noisy_variations
+        Those that were mostly the noise of their own few events, and were shrunk.
     """
 
     threshold: float
@@ -90,6 +92,7 @@ class Cut:
     thresholds: Array
     allowed: Array
     limited_by_simulation: bool
+    noisy_variations: tuple[str, ...]
     _simulated: tuple[Sample, ...]
 
     @property
@@ -172,6 +175,8 @@ class Cut:
         notes.append("Yields are cross-fitted against optimism; ± is the error of the finite simulation.")
         if self.limited_by_simulation:
             notes.append("Few simulated events pass. More simulation may allow a tighter and better cut.")
+        if self.noisy_variations:
+            notes.append(f"These variations were mostly noise, and were shrunk: {', '.join(self.noisy_variations)}.")
         title = f"Best cut by {self.criterion.label}: score ≥ {self._short_threshold()}"
         return "\n".join([title, display.columns(rows), *notes])
 

@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from mixinfer.cuts.criteria import Criterion
 from mixinfer.cuts.cut import Cut, Passing
+from mixinfer.cuts.heavy import with_heavy_parts
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
-from mixinfer.cuts.variations import Shifts, passing_shifts, variance_of
+from mixinfer.cuts.variations import Shifts, Varied, variance_of
 from mixinfer.samples import BACKGROUND, Sample, as_sample, required_total
-from mixinfer.samples.scores import if_swapped
+from mixinfer.samples.sample import one_score
+from mixinfer.samples.scores import refuse_swapped
 from mixinfer.support.validation import Array, frozen, one_of, positive, probability
 
 
@@ -73,15 +75,16 @@ def optimize_cut(
     judge = Criterion(criterion, probability(cl, "cl"), b_uncertainty, statistical_only)
     fewest = positive(min_effective_events, "min_effective_events")
     named = background if isinstance(background, Mapping) else {BACKGROUND: background}
-    parts = {name: as_sample(each) for name, each in named.items()}
-    signal, background = as_sample(signal), _pooled(parts)
+    parts = {name: one_score(as_sample(each), "A cut") for name, each in named.items()}
+    signal, background = one_score(as_sample(signal), "A cut"), _pooled(parts)
     for role, sample in (("signal", signal), ("background", background)):
         if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
             purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
             required_total(sample.total, role, purpose)
 
     thresholds, [(s, s_folds), (b, b_folds)] = tally_samples(signal, background, seed)
-    allowed = s.holds(fewest) & b.holds(fewest)
+    b, b_folds, bearable = with_heavy_parts(signal, parts, thresholds, fewest, seed) or (b, b_folds, True)
+    allowed = s.holds(fewest) & b.holds(fewest) & bearable
     if not allowed.any():
         raise ValueError(
             f"No cut keeps {fewest:g} effective simulated events of each kind: there are at most "
@@ -91,10 +94,11 @@ def optimize_cut(
 
     above_median = max(int(np.argmax(s.weight >= s.weight[-1] / 2)) - 1, 0)
     share = b.weight[above_median] / (background.total or len(background)) * (above_median > 0)
-    if_swapped(share, min(s.effective_events[-1], b.effective_events[-1]) or 1)
-    s_shifts, b_shifts = passing_shifts([signal], thresholds), passing_shifts(parts.values(), thresholds)
+    refuse_swapped(share, min(s.effective_events[-1], b.effective_events[-1]) or 1)
+    varied = Varied([signal], signal, thresholds), Varied(parts.values(), signal, thresholds)
+    s_shifts, b_shifts = (each.shifts for each in varied)
     best = int(_choose(judge, s, b, b_shifts, allowed))
-    allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest)
+    allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest) & bearable
     allowed_in_folds[~allowed_in_folds.any(axis=1), np.flatnonzero(allowed)[-1]] = True
     best_in_folds = _choose(judge, s_folds, b_folds, b_shifts, allowed_in_folds)
     return Cut(
@@ -105,6 +109,7 @@ def optimize_cut(
         thresholds=frozen(thresholds),
         allowed=frozen(allowed),
         limited_by_simulation=bool(min(s.effective_events[best], b.effective_events[best]) < 2 * fewest),
+        noisy_variations=tuple(dict.fromkeys(name for each in varied for name in each.noisy)),
         _simulated=(signal, *parts.values()),
     )
 

@@ -1,5 +1,7 @@
 """The weight above each candidate threshold, in random folds, for about the cost of sorting."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import numpy as np
 from mixinfer.samples import Sample
 from mixinfer.samples.ordering import ascending, typical_sizes
 from mixinfer.support.validation import Array
+from mixinfer.templates.sums import ratio
 
 FOLDS = 20
 EVEN_STEPS = 1000
@@ -32,6 +35,17 @@ class Tally:
     def holds(self, effective_events: float) -> Array:
         """Where at least that many effective events pass, up to rounding."""
         return self.effective_events >= effective_events * (1 - 1e-9)
+
+    def __add__(self, other: Tally) -> Tally:
+        """That of two independent samples, each with its more cautious variance."""
+        variance = sum(
+            np.maximum(each.variance, ratio(each.weight**2, each.typical_effective_events)) for each in (self, other)
+        )
+        return Tally(self.weight + other.weight, np.asarray(variance), np.array(np.inf))
+
+    def replaced(self, where: Array, weight: Array, variance: Array) -> Tally:
+        parts = (weight, self.weight), (variance, self.variance), (np.inf, self.typical_effective_events)
+        return Tally(*(np.where(where, new, old) for new, old in parts))
 
 
 class Ranking:
@@ -73,6 +87,12 @@ def tally_samples(signal: Sample, background: Sample, seed: int) -> tuple[Array,
     thresholds = _candidates(ranking.ascending, other.ascending)
     tallies = ranking.tallies(thresholds, folds, signal.weights)
     return thresholds, tallies + other.tallies(thresholds, folds, background.weights)
+
+
+def tally_background(scores: Array, weights: Array, thresholds: Array, seed: int) -> tuple[Tally, Tally]:
+    """The tallies of further events, at thresholds that are already chosen."""
+    folds = np.random.default_rng(seed).integers(FOLDS, size=len(scores), dtype=np.uint16)
+    return Ranking(scores).tallies(thresholds, folds, weights)[0]
 
 
 def _typical_effective_events(top_weights: Array, passing: Array) -> Array:

@@ -9,13 +9,14 @@ import numpy as np
 from mixinfer.files.workspace import VERSION
 from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
-from mixinfer.likelihood.modifiers import Morph, Normalize, Scale, Wiggle
+from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Wiggle
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
 from mixinfer.models.joint import JointModel
 from mixinfer.models.mixture import SIGNAL
 from mixinfer.models.templates import Templates
 from mixinfer.priors import Gamma, LogNormal, PowerLaw, Uniform
+from mixinfer.priors.families import STANDARD
 from mixinfer.support.saving import PathLike, write_json
 from mixinfer.support.validation import Array
 
@@ -32,7 +33,7 @@ def _default_parameter(model: Model) -> str:
     for each in channels:
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
-                "Only binned, histogram and counting models, and joint models of them, can be exported, "
+                "Only binned, histogram, on/off and counting models, and joint models of them, can be exported, "
                 f"not a {type(each).__name__}. For scores, export a BinnedModel instead."
             )
     return "mu" if all(SIGNAL in each.totals() for each in channels if each.has_signal) else "s"  # type: ignore[attr-defined]
@@ -72,11 +73,11 @@ class _Export:
         self.notes[text] = None
 
     def _sample(self, component: Component) -> dict[str, Any]:
-        scales = [self.parameters[each.rows[0]] for each in component.modifiers if isinstance(each, Scale)]
-        factors = [self._factor(each) for each in scales if each.labels is None]
+        scales = {each: self.parameters[max(each.rows)] for each in component.modifiers if isinstance(each, Scale)}
+        factors = [self._factor(each) for each in scales.values() if each.labels is None]
         nominal = component.nominal * np.prod([unit for unit, _ in factors])
         modifiers = [_modifier(self.interest, "normfactor")] * component.signal + [each for _, each in factors]
-        modifiers += [self._shapesys(each, nominal) for each in scales if each.labels is not None]
+        modifiers += [self._shapesys(each, scale, nominal) for scale, each in scales.items() if each.labels]
         for each in component.modifiers:
             if isinstance(each, Wiggle):
                 modifiers += self._variations(Morph(each.rows, -np.diag(each.sizes), np.diag(each.sizes)), nominal)
@@ -98,10 +99,12 @@ class _Export:
             self._note(f"Where the gamma of {parameter.name} is wider than its mean, it is an exponential.")
         return np.maximum(shapes, 1.0)
 
-    def _shapesys(self, parameter: Parameter, nominal: Array) -> dict[str, Any]:
-        shapes = self._gamma_shapes(parameter)
+    def _shapesys(self, parameter: Parameter, scale: Scale, nominal: Array) -> dict[str, Any]:
+        """A bin without a gamma has an uncertainty of 0, for which pyhf holds the factor at 1."""
+        shapes, uncertain = np.full(len(nominal), 2.0), np.array(scale.rows) != ONE
+        shapes[uncertain] = self._gamma_shapes(parameter)
         self.settings[parameter.name] = {"auxdata": (shapes - 1).tolist(), "factors": shapes.tolist()}
-        return _modifier(parameter.name, "shapesys", (nominal / np.sqrt(shapes)).tolist())
+        return _modifier(parameter.name, "shapesys", (uncertain * nominal / np.sqrt(shapes)).tolist())
 
     def _factor(self, parameter: Parameter) -> tuple[float, dict[str, Any]]:
         """The value that goes into the yields, and the modifier for the factor that remains."""
@@ -128,6 +131,16 @@ class _Export:
         """A normsys for each variation's total, and a histosys for the rest."""
         modifiers = []
         for name, down, up in zip(morph.rows, morph.down.T, morph.up.T, strict=True):
+            if repr(prior := self.parameters[name].prior) != repr(STANDARD):
+                self._note(f"The prior of {name}, {prior}, is a normal one with the same median and 68% interval.")
+                low, middle, high = prior.quantile(np.array([-1.0, 0.0, 1.0])).tolist()
+                width = (high - low) / 2
+                self.settings[name] = {
+                    "auxdata": [middle / width],
+                    "inits": [middle / width],
+                    "bounds": [[middle / width - 5, middle / width + 5]],
+                }
+                down, up = width * down, width * up
             sides = nominal * np.exp([down, up])
             moved = ~np.isclose(sides, nominal, rtol=1e-12, atol=0).all(axis=0)
             if not moved.any():

@@ -17,6 +17,7 @@ from mixinfer.models.base import Model, View
 from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
 from mixinfer.results.findings import Finding
 from mixinfer.samples import BACKGROUND, SIGNAL, Sample, as_sample, required_total
+from mixinfer.samples.sample import in_common_columns
 from mixinfer.support.validation import Array, one_of
 from mixinfer.templates.binning import ONE_BIN, Binning
 
@@ -59,7 +60,7 @@ def by_role(signal: Any, background: Any) -> dict[str, Any]:
 
 
 def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
-    return {name: as_sample(each) for name, each in by_role(signal, background).items()}
+    return in_common_columns({name: as_sample(each) for name, each in by_role(signal, background).items()})
 
 
 class Mixture(Model):

@@ -1,30 +1,41 @@
-"""What the binned and the unbinned model do alike with scores."""
+"""What the models of simulated scores do alike."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from mixinfer.models.mixture import SIGNAL, Mixture
-from mixinfer.results.findings import Finding
-from mixinfer.samples.scores import fingerprint, if_swapped, observed_scores
+from mixinfer.models.templates import Simulated
+from mixinfer.priors import PriorLike
+from mixinfer.samples import Sample
+from mixinfer.samples.scores import fingerprint, observed_events, refuse_swapped
 from mixinfer.support.validation import Array
-from mixinfer.templates import simulation
+from mixinfer.templates.projections import Projection, project
+from mixinfer.templates.simulation import SortedChannel
 
 
-class Scored(Mixture):
-    """A model that counts observed scores between thresholds."""
+class Scored(Simulated):
+    """A model that counts observed events between thresholds on a score."""
+
+    def __init__(self, samples: Mapping[str, Sample], b: Any, efficiency: PriorLike, exact: bool) -> None:
+        self.samples, self._all_exact, self._exact = samples, exact, set(samples) if exact else set()
+        super().__init__({name: sample.total for name, sample in samples.items()}, b, efficiency)
+
+    def _sorted(self, thresholds: Any, enough: float) -> tuple[Projection, SortedChannel]:
+        """The samples' one score, and their events in its order."""
+        projection = project(self.samples, thresholds, self._factors(), enough)
+        channel = SortedChannel(projection.samples, self._factors())
+        self.notes += projection.notes
+        if channel.signal is not None and projection.score is None:
+            median = channel.signal.quantiles(np.array(0.5))
+            share = min(channel.share_above(median, name) for name in self._backgrounds)
+            refuse_swapped(share, min(each.effective_events for each in self.samples.values()))
+        return projection, channel
 
     def counts(self, observed: Any) -> Array:
-        return self.binning.count(observed_scores(observed, self.samples.values()))
+        """The observed events in each bin in use."""
+        return self.binning.count(observed_events(observed, self.samples.values()))
 
     def fingerprints(self, observed: Any) -> tuple[str, ...]:
-        return fingerprint(observed)
-
-    def _if_swapped(self, ordered: Mapping[str, simulation.Sorted]) -> tuple[Finding, ...]:
-        if SIGNAL not in ordered:
-            return ()
-        median = ordered[SIGNAL].quantiles(np.array(0.5))
-        share = min(ordered[name].share_above(median) for name in self._backgrounds)
-        doubts = if_swapped(share, min(each.effective_events for each in self.samples.values()))
-        return tuple(Finding("swapped", each) for each in doubts)
+        several = self.binning.projection is not None  # their columns may come in any order, among others
+        return fingerprint(observed_events(observed, self.samples.values()) if several else observed)

@@ -2,122 +2,217 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mixinfer.likelihood import Parameter
-from mixinfer.likelihood.modifiers import Scale
+from mixinfer.likelihood import Likelihood
 from mixinfer.models.mixture import SIGNAL, Mixture, Source
-from mixinfer.priors import Gamma
+from mixinfer.priors import Prior
 from mixinfer.results.findings import Finding
-from mixinfer.samples import Sample
+from mixinfer.results.record import Record
 from mixinfer.support.validation import Array
-from mixinfer.templates import simulation
-from mixinfer.templates.binning import Binning
-from mixinfer.templates.simulation import Sums
-from mixinfer.templates.variations import variation_terms
+from mixinfer.templates import estimates, limiting, merging, tails
+from mixinfer.templates.estimates import Estimate, Posterior
+from mixinfer.templates.limiting import Errors
+from mixinfer.templates.sides import Sides
+from mixinfer.templates.sums import ChannelSums, Sums, ratio
+from mixinfer.templates.variations import Target, rate_sd, variation_terms
 
-# The prior's half events in many empty bins would add up to a signal that was never simulated.
-BINS_WITH_A_FULL_PRIOR = 12
-# A variation towards 0 is infinite in the logarithm, and would swing the interpolation on its other side.
-SMALLEST_FACTOR = 0.05
-
-
-def gamma_factors(name: str, sds: Array, labels: tuple[str, ...]) -> Parameter:
-    """Each bin's true yield over its estimate."""
-    where = f"each of {len(labels)} bins" if len(labels) > 1 else "one bin"
-    return Parameter(name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}")
+WORTH_SIMULATING = 0.8  # the limit with ten times the simulation, over today's, from which the summary says so
+FREE_SD = 10.0  # stands for a background that only the data decide
 
 
-class Templates(Mixture):
-    """Yields in bins, merged where the simulation is too thin to say what the background is."""
+class Simulated(Mixture):
+    """A channel whose yields come from a finite number of events, and have variations."""
 
     normalized = True
+    _sums: ChannelSums  # in the bins in use
+    _exact: Collection[str]  # the components whose finite size is left out
+    _all_exact: bool  # whether the user asked for that, so that variations are exact too
 
-    def _set_bins(
-        self,
-        samples: Mapping[str, Sample],
-        sums: Mapping[str, Sums],
-        candidates: Array,
-        uncertain: set[str],
-        merge: bool,
+    def _factors(self) -> dict[str, float]:
+        """For each background, its expected events under the prior on b for each unit of its weights."""
+        factors: dict[str, float] = {}
+        for _, members, prior, relative in self._b:
+            mean = prior if not isinstance(prior, Prior) else prior.mean if prior.proper else None
+            summed = sum(self.samples[name].weights.sum() for name in members)
+            factors |= dict.fromkeys(members, float(mean / summed) if mean and not relative else 1.0)
+        return factors
+
+    @property
+    def _in_events(self) -> bool:
+        """Whether the priors say how many background events there are."""
+        return all(not isinstance(prior, Prior) or prior.proper for _, _, prior, _ in self._b)
+
+    @property
+    def _rate_sd(self) -> float:
+        """Roughly the relative uncertainty of the whole background, from its priors and its variations."""
+        if not self._in_events:
+            return math.inf
+        sizes = {name: self.samples[name].weights.sum() * factor for name, factor in self._factors().items()}
+        errors = [
+            prior.sd / prior.mean * sum(map(sizes.__getitem__, members))
+            for _, members, prior, _ in self._b
+            if isinstance(prior, Prior)
+        ]
+        errors += [sizes[name] * rate_sd(self.samples[name]) for name in sizes]
+        return math.hypot(*errors) / sum(sizes.values())
+
+    def _own_sums(self, name: str) -> Sums:
+        return self._sums.signal if name == SIGNAL and self._sums.signal else self._sums.background(name)
+
+    def _adopt(self, found: Mapping[str, Posterior], signal: Estimate | None, positions: Array | None) -> None:
+        """Take on these yields, with the variations. Their noise is removed along `positions`, if there are any."""
+        backgrounds, noise = estimates.background_estimates(found, self._in_events)
+        self._estimates, self._variations = ({SIGNAL: signal} if signal else {}) | backgrounds, {}
+        for name, estimate in self._estimates.items():
+            weight = self._own_sums(name).scales / self._factors().get(name, 1.0)
+            target = Target(
+                name,
+                self.binning.labels,
+                partial(self._compare, name),
+                partial(self._per_bin, name),
+                None if name in self._exact else weight / 2,
+                positions,
+            )
+            self._variations[name] = own = variation_terms(self._given_variations(name), target)
+            if name in backgrounds and not self._all_exact:
+                self._estimates[name] = estimate.allowing_for(own.errors, np.abs(estimate.nominal) / noise)
+            self.findings += tuple(own.findings)
+        self.findings += tuple(self._if_extrapolated(backgrounds, noise))
+        for name in (name for name in backgrounds if self._sums.owners.count(name) > 1):
+            weights = [
+                f"{part.weight / self._factors()[name]:.3g}"
+                for owner, part in zip(self._sums.owners, self._sums.parts, strict=True)
+                if owner == name
+            ]
+            self.notes += (
+                f"The events of {name} were taken as separate samples, with weights near {', '.join(weights)}.",
+            )
+
+    def _given_variations(self, name: str) -> Mapping[str, Any]:
+        return self.samples[name].variations
+
+    def _compare(self, name: str, variation: str, sides: list[Any]) -> Sides:
+        return Sides.of_samples(self.binning, self.samples[name], sides)
+
+    def _per_bin(self, name: str, relative: Array) -> Array:
+        raise ValueError("This model has no bins for a PerBin array to refer to; give one number, or a varied sample.")
+
+    def _if_extrapolated(self, backgrounds: Mapping[str, Estimate], noise: Array) -> Iterator[Finding]:
+        for name, each in backgrounds.items():
+            if (large := np.linalg.norm(each.errors().factors, axis=1) > noise).any():
+                yield Finding(
+                    "tail",
+                    f"The heavy events of {name} run out, and their tail is extrapolated. It is the largest error in "
+                    f"{large.sum()} of the bins, such as {self.binning.labels[np.flatnonzero(large)[-1]]!r}. A second "
+                    "population that the simulation never drew there would pass for a signal.",
+                )
+
+    def _errors(self, name: str) -> Errors:
+        return self._estimates[name].errors()
+
+    def _if_limited(self, events: float | None) -> Iterator[Finding]:
+        """A finding if far more simulation would give a clearly better limit."""
+        uncertain = [name for name in self._estimates if name not in self._exact]
+        if not self.has_signal or not uncertain or not (self._in_events or events):
+            return
+        nominal = {name: each.nominal for name, each in self._estimates.items()}
+        total = np.sum([nominal[name] for name in self._backgrounds], axis=0)
+        size = 1.0 if self._in_events or not events else events / total.sum()
+        rest = Errors(np.abs(total) * size, np.empty((len(total), 0)))
+        for _, members, prior, _ in self._b:
+            sd = 0.0 if not isinstance(prior, Prior) else min(prior.sd / prior.mean, FREE_SD)
+            factors = [np.sum([nominal[name] for name in members], axis=0) * sd]
+            factors += [nominal[name] * slope for name in members for slope in self._variations[name].slopes]
+            variances = np.sum([nominal[name] ** 2 * self._variations[name].variances for name in members], axis=0)
+            rest += Errors(variances, np.column_stack(factors)).scaled(size)
+        errors = {name: self._errors(name).scaled(1.0 if name == SIGNAL else size) for name in nominal}
+        limit = partial(limiting.expected_limit, nominal[SIGNAL], rest, errors)
+        today = limit()
+        if (together := limit(uncertain) / today) < WORTH_SIMULATING:
+            alone, best = min((limit([name]) / today, name) for name in uncertain)
+            others = f", and of every sample by about {1 - together:.0%}" if together < alone - 0.05 else ""
+            message = f"{self._limited_by(best)} would lower the limit by about {1 - alone:.0%}{others}."
+            yield Finding("simulation", message)
+
+    def _limited_by(self, name: str) -> str:
+        return f"The simulation of {name} limits the result. Ten times as much of it"
+
+    def record(self, core: Likelihood, events: float | None) -> Record:
+        return super().record(core, events).finding(tuple(self._if_limited(events)))
+
+    def _sources(self, prefix: str) -> Mapping[str, Source]:
+        sources = {}
+        for name, estimate in self._estimates.items():
+            statistics, parameters = estimate.terms(prefix + name, self.binning.labels)
+            if name == SIGNAL and self.normalized and len(self.binning) == 1:
+                statistics, parameters = (), ()  # all of the signal is in the one bin
+            own = self._variations[name]
+            nominal = estimate.nominal / self._factors().get(name, 1.0)
+            sources[name] = Source(
+                nominal, statistics, tuple(own.modifiers), (*own.parameters, *parameters), self.normalized
+            )
+        return sources
+
+
+class Templates(Simulated):
+    """Yields in bins, merged where the simulation is too thin to say what the background is."""
+
+    _targets: Array  # for each bin that the user gave, the one in use
+
+    def _merge(self, sums: ChannelSums, merge: bool, risks: Mapping[int, Array]) -> Array:
+        """The first of the given bins in each bin to use. Without `merge`, only negative yields are merged."""
+        starts = merging.filled_bins(sums, merging.ENOUGH_EVENTS * merge, risks)
+        if len(starts) < len(sums):
+            reason = f" and at least {merging.ENOUGH_EVENTS:g} effective background events" * merge
+            self.notes += (
+                f"The {len(sums)} bins were merged into {len(starts)}, so that each has positive yields{reason}.",
+            )
+        if merge and not self._all_exact:
+            filled, starts = len(starts), starts[merging.distinct_bins(sums.merged(starts), self._rate_sd)]
+            self.notes += (merging.weak_note(len(starts)),) * (len(starts) < filled)
+        return starts
+
+    def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, Posterior]:
+        found = estimates.posteriors(fine, starts, estimates.thin_parts(fine.merged(starts)), self._exact)
+        return {name: each.rearranged(ranks) for name, each in found.items()}
+
+    def _fill(
+        self, fine: ChannelSums, starts: Array, ranks: Array | None = None, positions: Array | None = None
     ) -> None:
-        """`sums` are for the `candidates`; the samples named in `uncertain` have their finite size integrated out."""
-        signals, backgrounds = (
-            [sums[name] for name in sums if name == SIGNAL],
-            [sums[name] for name in self._backgrounds],
-        )
-        self._starts = simulation.merge_from_the_top(signals, backgrounds, simulation.ENOUGH_EVENTS * merge)
-        self.samples, self._unmerged, self._uncertain = dict(samples), dict(sums), uncertain
-        self._sums = {name: each.merged(self._starts) for name, each in sums.items()}
-        self.binning = self._merged_binning(candidates)
-        self._variations = {name: self._variation_terms(name) for name in samples}
+        """Estimate the yields in the bins that begin at the cells `starts`, which are in order of score.
 
-    def _if_thin(self) -> tuple[Finding, ...]:
-        simulated = sum(self._sums[name].yields for name in self._backgrounds)
-        labels, sources = self.binning.labels, self._sources("")
-        large = np.flatnonzero(sum(sources[name].nominal for name in self._backgrounds) > 2 * simulated)
-        if not len(large):
-            return ()
-        message = (
-            f"In {len(large)} of the bins, such as {labels[large[-1]]!r}, the allowance for events not yet "
-            "simulated exceeds the simulated background. More simulation would sharpen the result."
-        )
-        return (Finding("simulation", message),)
-
-    def _merge_note(self, merge: bool) -> tuple[str, ...]:
-        before = len(next(iter(self._unmerged.values())).yields)
-        if before == len(self._starts):
-            return ()
-        reason = f" and at least {simulation.ENOUGH_EVENTS:g} effective background events" if merge else ""
-        return (f"The {before} bins were merged into {len(self._starts)}, so that each has positive yields{reason}.",)
+        If the bins in use are in another order, `ranks` holds the place of each among those.
+        """
+        ordered, ranks = fine.merged(starts), np.arange(len(starts)) if ranks is None else ranks
+        self._sums = ordered.gathered(np.argsort(ranks))
+        sums = self._sums.signal
+        signal = None if sums is None else estimates.signal_estimate(sums, SIGNAL in self._exact)
+        positions = tails.middles(ordered)[ranks] if positions is None else positions
+        self._adopt(self._posteriors(fine, starts, ranks), signal, None if self._all_exact else positions)
 
     @property
     def effective_events(self) -> Array:
         """(Σw)² / Σw² of the simulated background in each bin."""
-        yields, variances = sum(self._sums[name].columns[:2] for name in self._backgrounds)  # type: ignore[misc]
-        return np.divide(yields**2, variances, out=np.zeros_like(yields), where=variances > 0)
+        background = self._sums.background()
+        return ratio(background.yields**2, background.variances)
 
-    def _variation_terms(self, name: str) -> Any:
-        sums, unmerged = self._sums[name], self._unmerged[name].yields
+    @abstractmethod
+    def _given_yields(self, name: str) -> Array:
+        """A component's yields in the bins that the user gave."""
 
-        def log_ratios(varied: Sample) -> Array:
-            yields = self.binning.yields(varied)
-            # An empty bin says only that its yield is small, so both sides get half an event there.
-            floor = np.where(np.minimum(yields, sums.yields) > 0, 0, sums.scales / 2)
-            if name not in self._uncertain and (empty := (sums.yields == 0) & (yields > 0)).any():
-                raise ValueError(
-                    f"A variation of {name} puts events in the bin {self.binning.labels[empty.argmax()]!r}, which is "
-                    "empty, and no factor can do that. Merge the bin, or give it a small nominal yield."
-                )
-            return np.log(np.maximum((yields.clip(0) + floor) / (sums.yields + floor), SMALLEST_FACTOR))
-
-        def per_bin(relative: Array) -> Array:
-            if len(relative) != len(unmerged):
-                raise ValueError(f"A PerBin of {name} has {len(relative)} values, but there are {len(unmerged)} bins.")
-            summed = np.sqrt(np.add.reduceat((relative * unmerged) ** 2, self._starts))
-            return np.divide(summed, sums.yields, out=relative[self._starts], where=sums.yields > 0)
-
-        return variation_terms(self.samples[name], len(self._starts), log_ratios, per_bin)
-
-    def _merged_binning(self, candidates: Array) -> Binning:
-        return Binning.between(candidates[self._starts[1:] - 1])
-
-    def _sources(self, prefix: str) -> Mapping[str, Source]:
-        labels, sources = self.binning.labels, {}
-        for name, sums in self._sums.items():
-            variations, parameters = self._variations[name]
-            nominal, statistics = sums.yields, ()
-            if name in self._uncertain:
-                thin = min(1.0, BINS_WITH_A_FULL_PRIOR / len(labels))
-                nominal, sd = sums.gamma_moments(np.where(sums.yields < sums.scales * 2, thin, 1.0))
-                parameter = gamma_factors(f"{prefix}{name}_simulation", sd / nominal, labels)
-                statistics, parameters = (Scale(parameter.rows),), (*parameters, parameter)  # type: ignore[assignment]
-            sources[name] = Source(nominal, statistics, variations, parameters, self.normalized)
-        return sources
+    def _per_bin(self, name: str, relative: Array) -> Array:
+        if len(relative) != len(self._targets):
+            raise ValueError(f"A PerBin of {name} has {len(relative)} values, but there are {len(self._targets)} bins.")
+        yields = self._given_yields(name)
+        squares, sums, bins = (np.bincount(self._targets, each) for each in ((relative * yields) ** 2, yields, None))
+        return ratio(np.sqrt(squares), np.abs(sums), np.bincount(self._targets, relative) / bins)
 
     def _fixed(self, parameter: str) -> dict[str, str]:
-        exact = {f"{name} template": "exact" for name in self._sums if name not in self._uncertain}
-        return super()._fixed(parameter) | exact
+        return super()._fixed(parameter) | {f"{name} template": "exact" for name in self.samples if name in self._exact}

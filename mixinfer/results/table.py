@@ -93,9 +93,9 @@ class Table:
 
     @cached_property
     def _ceilings(self) -> Array | None:
-        """Where log L climbs by thousands between deep nodes, a polynomial could overshoot the peak itself."""
+        """No nodes are added below `depth`, so a polynomial there could overshoot the peak itself."""
         higher = np.maximum(self.values[:, 1:], self.values[:, :-1])
-        deep = higher < self.values.max(axis=1, keepdims=True) - ZERO_DEPTH
+        deep = higher < self.values.max(axis=1, keepdims=True) - min(self.depth or ZERO_DEPTH, ZERO_DEPTH)
         return np.where(deep, higher, np.inf) if deep.any() else None
 
     def _interpolate(self, inside: Array) -> Array:

@@ -1,14 +1,16 @@
 """Simulated events: scores, weights and their variations."""
 
-from mixinfer.samples.sample import (
-    BACKGROUND,
-    SIGNAL,
-    PerBin,
-    Sample,
-    as_sample,
-    down_and_up,
-    joint_span,
-    required_total,
-)
+from mixinfer.samples.sample import BACKGROUND, SIGNAL, Sample, as_sample, joint_span, required_total
+from mixinfer.samples.variation import PerBin, Variation, down_and_up
 
-__all__ = ["BACKGROUND", "SIGNAL", "PerBin", "Sample", "as_sample", "down_and_up", "joint_span", "required_total"]
+__all__ = [
+    "BACKGROUND",
+    "SIGNAL",
+    "PerBin",
+    "Sample",
+    "Variation",
+    "as_sample",
+    "down_and_up",
+    "joint_span",
+    "required_total",
+]

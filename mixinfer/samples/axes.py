@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -63,16 +64,55 @@ class Categories:
         return np.array([held.get(each, 0.0) for each in self.names])
 
 
-Axis = Edges | Categories
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """Several axes. Their cells are counted with the last axis running fastest."""
+
+    axes: tuple[Edges | Categories, ...]
+    names: tuple[str, ...]  # empty for an axis without one
+
+    def __len__(self) -> int:
+        return math.prod(map(len, self.axes))
+
+    def take(self, column: Array, own: Axis, name: str) -> Array:
+        """`column`, which lies along the axes `own`, in the cells of these. Axes with names are matched by them."""
+        if not isinstance(own, Axes) or len(own.axes) != len(self.axes):
+            raise ValueError(f"{name} does not have {len(self.axes)} axes, as the other histograms do.")
+        order = list(range(len(self.axes)))
+        if all(self.names) and all(own.names) and own.names != self.names:
+            if sorted(own.names) != sorted(set(self.names)):
+                raise ValueError(
+                    f"The axes of {name} are {listed(own.names)}, but the others' are {listed(self.names)}."
+                )
+            order = [own.names.index(each) for each in self.names]
+        cells = column.reshape([len(each) for each in own.axes]).transpose(order)
+        for index, (axis, source) in enumerate(zip(self.axes, order, strict=True)):
+            cells = np.apply_along_axis(axis.take, index, cells, own.axes[source], name)
+        return cells.ravel()
+
+
+Axis = Edges | Categories | Axes
+
+
+def each_axis(axis: Axis) -> tuple[Edges | Categories, ...]:
+    return axis.axes if isinstance(axis, Axes) else (axis,)
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """Σw and Σw² in each bin. A plain array has no axis, and its variances are unknown."""
+    """Σw and Σw² in each bin. A plain array has no axis, and its variances are unknown.
+
+    Several axes are laid out in one column. `grid` is the shape of a plain array that had several.
+    """
 
     values: Array
     variances: Array | None = None
     axis: Axis | None = None
+    grid: tuple[int, ...] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.grid or self.values.shape) if self.axis is None else tuple(map(len, each_axis(self.axis)))
 
     def along(self, axis: Axis | None, name: str) -> Contents:
         """The same in the bins of `axis`, or an error if they are other bins."""
@@ -92,30 +132,43 @@ def read_contents(given: Any, name: str) -> Contents:
     if not hasattr(given, "axes") or not hasattr(given, "variances"):
         if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
             raise ValueError(f"{name} holds two arrays, as np.histogram gives. Pass the first, with the contents.")
+        if sum(size > 1 for size in getattr(given, "shape", None) or np.array(given, dtype=object).shape) > 1:
+            return Contents(frozen(as_column(np.ravel(given), name, per="bin")), grid=np.shape(given))
         return Contents(frozen(as_column(np.full(1, given) if np.isscalar(given) else given, name, per="bin")))
     if given.kind != "COUNT":
         raise ValueError(
             f"{name} holds the mean of a quantity in each bin, as a TProfile or a mean storage does. "
             "Give a histogram that counts events."
         )
-    if len(given.axes) != 1:
-        raise ValueError(f"{name} has {len(given.axes)} axes; project it onto one.")
-    values, variances = as_column(given.values(flow=True), name, per="bin"), given.variances(flow=True)
+    values, variances = np.asarray(given.values(flow=True), dtype=float), given.variances(flow=True)
     if not _keeps_variances(given) and (values != np.abs(np.round(values))).any():
         variances = None  # the libraries would report the contents, as if these were counts
-    axis, starts = _read_axis(given.axes[0], values, name)
-    return Contents(
-        frozen(np.add.reduceat(values, starts)),
-        None if variances is None else frozen(np.add.reduceat(as_column(variances, name, per="bin"), starts)),
-        axis,
+    others = [tuple(other for other in range(values.ndim) if other != index) for index in range(values.ndim)]
+    axes, starts = zip(
+        *(_read_axis(axis, np.abs(values).sum(axis=rest), name) for axis, rest in zip(given.axes, others, strict=True)),
+        strict=True,
     )
 
+    def without_flow(cells: Array) -> Array:
+        for index, own in enumerate(starts):
+            cells = np.add.reduceat(cells, own, axis=index)
+        return frozen(as_column(cells.ravel(), name, per="bin"))
 
-def observed_counts(given: Any, axis: Axis | None) -> Array:
+    # ROOT calls every histogram's axes xaxis and yaxis, which says nothing of what they hold.
+    names = tuple("" if hasattr(each, "member") else getattr(each, "name", "") for each in given.axes)
+    axis = axes[0] if len(axes) == 1 else Axes(axes, names)
+    return Contents(without_flow(values), None if variances is None else without_flow(np.asarray(variances)), axis)
+
+
+def observed_counts(
+    given: Any, axis: Axis | None, shape: tuple[int, ...], name: str = "The observed histogram"
+) -> Array:
     """The events in each bin. Only an array may hold fractions, as Asimov data do."""
-    name = "The observed histogram"
     contents = read_contents(given, name).along(axis, name.lower())
     values, variances = contents.values, contents.variances
+    if contents.shape != shape:
+        own, found = (" × ".join(map(str, each)) for each in (shape, contents.shape))
+        raise ValueError(f"The model has {own} bins, but {found} counts were observed.")
     # Contents that were set by hand leave the variances at 0.
     counted = variances is not None and (np.allclose(variances, values, rtol=10 * ROUNDING) or not variances.any())
     if contents.axis is not None and not (counted and np.allclose(values, np.round(values), rtol=ROUNDING)):
@@ -131,7 +184,7 @@ def _keeps_variances(histogram: Any) -> bool:
     return histogram.weighted if hasattr(histogram, "weighted") else histogram.view().dtype.names is not None
 
 
-def _read_axis(axis: Any, values: Array, name: str) -> tuple[Axis, Array]:
+def _read_axis(axis: Any, values: Array, name: str) -> tuple[Edges | Categories, Array]:
     """The axis, and where each of its bins starts among `values`, which include any underflow and overflow."""
     flows = len(values) - len(axis)
     underflow = flows == 2 or (flows == 1 and axis.traits.underflow)

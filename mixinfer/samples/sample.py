@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from copy import copy
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -11,29 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixinfer.samples.columns import as_events, column_names
 from mixinfer.samples.totals import Weighting
+from mixinfer.samples.variation import PerBin, Variation, as_variation
 from mixinfer.support.validation import Array, as_column, frozen, positive, within
 
 SIGNAL, BACKGROUND = "signal", "background"
-
-
-@dataclass(frozen=True)
-class PerBin:
-    """A variation that moves each bin on its own, by a log-normal factor.
-
-    Parameters
-    ----------
-    relative
-        The relative uncertainty: one number for all bins, or one for each.
-    """
-
-    relative: ArrayLike
-
-    def __post_init__(self) -> None:
-        values = as_column(np.atleast_1d(self.relative), "A per-bin uncertainty")
-        if (values < 0).any():
-            raise ValueError(f"A per-bin uncertainty must be 0 or more, not {values.min():g}.")
-        object.__setattr__(self, "relative", frozen(values))
 
 
 class Sample:
@@ -42,7 +25,8 @@ class Sample:
     Parameters
     ----------
     scores
-        One score per event, from simulation that the classifier never saw.
+        One score per event, from simulation that the classifier never saw. For templates in two to four variables,
+        such as a score and an energy, a row for each event: an array, or a table whose columns have names.
     weights
         The expected number of events that each simulated one stands for. Events of weight 0 are left out.
     total
@@ -50,7 +34,8 @@ class Sample:
     variations
         The simulator's uncertain inputs by name; a name used twice is one parameter. Each value is
         ``(down, up)`` at ∓1σ, as two samples, two arrays of weights for these events, or two factors on
-        the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`.
+        the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`; or a
+        :class:`Variation`, for one side only or another prior.
         Arrays take the place of the nominal weights (1, if there are none), and `total` rescales them alike.
         A varied sample has its own `total` if it states one, and the nominal yield if it is only a shape. Else
         its weights are expected events, unless the nominal sample has weights too: then both are rescaled alike.
@@ -64,6 +49,8 @@ class Sample:
     scores: Array
     weights: Array
     total: float | None
+    columns: tuple[str, ...] | None  # the names of the variables, if there are several and they have any
+    exact_total: bool  # whether the total was stated, so that it has no statistical error
     _variations: dict[str, Any]
     _stated_total: bool
 
@@ -75,7 +62,7 @@ class Sample:
         total: float | None = None,
         variations: Mapping[str, Any] | None = None,
     ) -> None:
-        values = as_column(scores, "scores", allow_infinite=True)
+        values, columns = as_events(scores, "scores"), column_names(scores)
         if not len(values):
             raise ValueError("A sample needs at least one simulated event, but its scores are empty.")
         weighting = Weighting(len(values), None if weights is None else as_column(weights, "weights"), total)
@@ -85,14 +72,48 @@ class Sample:
             scores=frozen(values[kept]),
             weights=frozen(expected[kept]),
             total=None if weighting.is_shape else weighting.size,
+            columns=columns,
+            exact_total=total is not None,
             _stated_total=total is not None,
-            _variations={name: _variation(name, each, values, weighting) for name, each in (variations or {}).items()},
+            _variations={
+                name: _variation(name, each, values, columns, weighting) for name, each in (variations or {}).items()
+            },
         )
 
     @property
-    def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin]:
-        """By name: two samples in the units of `weights`, two factors on the yield, or a :class:`PerBin`."""
+    def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin | Variation]:
+        """By name: two samples in the units of `weights`, two factors on the yield, or a :class:`PerBin`.
+
+        A :class:`Variation` that says more than its pair of sides stays one, with sides of those two kinds.
+        """
         return MappingProxyType(self._variations)
+
+    @property
+    def variables(self) -> int:
+        """How many numbers each event has."""
+        return np.size(self.scores[0])
+
+    def in_columns(self, columns: tuple[str, ...] | None, variables: int) -> Sample:
+        """The same events with their variables in this order, or an error if they are other variables."""
+        if self.variables != variables or (columns and self.columns and set(columns) != set(self.columns)):
+            raise ValueError(
+                f"All samples need the same variables, not {self.columns or self.variables} and {columns or variables}."
+            )
+        if not columns or not self.columns or columns == self.columns:
+            return self
+
+        def ordered(given: Any) -> Any:
+            return given.in_columns(columns, variables) if isinstance(given, Sample) else given
+
+        other, forms = copy(self), {name: as_variation(name, each) for name, each in self._variations.items()}
+        vars(other).update(
+            scores=frozen(self.scores[:, [self.columns.index(name) for name in columns]]),
+            columns=columns,
+            _variations={
+                k: each if isinstance(each, PerBin) else each.mapped(ordered).simplest() for k, each in forms.items()
+            },
+        )
+        return other
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Sample cannot be changed; make a new one.")
@@ -122,27 +143,26 @@ class Sample:
         return Weighting(len(self), weights, self.total if self._stated_total else None)
 
 
-def _variation(name: str, given: Any, scores: Array, nominal: Weighting) -> Any:
-    if isinstance(given, PerBin):
-        return given
-    if np.isscalar(given):
-        up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
-        return 1 / up, up
-    if len(given := down_and_up(given)) != 2:
-        raise ValueError(f"Variation {name!r} must be (down, up), but has {len(given)} entries.")
+def _variation(name: str, given: Any, scores: Array, columns: tuple[str, ...] | None, nominal: Weighting) -> Any:
+    if isinstance(variation := as_variation(name, given), PerBin):
+        return variation
     with within(f"Variation {name!r}"):
-        if all(np.isscalar(side) for side in given):
-            return tuple(positive(side, "A factor on the yield") for side in given)
-        if all(_like_scores(side, scores, nominal.expected / nominal.scale) for side in given):
+        if all(np.isscalar(side) for side in variation.sides):
+            return variation.mapped(lambda side: positive(side, "A factor on the yield")).simplest()
+        if all(_like_scores(side, scores, nominal.expected / nominal.scale) for side in variation.sides):
             raise ValueError(
                 "Plain arrays are other weights for the same events, but these look like their scores. "
                 "Say which you mean, by giving each side as mi.Sample(scores, weights)."
             )
-        sides = [side._weighting if isinstance(side, Sample) else as_column(side, "weights") for side in given]
-        return tuple(
-            Sample(side.scores if isinstance(side, Sample) else scores, weights)
-            for side, weights in zip(given, nominal.varied(sides), strict=True)
-        )
+        stated = [
+            side._weighting if isinstance(side, Sample) else as_column(side, "weights") for side in variation.sides
+        ]
+        sides = []
+        for side, weights in zip(variation.sides, nominal.varied(stated), strict=True):
+            own = side.in_columns(columns, np.size(scores[0])) if isinstance(side, Sample) else None
+            sides.append(Sample(scores if own is None else own.scores, weights))
+            vars(sides[-1]).update(columns=columns, exact_total=own is not None and own.exact_total)
+        return variation.with_sides(sides).simplest()
 
 
 def _like_scores(side: Any, scores: Array, weights: Array) -> bool:
@@ -155,13 +175,10 @@ def _like_scores(side: Any, scores: Array, weights: Array) -> bool:
     return bool((values - scores).std() < scores.std() / 2)
 
 
-def down_and_up(sides: Any) -> Any:
-    """The two sides of a variation, which may be given by name."""
-    if not isinstance(sides, Mapping):
-        return sides
-    if set(sides) != {"down", "up"}:
-        raise ValueError(f"A variation's two sides are called 'down' and 'up', not {list(sides)}.")
-    return sides["down"], sides["up"]
+def in_common_columns(samples: Mapping[str, Sample]) -> dict[str, Sample]:
+    """The samples with their variables in the order of the first that names them."""
+    first = next((each for each in samples.values() if each.columns), next(iter(samples.values())))
+    return {name: each.in_columns(first.columns, first.variables) for name, each in samples.items()}
 
 
 def joint_span(samples: Collection[Sample]) -> tuple[float, float]:
@@ -171,6 +188,13 @@ def joint_span(samples: Collection[Sample]) -> tuple[float, float]:
 def as_sample(given: Sample | ArrayLike) -> Sample:
     """Plain scores are a shape."""
     return given if isinstance(given, Sample) else Sample(given)
+
+
+def one_score(sample: Sample, purpose: str) -> Sample:
+    """The sample, or an error if its events have several variables."""
+    if sample.variables > 1:
+        raise ValueError(f"{purpose} needs one score for each event, not {sample.variables} variables.")
+    return sample
 
 
 def required_total(total: float | None, role: str, purpose: str) -> float:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc
 
 from mixinfer.samples import Sample, joint_span
-from mixinfer.support.validation import Array, as_column, first_rows
+from mixinfer.samples.columns import as_events
+from mixinfer.support.validation import Array, as_column, first_rows, within
 
 # Distances beyond either end of the simulated scores, in units of their whole range. Saturated scores and those of
 # a thin simulation stay within the first. Only a heavy tail reaches the second.
@@ -44,12 +45,32 @@ def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe
             f"The observed scores do not look like the simulation: they {ranges}. Are some logits and others "
             "probabilities, or placeholders, or did they pass different selections?"
         )
-    if len(strays := _placeholders(outside[np.isfinite(outside)], simulated)):
+    if len(strays := _placeholders(outside[np.isfinite(outside)], len(scores), simulated)):
         raise ValueError(
             f"The observed scores {ranges}. Those in {first_rows(np.isin(scores, strays))} look like placeholders, "
             f"such as {strays[0]:g}. Remove those events; or, if they are real, clip them to the simulated range."
         )
     return scores
+
+
+def observed_events(observed: ArrayLike, simulated: Collection[Sample]) -> Array:
+    """The same for events with any number of variables, each of which is held against the simulation's."""
+    first = next((each for each in simulated if each.columns), next(iter(simulated)))
+    if first.variables == 1:
+        return observed_scores(observed, simulated)
+    events = as_events(observed, "The observed events", first.columns)
+    if events.size and np.shape(events)[1:] != (first.variables,):
+        raise ValueError(f"The observed events need {first.variables} variables each, but have shape {events.shape}.")
+    events = events.reshape(-1, first.variables)
+    for index, name in enumerate(first.columns or range(first.variables)):
+        with within(f"Column {name!r}"):
+            # The names of the variations tell the check that an edge may move.
+            columns = [
+                Sample(each.scores[:, index], each.weights, variations=dict.fromkeys(each.variations, 1))
+                for each in simulated
+            ]
+            observed_scores(events[:, index], columns)
+    return events
 
 
 def _missed(simulated: Collection[Sample]) -> float:
@@ -78,7 +99,7 @@ def _too_narrow(events: int, bounds: tuple[float, float, float], sample: Sample,
     return bool(share < 0.75 and events**2 * share ** (events - 2) < 1e-12)
 
 
-def _placeholders(outside: Array, simulated: Collection[Sample]) -> Array:
+def _placeholders(outside: Array, events: int, simulated: Collection[Sample]) -> Array:
     """Those of the finite scores outside the simulated range that no real event would have."""
     low, high = joint_span(simulated)
     if np.isfinite([low, high]).all():  # spares nearly every call a pass over the simulation
@@ -91,10 +112,12 @@ def _placeholders(outside: Array, simulated: Collection[Sample]) -> Array:
         return outside[:0]
     if scores.min() >= 0 and scores.max() <= 1:
         outside = outside[(outside < 0) | (outside > 1)]
-    return np.concatenate([sign * _above_the_tail(sign * outside, sign * scores) for sign in (1, -1)])
+    # Data that outnumber the simulation reach farther into a heavy tail.
+    far = FAR * max(events / min(each.effective_events for each in simulated), 1) ** 0.5
+    return np.concatenate([sign * _above_the_tail(sign * outside, sign * scores, far) for sign in (1, -1)])
 
 
-def _above_the_tail(outside: Array, scores: Array) -> Array:
+def _above_the_tail(outside: Array, scores: Array, far: float) -> Array:
     """The values beyond any extrapolation of the top `scores`, or apart from them and round or tied as they are not."""
     high, width = scores.max(), np.ptp(scores)
     values, copies = np.unique(outside[outside > high + APART * width], return_counts=True)
@@ -104,7 +127,7 @@ def _above_the_tail(outside: Array, scores: Array) -> Array:
     median, top = ordered[len(scores) // 2], np.unique(ordered[-TAIL_EVENTS:])
     with np.errstate(over="ignore"):
         spread = (high - median) / (top[0] - median) if top[0] > median else 1.0
-        strange = values > max(high + FAR * width, median + (high - median) * spread**TAIL_REACH)
+        strange = values > max(high + far * width, median + (high - median) * spread**TAIL_REACH)
     if len(top) == TAIL_EVENTS and np.mean(top == np.round(top)) < 0.5:
         sizes = np.abs(values)
         whole = (sizes == np.round(sizes)) & (sizes < LARGEST_ROUND_NUMBER)
@@ -112,7 +135,7 @@ def _above_the_tail(outside: Array, scores: Array) -> Array:
     return values[strange]
 
 
-def if_swapped(background_above_median: float, effective_events: float) -> tuple[str, ...]:
+def refuse_swapped(background_above_median: float, effective_events: float) -> None:
     """Refuse a background that mostly scores above the signal's median."""
     if background_above_median > 0.65 + 2 / effective_events**0.5:
         raise ValueError(
@@ -120,7 +143,6 @@ def if_swapped(background_above_median: float, effective_events: float) -> tuple
             "must be more signal-like. If the two samples are swapped, swap them back; if the signal has the lower "
             "scores, negate all scores."
         )
-    return ()
 
 
 def fingerprint(observed: ArrayLike) -> tuple[str, ...]:

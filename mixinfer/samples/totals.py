@@ -14,6 +14,7 @@ from mixinfer.support.validation import Array, positive
 # A variation's two sides straddle the nominal yield. Their weights are in other units than the rule says if the
 # sides' mean is off by more than this factor, and the other reading leaves at most this share of that distance.
 OFF_CENTRE, BETTER_READING = 1.1, 0.25
+LONE_OFF_CENTRE = 3.0  # the same factor, for a variation with one side
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,8 @@ class Weighting:
             abs(np.mean([math.log(max(total, 1e-300) / self.size) for total in totals]))
             for totals in ([weights.sum() for weights, _ in readings], [total for _, total in readings])
         )
-        if taken > math.log(OFF_CENTRE) and otherwise < BETTER_READING * taken:
+        # A lone side straddles nothing, so only a gross difference tells.
+        if taken > math.log(OFF_CENTRE if len(sides) > 1 else LONE_OFF_CENTRE) and otherwise < BETTER_READING * taken:
             totals = " and ".join(f"{weights.sum():.4g}" for weights, _ in readings)
             raise ValueError(
                 f"Its sides come to {totals} events, against a nominal {self.size:.4g}, so their weights seem to be "

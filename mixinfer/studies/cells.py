@@ -15,7 +15,7 @@ from mixinfer.likelihood import Channel
 from mixinfer.models.mixture import BACKGROUND, SIGNAL
 from mixinfer.samples import Sample
 from mixinfer.support.validation import Array
-from mixinfer.templates.binning import SCORES, Binning
+from mixinfer.templates.binning import Binning, scale_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,17 @@ def find_cells(
     channel: Channel, source: Binning, binnings: Sequence[Binning], events: Mapping[str, Sample], pooled: bool
 ) -> Cells:
     """Within a bin of the source, or everywhere if `pooled`, scores are distributed as those of `events`."""
-    if len({each.scale for each in binnings} - {None} | ({SCORES} if pooled else {source.scale} - {None})) > 1:
-        raise ValueError("A HistogramModel can only share experiments with histograms of the same bins.")
+    if (
+        len(
+            {each.scale for each in binnings} - {None}
+            | ({scale_of(next(iter(events.values())).variables)} if pooled else {source.scale} - {None})
+        )
+        > 1
+    ):
+        raise ValueError(
+            "A HistogramModel can only share experiments with histograms of the same bins, and a model of events "
+            "with models of the same variables."
+        )
     if not pooled and all(map(source.same_as, binnings)):
         bins = np.arange(len(channel.bins))
         return Cells(bins, np.ones((len(channel.components), len(bins))), np.tile(bins, (len(binnings), 1)))
@@ -58,8 +67,10 @@ def find_cells(
         name: np.bincount(own, sample.weights / sample.weights.sum(), len(first))
         for (name, sample), own in zip(events.items(), by_sample, strict=True)
     }
-    for name, summed in weights.items():
-        if summed.min() < -1e-12:
+    # One background may be negative by chance, where the others make up for it.
+    together = sum(each * events[name].weights.sum() for name, each in weights.items() if name != SIGNAL)
+    for name, summed in ((SIGNAL, weights.get(SIGNAL, 0)), (BACKGROUND, together)):
+        if np.min(summed) < -1e-12:
             raise ValueError(
                 f"The {name} weights sum to less than 0 between two of the thresholds, so no events can be "
                 "drawn there. Use fewer thresholds, or the model itself as the source."

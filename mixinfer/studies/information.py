@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from mixinfer.samples import Sample, as_sample, required_total
+from mixinfer.samples.sample import one_score
 from mixinfer.support.validation import Array, positive
-from mixinfer.templates import simulation
-from mixinfer.templates.simulation import Sorted
+from mixinfer.templates.merging import ENOUGH_EVENTS
+from mixinfer.templates.simulation import Sorted, usable_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,13 +86,13 @@ def information_kept(
     if not 1 <= max_bins <= MOST_BINS:
         raise ValueError(f"max_bins must lie between 1 and {MOST_BINS}, not {max_bins}.")
     samples = [_scaled(signal, s, "signal", "s"), _scaled(background, b, "background", "b")]
-    candidates = _candidates(*map(Sorted, samples))
+    candidates = _candidates(*(Sorted(each.scores, each.weights) for each in samples))
     rng = np.random.default_rng(seed)
     sums = np.array([_fold_sums(sample, candidates, rng) for sample in samples])  # (class, power, fold, cell)
     whole = sums.sum(axis=2)
     best = _best_partitions(whole, max_bins)
     if not best:
-        raise ValueError(f"The background needs at least {simulation.ENOUGH_EVENTS:g} effective events.")
+        raise ValueError(f"The background needs at least {ENOUGH_EVENTS:g} effective events.")
     trained = [whole - sums[:, :, fold] for fold in range(FOLDS)]
     partitions = [_best_partitions(each, max_bins) or best[:1] for each in trained]
     rows = []
@@ -108,7 +109,7 @@ def information_kept(
 
 
 def _scaled(given: Sample | ArrayLike, total: float | None, role: str, name: str) -> Sample:
-    sample = as_sample(given)
+    sample = one_score(as_sample(given), "The search for thresholds")
     total = required_total(sample.total, role, f"Without {name}=, the information") if total is None else total
     return Sample(sample.scores, sample.weights, total=positive(total, name))
 
@@ -119,7 +120,7 @@ def _candidates(signal: Sorted, background: Sorted) -> Array:
         signal.quantiles(ndtr(np.linspace(-3, 3, 240))),
         background.quantiles(ndtr(np.linspace(-2, 5, 120))),
     ]
-    return simulation.usable_thresholds(np.concatenate(quantiles), [signal, background])
+    return usable_thresholds(np.concatenate(quantiles), [signal, background])
 
 
 def _fold_sums(sample: Sample, candidates: Array, rng: np.random.Generator) -> Array:
@@ -134,7 +135,7 @@ def _best_partitions(sums: Array, max_bins: int) -> list[Array]:
     """For each number of bins that is possible, the first cell of each bin."""
     running = np.pad(np.cumsum(sums, axis=-1), ((0, 0), (0, 0), (1, 0)))
     (s, _), (b, variance) = running[:, :, None, :] - running[:, :, :, None]  # from the row's edge to the column's
-    allowed = np.triu((b > 0) & (s >= 0) & (b * b >= simulation.ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
+    allowed = np.triu((b > 0) & (s >= 0) & (b * b >= ENOUGH_EVENTS * variance * (1 - 1e-9)), 1)
     with np.errstate(all="ignore"):
         # As in Akaike's criterion: noise in b flatters a bin as much as it then costs on other events.
         penalty = variance * s * s / (b * b * (s + b))

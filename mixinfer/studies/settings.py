@@ -199,7 +199,9 @@ def _fit_setting(
     """A grid of the setting, its log-likelihood given the number of events, and the best fit's p-value."""
     signal, background = samples[nominal]
     deciles = np.arange(1, 10) / 10
-    candidates = np.concatenate([simulation.Sorted(each).quantiles(deciles) for each in (signal, background)])
+    candidates = np.concatenate(
+        [simulation.Sorted(each.scores, each.weights).quantiles(deciles) for each in (signal, background)]
+    )
     bins = BinnedModel(signal, background, candidates[np.isfinite(candidates)])
     counts = bins.counts(observed)
     if not counts.any():

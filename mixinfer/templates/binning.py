@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -29,29 +30,35 @@ class Binning:
         events. None suits any scale.
     transform
         From events to the values that the thresholds divide, where these differ.
+    projection
+        The same, for events with several variables, or for a histogram's cells. Unlike a `transform`, it comes
+        with a model that knows how its bins are filled.
     """
 
     labels: tuple[str, ...]
     thresholds: Array | None = None
     scale: str | None = SCORES
     transform: Callable[[Array], Array] | None = None
+    projection: Callable[[Array], Array] | None = None
 
     @classmethod
     def between(cls, thresholds: Array) -> Binning:
-        return cls(_labels(thresholds), frozen(thresholds))
+        return cls(edge_labels(thresholds), frozen(thresholds))
 
     @classmethod
-    def of_histogram(cls, size: int, starts: Array, edges: Array | None) -> Binning:
-        """A histogram's `size` bins, merged into those that begin at `starts`. Its events are bin numbers."""
-        spans = zip(starts, np.append(starts[1:], size) - 1, strict=True)
-        numbers = tuple(str(first) if first == last else f"{first} to {last}" for first, last in spans)
-        labels = numbers if edges is None else _labels(edges[starts[1:]])
-        return cls(labels, frozen(starts[1:]), f"a histogram of {size} bins")
+    def of_histogram(cls, targets: Array, labels: tuple[str, ...]) -> Binning:
+        """A histogram whose bins are merged into those that `targets` names. Its events are bin numbers."""
+        scale = f"a histogram of {len(targets)} bins"
+        if (np.diff(targets) >= 0).all():
+            return cls(labels, frozen(np.flatnonzero(np.diff(targets)) + 1), scale)
+        return cls(labels, frozen(np.arange(1, len(labels))), scale, projection=partial(_looked_up, frozen(targets)))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def same_as(self, other: Binning) -> bool:
+        if self.projection or other.projection:
+            return self.projection is other.projection and self.labels == other.labels
         if self.thresholds is None or other.thresholds is None or self.transform or other.transform:
             return self.labels == other.labels
         return np.array_equal(self.thresholds, other.thresholds)
@@ -60,7 +67,8 @@ class Binning:
         """The bin of each event."""
         if self.thresholds is None:
             raise ValueError("A model whose bins have only names can only analyse experiments that have its own bins.")
-        return np.searchsorted(self.thresholds, self.transform(events) if self.transform else events, "right")
+        change = self.transform or self.projection
+        return np.searchsorted(self.thresholds, change(events) if change else events, "right")
 
     def yields(self, sample: Sample) -> Array:
         """The summed weights in each bin."""
@@ -68,7 +76,7 @@ class Binning:
 
     def count(self, events: Array) -> Array:
         """The events in each bin."""
-        if self.thresholds is None or self.transform:
+        if self.thresholds is None or self.transform or self.projection:
             return np.bincount(self.index(events), minlength=len(self)).astype(float)
         below = np.zeros(len(self.thresholds))
         for start in range(0, len(events), 65_536):  # either way beats a search per event, in runs that fit the cache
@@ -83,6 +91,10 @@ class Binning:
 ONE_BIN = Binning(("all",), frozen([]), None)
 
 
+def scale_of(variables: int) -> str:
+    return SCORES if variables == 1 else f"{variables} variables"
+
+
 def as_thresholds(given: ArrayLike) -> Array:
     thresholds = np.unique(as_column(np.atleast_1d(given), "thresholds", per="edge"))
     if len(thresholds) >= MOST_BINS:
@@ -90,8 +102,21 @@ def as_thresholds(given: ArrayLike) -> Array:
     return thresholds
 
 
-def _labels(thresholds: Array) -> tuple[str, ...]:
+def edge_labels(thresholds: Array) -> tuple[str, ...]:
     digits = next(n for n in range(4, 18) if len({f"{edge:.{n}g}" for edge in thresholds}) == len(thresholds))
     edges = [f"{edge:.{digits}g}" for edge in thresholds]
     inner = [f"{low} to {high}" for low, high in pairwise(edges)]
     return (f"below {edges[0]}", *inner, f"from {edges[-1]}") if edges else ("all",)
+
+
+def cell_labels(names: Sequence[str], targets: Array) -> tuple[str, ...]:
+    """A label for each bin, from the `names` of the cells that `targets` puts in it."""
+    groups = np.split(np.argsort(targets, kind="stable"), np.cumsum(np.bincount(targets))[:-1])
+    return tuple(
+        " + ".join(names[cell] for cell in cells) if len(cells) <= 3 else f"{names[cells[0]]} + {len(cells) - 1} more"
+        for cells in groups
+    )
+
+
+def _looked_up(table: Array, numbers: Array) -> Array:
+    return table[numbers.astype(int)]

@@ -15,10 +15,20 @@ ROUGHNESS = np.array([0.02, 0.06, 0.18, 0.5, 1.5])  # the sds of second differen
 
 @dataclass(frozen=True)
 class RatioFit:
-    """The logit of the first sample's share of each bin is `logits` + `slopes` @ (standard normals)."""
+    """The logit of the first sample's share of each bin is design @ (`coefficients` + `spread` @ normals) + offsets."""
 
-    logits: Array
-    slopes: Array
+    coefficients: Array
+    spread: Array
+
+
+def quadratic_spline(positions: Array) -> tuple[Array, Array]:
+    """The B-splines on even knots at each position, and the second differences of their coefficients."""
+    low, high = positions.min(), positions.max() + 1e-6
+    pieces = max(1, int(np.ceil((high - low) / KNOT_SPACING)))
+    spacing = (high - low) / pieces
+    distances = np.abs((positions[:, None] - low) / spacing + 0.5 - np.arange(pieces + 2))
+    terms = ((1.5 - distances).clip(0) ** 2 - 3 * (0.5 - distances).clip(0) ** 2) / 2
+    return terms, np.diff(np.eye(pieces + 2), 2, axis=0) / spacing**1.5
 
 
 def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
@@ -29,13 +39,8 @@ def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
     if smooth.sum() < 5:
         spline, differences = np.eye(len(positions))[:, smooth], np.zeros((0, smooth.sum()))
     else:
-        low, high = positions[smooth].min(), positions[smooth].max() + 1e-6
-        pieces = max(1, int(np.ceil((high - low) / KNOT_SPACING)))
-        spacing = (high - low) / pieces
-        distances = np.abs((positions[:, None] - low) / spacing + 0.5 - np.arange(pieces + 2))
-        # The quadratic B-spline on even knots.
-        spline = ((1.5 - distances).clip(0) ** 2 - 3 * (0.5 - distances).clip(0) ** 2) / 2 * smooth[:, None]
-        differences = np.diff(np.eye(pieces + 2), 2, axis=0) / spacing**1.5
+        terms, differences = quadratic_spline(positions[smooth])
+        spline = np.eye(len(positions))[:, smooth] @ terms
     differences = np.pad(differences, ((0, 0), (0, len(own))))
     return np.column_stack([spline, *own]), differences.T @ differences
 
@@ -44,7 +49,7 @@ def fit_ratio(first: Array, second: Array, offsets: Array, design: Array, penalt
     """Fit effective counts, averaging over the spline's roughness by its marginal likelihood."""
     totals = first + second
     precisions = penalty / ROUGHNESS[:, None, None] ** 2 + 1e-3 * np.eye(len(penalty))
-    logits = np.tile(np.log((first + 0.5) / (second + 0.5)), (len(ROUGHNESS), 1))
+    logits = np.tile(np.log((first.clip(0) + 0.5) / (second.clip(0) + 0.5)), (len(ROUGHNESS), 1))
     for _ in range(50):
         shares = expit(logits)
         weights = totals * shares * (1 - shares)
@@ -63,4 +68,4 @@ def fit_ratio(first: Array, second: Array, offsets: Array, design: Array, penalt
     mean = chances @ coefficients
     spread = coefficients - mean
     covariance = np.tensordot(chances, np.linalg.inv(curvatures), 1) + spread.T * chances @ spread
-    return RatioFit(design @ mean + offsets, design @ np.linalg.cholesky(covariance))
+    return RatioFit(mean, np.linalg.cholesky(covariance))

@@ -65,8 +65,12 @@ def test_finite_simulation_with_one_cut_is_two_jeffreys_betas(toy):
 
 def random_histograms(rng):
     bins = rng.integers(2, 15)
-    yields, simulated = 10 ** rng.uniform(-0.5, 3, bins), np.round(10 ** rng.uniform(0.75, 3, bins))
-    signal, scale = rng.dirichlet(np.ones(bins)) * 20, yields / simulated
+    # Weights more than 32 times apart would be taken for a merged sample.
+    scale, simulated = (
+        10 ** (rng.uniform(-2, 0) + rng.uniform(0, 1.5, bins)),
+        np.round(10 ** rng.uniform(0.75, 3, bins)),
+    )
+    signal, yields = rng.dirichlet(np.ones(bins)) * 20, scale * simulated
     counts = rng.poisson(rng.gamma(simulated, scale) + rng.choice([0, 1, 3]) * signal)
     curve = mi.HistogramModel(signal, mi.Histogram(yields, yields * scale)).marginal_likelihood(counts)
     heavy = np.maximum(scale, scale**0.25 * (yields @ scale / yields.sum()) ** 0.75)
@@ -247,10 +251,8 @@ def test_a_shape_alone_has_no_yield(toy):
 def test_the_order_of_simulated_events_does_not_matter():
     rng = np.random.default_rng(3)
     scores, weights, order = rng.integers(5, size=300) / 4, rng.lognormal(0, 1, 300), rng.permutation(300)
-    first, second = (
-        Sorted(mi.Sample(scores[rows], weights[rows])).sums(np.array([0.5])) for rows in (order, slice(None))
-    )
-    assert np.allclose(first.gamma_moments(), second.gamma_moments())
+    first, second = (Sorted(scores[rows], weights[rows]).sums(np.array([0.5])) for rows in (order, slice(None)))
+    assert np.allclose(first.moments(), second.moments())
 
 
 def test_the_same_seed_gives_the_same_curve(toy):

@@ -107,7 +107,7 @@ def test_shifted_scores_are_not_taken_for_weights():
 def test_sides_by_name():
     sides = {"up": 1.2, "down": 0.9}
     assert mi.Sample([1, 2], variations={"e": sides}).variations["e"] == (0.9, 1.2)
-    assert mi.Histogram([1, 2], variations={"e": sides}).variations["e"] == [0.9, 1.2]
+    assert mi.Histogram([1, 2], variations={"e": sides}).variations["e"].sides == [0.9, 1.2]
     assert mi.Events({"x": [1, 2]}, variations={"e": sides}).variations["e"] == (0.9, 1.2)
     with pytest.raises(ValueError, match="'down' and 'up'"):
         mi.Sample([1, 2], variations={"e": {"hi": 1.2, "lo": 0.9}})
@@ -247,3 +247,12 @@ def test_a_slow_tail_with_a_finite_mean():
     shape = 0.69**-2  # the mean is E[1/ε²] / E[1/ε]
     posterior = mi.CountingModel(0, mi.Gamma(1, 0.69)).marginal_likelihood(0).posterior()
     assert posterior.mean == pytest.approx(shape / (shape - 2), rel=0.01)
+
+
+def test_data_that_outnumber_the_simulation_may_reach_farther():
+    simulated = [mi.Sample(np.random.default_rng(0).normal(0, 1, 2000))]
+    observed = np.append(np.random.default_rng(1).normal(0, 1, 100_000), -43.36)
+    assert len(observed_scores(observed, simulated)) == len(observed)
+    for stray in (-999, -43.0, 3.4e38):
+        with pytest.raises(ValueError, match="placeholders"):
+            observed_scores(np.append(observed, stray), simulated)

@@ -1,0 +1,107 @@
+"""The forms of a variation that are more than a pair of sides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixinfer.support.validation import as_column, frozen, positive
+
+
+@dataclass(frozen=True)
+class PerBin:
+    """A variation that moves each bin on its own, by a log-normal factor.
+
+    Parameters
+    ----------
+    relative
+        The relative uncertainty: one number for all bins, or one for each.
+    """
+
+    relative: ArrayLike
+
+    def __post_init__(self) -> None:
+        values = as_column(np.ravel(self.relative), "A per-bin uncertainty")
+        if (values < 0).any():
+            raise ValueError(f"A per-bin uncertainty must be 0 or more, not {values.min():g}.")
+        object.__setattr__(self, "relative", frozen(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """A variation with one side only, with a prior of its own, or that is to be left as it is.
+
+    Parameters
+    ----------
+    down, up
+        The sample where the variation's parameter is −1 and +1, in any form that a pair ``(down, up)`` takes.
+        A side that is left out mirrors the other: a factor of 1.25 stands opposite one of 1/1.25.
+    prior
+        The parameter's prior; by default the standard normal. ``mi.Uniform(0, 1)`` says that the truth lies
+        between the nominal sample and `up`.
+    as_given
+        Take the sides' yields as exact, instead of allowing for their own statistical error.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> generator = mi.Variation(up=[100, 24], prior=mi.Uniform(0, 1))
+    >>> model = mi.HistogramModel([1, 5], mi.Histogram([100, 20], variations={"generator": generator}))
+    >>> model.marginal_likelihood([98, 23]).nuisances["generator"]
+    'Uniform(0, 1)'
+    """
+
+    down: Any = None
+    up: Any = None
+    _: KW_ONLY
+    prior: Any = None
+    as_given: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.sides:
+            raise ValueError("A variation needs at least one side, down or up.")
+        if not isinstance(self.as_given, bool | np.bool_):
+            raise TypeError(f"as_given must be true or false, not {self.as_given!r}.")
+
+    @property
+    def sides(self) -> list[Any]:
+        """Those that were given."""
+        return [side for side in (self.down, self.up) if side is not None]
+
+    def with_sides(self, sides: list[Any]) -> Variation:
+        """The same, with others in place of the `sides`."""
+        return replace(self, down=None if self.down is None else sides[0], up=None if self.up is None else sides[-1])
+
+    def mapped(self, change: Callable[[Any], Any]) -> Variation:
+        return self.with_sides([change(side) for side in self.sides])
+
+    def simplest(self) -> Variation | tuple[Any, Any]:
+        """The plain pair, if that says it all."""
+        return (self.down, self.up) if len(self.sides) == 2 and self.prior is None and not self.as_given else self
+
+
+def down_and_up(sides: Any) -> Any:
+    """The two sides of a variation, which may be given by name. One that is not named is None."""
+    if not isinstance(sides, Mapping):
+        return sides
+    if not sides or not set(sides) <= {"down", "up"}:
+        raise ValueError(f"A variation's two sides are called 'down' and 'up', not {list(sides)}.")
+    return sides.get("down"), sides.get("up")
+
+
+def as_variation(name: str, given: Any) -> Variation | PerBin:
+    """Any of the forms that users give, as one of two."""
+    if isinstance(given, PerBin | Variation):
+        return given
+    if np.isscalar(given):
+        up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
+        return Variation(1 / up, up)
+    if len(sides := down_and_up(given)) != 2:
+        raise ValueError(
+            f"Variation {name!r} must be (down, up), but has {len(sides)} entries. For one side, give {{'up': ...}}."
+        )
+    return Variation(*sides)

@@ -1,0 +1,137 @@
+"""Variations that are noisy, one-sided, or have a prior of their own."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import mixinfer as mi
+from mixinfer.likelihood.modifiers import Morph
+
+RNG = np.random.default_rng(0)
+SIGNAL = mi.Sample(RNG.normal(2, 1, 20_000), total=1)
+SCORES = RNG.normal(0, 1, 50_000)
+EDGES = np.array([-0.5, 0, 0.5, 1, 1.5, 2])
+FRESH = [mi.Sample(RNG.normal(0, 1, 500)) for _ in range(2)]
+
+
+def varied(variation):
+    return mi.Sample(SCORES, total=5000, variations={"v": variation})
+
+
+def binned(variation):
+    return mi.BinnedModel(SIGNAL, varied(variation), EDGES, b=mi.Relative(0))
+
+
+def log_sides(model):
+    modifiers = model.rate_model().channels[0].components[-1].modifiers
+    (morph,) = (each for each in modifiers if isinstance(each, Morph) and each.rows == ("v",))
+    return np.array([morph.down[:, 0], morph.up[:, 0]])
+
+
+def measured(*sides):
+    shares = [np.bincount(np.digitize(each, EDGES)) / len(each) for each in (SCORES, *(each.scores for each in sides))]
+    return np.log(np.array(shares[1:]) / shares[0])
+
+
+def true_sides(shift):
+    shares = np.array([np.diff(stats.norm(mean).cdf([-np.inf, *EDGES, np.inf])) for mean in (0, -shift, shift)])
+    return np.log(shares[1:] / shares[0])
+
+
+def kinds(model):
+    return [each.kind for each in model.findings]
+
+
+def test_pure_noise_is_shrunk_and_named():
+    model = binned(FRESH)
+    down, up = log_sides(model)
+    assert np.abs([down, up]).mean() < np.abs(measured(*FRESH)).mean() / 2
+    assert np.abs(down + up).max() < 0.01
+    assert "mostly the noise of their own few events: 'v'" in repr(model)
+    assert "noisy_variation" in kinds(mi.UnbinnedModel(SIGNAL, varied(FRESH)))
+    assert mi.optimize_cut(SIGNAL, varied(FRESH)).noisy_variations == ("v",)
+
+
+def test_as_given_is_left_alone():
+    model = binned(mi.Variation(*FRESH, as_given=True))
+    np.testing.assert_allclose(log_sides(model), measured(*FRESH))
+    assert not kinds(model)
+
+
+def test_shrinking_brings_a_real_effect_nearer_to_the_truth():
+    rng, errors = np.random.default_rng(1), []
+    for _ in range(10):
+        sides = [mi.Sample(rng.normal(mean, 1, 2000)) for mean in (-0.2, 0.2)]
+        errors.append(np.array([log_sides(model := binned(sides)), measured(*sides)]) - true_sides(0.2))
+        assert not kinds(model)
+    shrunk, plain = np.square(errors).mean(axis=(0, 2, 3))
+    assert shrunk < plain / 2
+
+
+def test_the_same_events_keep_their_effect():
+    shifted = [mi.Sample(SCORES + by) for by in (-0.05, 0.05)]
+    np.testing.assert_allclose(log_sides(binned(shifted)), true_sides(0.05), atol=0.008)
+    weights = [np.exp(by * SCORES) for by in (-0.05, 0.03)]
+    np.testing.assert_array_equal(log_sides(binned(weights)), log_sides(binned(mi.Variation(*weights, as_given=True))))
+
+
+def test_a_histograms_sides_are_shrunk_only_if_they_have_variances():
+    nominal, noise = np.full(8, 500.0), np.random.default_rng(2).poisson(50, (2, 8)) * 10.0
+
+    def model(sides):
+        return mi.HistogramModel(np.arange(1, 9), mi.Histogram(nominal, nominal / 10, variations={"v": sides}))
+
+    np.testing.assert_allclose(log_sides(model(list(noise))), np.log(noise / nominal))
+    assert kinds(model([mi.Histogram(each, 10 * each) for each in noise])) == ["noisy_variation"]
+
+
+@pytest.mark.parametrize("lone", [{"up": 1.25}, {"down": 0.8}, mi.Variation(up=np.full(len(SCORES), 1.25))])
+def test_a_lone_side_is_mirrored(lone):
+    np.testing.assert_allclose(log_sides(binned(lone)), log_sides(binned((0.8, 1.25))))
+
+
+@pytest.mark.parametrize(
+    ("prior", "same"), [(mi.Uniform(0, 1), stats.uniform()), (mi.Normal(0.5, 2), stats.norm(0.5, 2)), (stats.t(5),) * 2]
+)
+def test_another_prior_is_integrated_out(prior, same):
+    background = mi.Histogram([100, 20], variations={"v": mi.Variation(up=[100, 24], prior=prior)})
+    curve = mi.HistogramModel([1, 5], background).marginal_likelihood([98, 29])
+
+    def plain(mu):
+        def integrand(v):
+            return stats.poisson.pmf(29, 5 * mu + 20 * 1.2**v) * same.pdf(v)
+
+        return stats.poisson.logpmf(98, 100 + mu) + np.log(integrate.quad(integrand, -30, 30, points=[0, 1])[0])
+
+    assert curve.log_ratio(3) == pytest.approx(plain(3) - plain(0), abs=0.01)
+
+
+def test_an_emptied_bin_is_a_finding():
+    model = mi.HistogramModel([1, 5], mi.Histogram([100, 20], variations={"v": ([100, 0], [100, 30])}))
+    assert kinds(model) == ["emptied_bin"]
+    assert "'v' all but empties background in 1 of the bins" in str(model.marginal_likelihood([100, 20]))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (mi.Variation, "at least one side"),
+        (lambda: binned(mi.Variation(up=1.1, prior=mi.Flat())), "proper prior"),
+        (lambda: binned({"up": -1.0}), "factor on the yield"),
+        (lambda: binned([1.1]), "For one side"),
+    ],
+)
+def test_refusals(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+def test_events_pass_on_a_lone_side_and_a_prior():
+    table, prior = {"x": SCORES[:200], "w": np.ones(200), "w_up": np.full(200, 1.2)}, mi.Uniform(0, 1)
+    variations = {"lone": {"up": "w_up"}, "own": mi.Variation(up="w_up", prior=prior, as_given=True)}
+    events = mi.Events(table, "w", variations=variations).selected("x > 0")
+    sample = events.sample(lambda each: (slice(None), each.table["x"]))
+    for each in sample.variations.values():
+        assert each.down is None
+        assert each.up.total == pytest.approx(1.2 * sample.total)
+    assert (sample.variations["own"].prior, sample.variations["own"].as_given) == (prior, True)
