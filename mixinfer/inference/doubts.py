@@ -13,7 +13,7 @@ from mixinfer.inference.misfit import is_gross, misfit_at
 from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Component, Data, Likelihood, Parameter
 from mixinfer.likelihood.density import Cases
-from mixinfer.likelihood.modifiers import Scale, Shift
+from mixinfer.likelihood.modifiers import Formula, Scale, Shift
 from mixinfer.priors.families import FreeFactor
 from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array, listed
@@ -37,7 +37,7 @@ def about_the_fit(model: Likelihood, counts: Array, peak: float, *, marginal: bo
     findings = misfit_at(case, best)
     if counted and abs(shift := _shift_by_priors(case, best, [each.name for each in counted])) > NOTABLE_SHIFT:
         message = (
-            f"Each of the {sum(len(each.rows) for each in counted)} shapesys factors has a flat prior under its "
+            f"Each of the {sum(len(each.rows) for each in counted)} shapesys or gmN factors has a flat prior under its "
             "constraint, which adds one simulated event to its bin. Together they move the peak "
             f"{'down' if shift < 0 else 'up'} by about {abs(shift):.1f} standard deviations. Compare the profile "
             "likelihood, which has no such shift, and merge the thinnest bins."
@@ -66,7 +66,7 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
     scaled: dict[str, list[Component]] = {each.name: [] for each in suspects}
     for component in model.components:
         if component.nominal.any() or any(isinstance(each, Shift) for each in component.modifiers):
-            for row in (row for each in component.modifiers if isinstance(each, Scale) for row in each.rows):
+            for row in (row for each in component.modifiers if isinstance(each, Scale | Formula) for row in each.rows):
                 scaled.get(row, []).append(component)
     idle = [name for name, components in scaled.items() if not components]  # these only multiply the integral
     vanishing = {row for each in model.parameters if _can_vanish(each) for row in each.rows}
@@ -128,7 +128,7 @@ def _has_plain_use(name: str, components: list[Component], vanishing: set[str]) 
         not each.signal
         and each.nominal.min() >= 0
         and not any(
-            isinstance(modifier, Shift)
+            isinstance(modifier, Shift | Formula)
             or (isinstance(modifier, Scale) and vanishing.intersection(modifier.rows) - {name})
             for modifier in each.modifiers
         )

@@ -17,10 +17,14 @@ from mixinfer.likelihood.graph import Graph, Layer
 from mixinfer.likelihood.modifiers import (
     ONE,
     Channel,
+    FlooredShift,
+    Formula,
     Modifier,
     Morph,
     Normalize,
     NormSys,
+    Operation,
+    Pooled,
     Scale,
     Share,
     Shift,
@@ -61,28 +65,31 @@ class _Flattening:
         self.totals: dict[int, Array] = {}
 
     def build(self, conditional: bool) -> Graph:
-        shifts, before, after = (list[tuple[int, Any]]() for _ in range(3))
+        shifts, floored, before, after, pooled = (list[tuple[int, Any]]() for _ in range(5))
         totals = {}
         for index, component in enumerate(self.components):
             pending: list[tuple[int, Modifier]] = []
             for modifier in component.modifiers:
                 if isinstance(modifier, Shift):
-                    shifts.append((index, modifier))
+                    (floored if isinstance(modifier, FlooredShift) else shifts).append((index, modifier))
+                elif isinstance(modifier, Pooled):
+                    pooled.append((index, modifier))
                 elif isinstance(modifier, Normalize):
                     before, pending, totals[index] = before + pending, [], modifier.total
                 else:
                     pending.append((index, modifier))
             after += pending
-        self._shift(shifts)
+        self._shift(shifts, graph.SAME)
+        self._shift(floored, graph.POSITIVE_PART)
         if totals:
             self._multiply(list(self._factors(before)))
             self._normalize(totals)
         factors, signals = list(self._factors(after)), self.cells + np.flatnonzero(self.signal)
-        if conditional:
+        if conditional or pooled:
             self._multiply(factors)
-            self._multiply([self._shares()])
-        else:
-            self._multiply([*factors, (signals, np.full(len(signals), self.strength))])
+            self._pool(pooled)
+            factors = []
+        self._multiply([*factors, self._shares() if conditional else (signals, np.full(len(signals), self.strength))])
         terms = self.coefficient, self.factor[: self.cells], self.factor[self.cells + self.component]
         self._add(graph.SAME, 2 * self.bins, self.bin + self.bins * self.signal[self.component], *terms)
         cells = Layer(graph.SAME, self.cells, np.arange(self.cells), *terms)
@@ -129,7 +136,8 @@ class _Flattening:
         parts = []
         for index, each in placed:
             bins, columns = np.nonzero((each.up != 0) | (each.down != 0))
-            owners, nodes = self._owners(index, len(each.up))[bins], self._nodes(each.rows)[columns]
+            size = len(each.up) if len(each.up) > 1 or isinstance(each, Shift) else -1
+            owners, nodes = self._owners(index, size)[bins], self._nodes(each.rows)[columns]
             widths = np.broadcast_to(each.widths, len(each.rows))[columns]
             parts.append((owners, nodes, each.down[bins, columns], each.up[bins, columns], widths))
         owners, nodes, down, up, widths = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -140,10 +148,10 @@ class _Flattening:
         sizes = self._each(graph.SMOOTH_SIZE, keys % self.size, 1 / kinds[keys // self.size])
         return [(owners, (up - down) / 2, nodes), (owners[even], ((up + down) * widths)[even] / 2, sizes[which])]
 
-    def _shift(self, placed: Placed) -> None:
+    def _shift(self, placed: Placed, function: int) -> None:
         if terms := self._changes(placed):
             moved = np.unique(np.concatenate([owners for owners, _, _ in terms]))
-            cells, nodes = self._sums(graph.SAME, [*terms, (moved, self.coefficient[moved], 0 * moved)])
+            cells, nodes = self._sums(function, [*terms, (moved, self.coefficient[moved], self.factor[moved])])
             self.factor[cells], self.coefficient[cells] = nodes, 1.0
 
     def _factors(self, placed: Placed) -> Iterator[tuple[Array, Array]]:
@@ -159,6 +167,8 @@ class _Flattening:
             self.coefficient[cells] *= 1 + np.exp(-each.logit[:, 0])
             slopes = np.repeat(cells, rows), each.slopes.ravel(), np.tile(self._nodes(each.rows), bins)
             yield self._sums(graph.LOGISTIC, [slopes, (cells, each.logit[:, 0] + 1e-300, 0 * cells)])
+        if formulas := of_type(Formula):
+            yield self.cells + np.array([index for index, _ in formulas]), self._formulas([f for _, f in formulas])
         exponents = self._changes(of_type(Morph))
         exponents += [
             (self._owners(k, len(each.sizes)), each.sizes, self._nodes(each.rows)) for k, each in of_type(Wiggle)
@@ -168,6 +178,52 @@ class _Flattening:
             exponents += beyond
             yield polynomials
         yield self._sums(graph.EXP, exponents)
+
+    def _formulas(self, formulas: Sequence[Formula]) -> Array:
+        """The node of each. Operations of one depth and function share a layer."""
+        depths: dict[tuple[Any, Any], int] = {}
+        nodes: dict[tuple[Any, Any], int] = {}
+
+        def depth(operand: Operation | str, rows: tuple[tuple[str, str], ...]) -> int:
+            if isinstance(operand, str):
+                nodes[operand, rows] = self.inputs[dict(rows)[operand]] if operand else 0
+                return 0
+            if (operand, rows) not in depths:
+                depths[operand, rows] = 1 + max(depth(each, rows) for _, *pair in operand.terms for each in pair)
+            return depths[operand, rows]
+
+        wanted = [(each.operation, tuple(zip(each.names, each.rows, strict=True))) for each in formulas]
+        for each in wanted:
+            depth(*each)
+        for level, function in sorted({(level, operation.function) for (operation, _), level in depths.items()}):
+            members = [key for key, own in depths.items() if (own, key[0].function) == (level, function)]
+            terms = [
+                (target, float(number), nodes[first, rows], nodes[second, rows])
+                for target, (operation, rows) in enumerate(members)
+                for number, first, second in operation.terms
+            ]
+            added = self._add(function, len(members), *map(np.array, zip(*terms, strict=True)))
+            nodes |= zip(members, added.tolist(), strict=True)
+        return np.array([nodes[each] for each in wanted])
+
+    def _pool(self, placed: Sequence[tuple[int, Pooled]]) -> None:
+        """A cell's part of its row's error is its part of the variance. Its component's factor comes later."""
+        if not placed:
+            return
+        cells = np.concatenate([self._owners(index, len(each.rows)) for index, each in placed])
+        rows = self._nodes([row for _, each in placed for row in each.rows])
+        variances = np.concatenate([each.sds for _, each in placed]) ** 2
+        cells, rows, variances = (each[(rows > 0) & (variances > 0)] for each in (cells, rows, variances))
+        factors, (rows, which) = self.factor[self.cells + self.component[cells]], np.unique(rows, return_inverse=True)
+        own, none = np.arange(len(rows)), 0 * rows
+        # The constant keeps the root finite where every factor is 0.
+        squares = (np.append(*each) for each in ((which, own), (variances, none + 1e-100), *[(factors, none)] * 2))
+        reciprocals = self._each(graph.EXP, self._add(graph.LOG, len(own), *squares), -0.5)
+        steps = self._add(graph.SAME, len(own), own, np.ones(len(own)), rows, reciprocals)[which]
+        own = np.arange(len(cells))
+        terms = (own, own), (self.coefficient[cells], variances), (self.factor[cells], steps), (0 * own, factors)
+        self.factor[cells] = self._add(graph.SAME, len(own), *(np.append(*each) for each in terms))
+        self.coefficient[cells] = 1.0
 
     def _normsys(self, placed: Sequence[tuple[int, NormSys]]) -> tuple[tuple[Array, Array], list[Terms]]:
         """The factors for the part of each parameter within ±1, and the exponents for the part beyond."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mixinfer.likelihood.flatten import flatten
 from mixinfer.likelihood.graph import SPARE, Graph, as_index, floored
-from mixinfer.likelihood.modifiers import Channel, Component, Modifier, Scale, Shift
+from mixinfer.likelihood.modifiers import Channel, Component, Formula, Modifier, Pooled, Scale, Shift
 from mixinfer.likelihood.parameters import Parameter, merge_parameters
 from mixinfer.likelihood.reach import Reach
 from mixinfer.likelihood.space import Coordinates, Values
@@ -102,7 +102,8 @@ class Likelihood:
             return True
         negative = {row for each in self.parameters if each.domain[0] < 0 for row in each.rows}
         return any(
-            isinstance(each, Shift) or (isinstance(each, Scale) and not negative.isdisjoint(each.rows))
+            isinstance(each, Shift | Formula | Pooled)
+            or (isinstance(each, Scale) and not negative.isdisjoint(each.rows))
             for _, each in self._modifiers()
         )
 

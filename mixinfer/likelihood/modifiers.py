@@ -1,7 +1,7 @@
 """Channels of components, and the ways in which parameters change a component's yields.
 
 A modifier names the parameter entries that it reads in `rows`. Shifts come first, then the factors before a
-`Normalize`, and then the rest.
+`Normalize`, then the other factors, and last `Pooled`.
 """
 
 from __future__ import annotations
@@ -42,6 +42,10 @@ class Shift(TwoSided):
     """Adds to the yields, which can turn negative (HistFactory's histosys)."""
 
 
+class FlooredShift(Shift):
+    """The same, after which each yield that it moves is floored at 0 (Combine's shape)."""
+
+
 class Morph(TwoSided):
     """Adds to the log yields, which therefore stay positive."""
 
@@ -72,7 +76,35 @@ class Share:
     slopes: Array  # (bins, rows)
 
 
-Modifier = Scale | Normalize | Shift | Morph | Wiggle | NormSys | Share
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A function of the graph, of a sum of terms. Each is a number times two operands: operations, names or ONE."""
+
+    function: int
+    terms: tuple[tuple[float, Operation | str, Operation | str], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A factor on all bins. `names` are what the `operation` calls the rows."""
+
+    rows: tuple[str, ...]
+    names: tuple[str, ...]
+    operation: Operation
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """Adds to each bin its row times an error, which the components with that row share (Combine's autoMCStats).
+
+    The error is the quadrature sum of their `sds`, each times its component's factors on all bins.
+    """
+
+    rows: tuple[str, ...]  # ONE for a bin that has none
+    sds: Array  # (bins,)
+
+
+Modifier = Scale | Normalize | Shift | FlooredShift | Morph | Wiggle | NormSys | Share | Formula | Pooled
 
 
 @dataclass(frozen=True, eq=False)
