@@ -13,7 +13,9 @@ from .cuts.intervals import feldman_cousins as feldman_cousins
 from .datasets.miniboone import load_miniboone as load_miniboone
 from .files import column_names as column_names
 from .files import read_columns as read_columns
+from .files.datacard import read_datacard as read_datacard
 from .files.hepdata import write_hepdata as write_hepdata
+from .files.workspace import read_patchset as read_patchset
 from .files.workspace import read_workspace as read_workspace
 from .files.workspace_export import export_approximations as export_approximations
 from .files.workspace_export import to_workspace as to_workspace

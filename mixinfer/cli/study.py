@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from mixinfer.cli.model_files import ModelFile, model_file_options
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.models.base import Model
@@ -30,7 +31,10 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 @nuisance_options
 @click.option("--fixed", is_flag=True, help="Hold nuisance parameters at nominal values when drawing.")
 @score_options
-@click.option("--workspace", metavar="FILE", help="A pyhf workspace, in place of score files.")
+@click.option(
+    "--workspace", type=click.Path(path_type=Path), help="A workspace, archive or datacard, in place of score files."
+)
+@model_file_options
 @click.option("--tolerance", type=float, default=0.05, show_default=True, help="The error allowed in log L.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--jobs", "n_jobs", type=int, help="Worker processes; -1 for one per core.  [default: 1]")
@@ -44,7 +48,8 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 def command(
     files: EventFiles,
     choice: ModelChoice,
-    workspace: str | None,
+    workspace: Path | None,
+    source: ModelFile,
     b: Any,
     efficiency: Any,
     fixed: bool,
@@ -63,7 +68,7 @@ def command(
         raise click.UsageError(f"{table} is named for two different outputs.")
     if all(options[name] is None for name in ("s", "mu", "f")):
         options["mu" if workspace else "s"] = 0.0
-    models = _models(files, choice, workspace, b, efficiency)
+    models = _models(files, choice, workspace, source, b, efficiency)
     nuisances = "fixed" if fixed else "prior"
     studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
     output.show(*report(studies, NAMES, output.level, output.prior, nuisances, options["checkpoint"]))
@@ -83,7 +88,11 @@ def command(
         )
 
 
-def _models(files: EventFiles, choice: ModelChoice, workspace: str | None, b: Any, efficiency: Any) -> dict[str, Model]:
+def _models(
+    files: EventFiles, choice: ModelChoice, workspace: Path | None, source: ModelFile, b: Any, efficiency: Any
+) -> dict[str, Model]:
+    if not workspace and source != ModelFile():
+        raise click.UsageError("--set, --patch and the other options for a published model need --workspace.")
     if (files.signal or files.background) and not workspace:
         samples = files.samples()
         return {kind: choice.build(*samples, kind, b=b, efficiency=efficiency) for kind in choice.kinds}
@@ -97,9 +106,7 @@ def _models(files: EventFiles, choice: ModelChoice, workspace: str | None, b: An
             setting = "with --workspace" if workspace else "without --signal and --background"
             raise click.UsageError(f"--{name.replace('_', '-')} has no effect {setting}.")
     if workspace:
-        from mixinfer.files.workspace import read_workspace
-
-        return {"workspace": read_workspace(workspace)[0]}
+        return {"workspace": source.open(workspace)[0]}
     if b is None:
         raise click.UsageError("Give --signal and --background, or --workspace, or --b alone for one count.")
     return {"count": CountingModel(b, 1.0 if efficiency is None else efficiency, signal=files.signal_total)}

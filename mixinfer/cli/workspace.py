@@ -6,20 +6,16 @@ from typing import Any
 import click
 
 from mixinfer.cli.cls import Frequentist, cls_options
-from mixinfer.cli.options import NEW_FILE, Output, integration_options, output_options
-from mixinfer.files.workspace import read_workspace
+from mixinfer.cli.model_files import MODEL_FILE, ModelFile, model_file_options
+from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, integration_options, output_options
 from mixinfer.models.checking import check
 from mixinfer.results.curve import Curve
 
-JSON_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-
-@click.command()
-@click.argument("file", type=JSON_FILE)
-@click.option("--patchset", type=JSON_FILE, help="A patch set, or one JSON patch, to apply.")
-@click.option("--patch", metavar="NAME", help="The patch to take from the patch set.")
-@click.option("--measurement", metavar="NAME", help="Whose settings apply.  [default: the first]")
-@click.option("--poi", metavar="NAME", help="A normfactor to take as the parameter of interest.")
+@click.command(epilog=PRIOR_HELP)
+@click.argument("file", type=MODEL_FILE)
+@model_file_options
+@click.option("--expected", type=float, metavar="MU", help="Use the counts expected for this mu as the data.")
 @click.option("--profile", is_flag=True, help="Also give the profile likelihood, and draw it in --plot.")
 @click.option("--check", "checked", is_flag=True, help="Also test the model, and rank its nuisances.")
 @click.option("--check-plot", type=NEW_FILE, help="Draw the checks to this file; implies --check.")
@@ -28,10 +24,8 @@ JSON_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @output_options
 def command(
     file: Path,
-    patchset: Path | None,
-    patch: str | None,
-    measurement: str | None,
-    poi: str | None,
+    source: ModelFile,
+    expected: float | None,
     profile: bool,
     checked: bool,
     check_plot: Path | None,
@@ -39,18 +33,21 @@ def command(
     output: Output,
     **options: Any,
 ) -> None:
-    """The curve of the pyhf workspace in FILE, with its constraint terms as priors.
+    """The curve of the workspace, HEPData archive or datacard in FILE, with its constraint terms as priors.
 
-    Example: mixinfer workspace background.json --patchset patchset.json --patch mass_300 --check
+    Example: mixinfer workspace likelihoods.tar.gz --region RegionA --patch mass_300 --check
     """
-    inputs = [path for path in (file, patchset) if path]
+    inputs = source.inputs(file)
     output.spare(inputs)
     if check_plot:
         check_output = Output(output.level, None, check_plot, None, False, output.overwrite)
         check_output.spare(inputs)
         if check_plot.resolve() in {path.resolve() for path in (output.plot, output.save) if path}:
             raise ValueError(f"--check-plot names {check_plot}, as another output does.")
-    model, observed = read_workspace(file, patchset=patchset, patch=patch, measurement=measurement, poi=poi)
+    model, observed = source.open(file)
+    if expected is not None:
+        observed = model.asimov(expected)
+        model.notes += (f"The data are not the observed ones, but those expected for mu = {expected:g}.",)
     curve = model.marginal_likelihood(observed, **options)
     figures, texts = curve.to_dict(output.level, output.prior), [curve.summary(output.level, output.prior)]
     beside: dict[str, Curve] | None = None

@@ -1,73 +1,65 @@
-"""Reading HistFactory JSON, with its patches."""
+"""Reading HistFactory JSON and archives of it, with their patches."""
 
 from __future__ import annotations
 
 import copy
-import hashlib
-import json
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
-import jsonpatch
+import numpy as np
 
+from mixinfer.files.patches import Patch, choose, documents, find_patch, matching
 from mixinfer.models.workspace import WorkspaceModel, by_name
+from mixinfer.priors import PriorLike
 from mixinfer.support.saving import PathLike
-from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of
+from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of, within
 
-LARGEST_FILE = 500_000_000
 VERSION = "1.0.0"  # of the schema
 
 
-def _document(source: Any) -> Any:
-    if isinstance(source, Mapping | list):
-        return source
-    if Path(source).stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{source} is larger than the limit of 500 MB for a workspace.")
+@contextmanager
+def well_formed() -> Iterator[None]:
+    """Say that JSON of another form is no workspace."""
     try:
-        return json.loads(Path(source).read_bytes())
-    except RecursionError:
-        raise ValueError(f"{source} is nested far more deeply than any workspace.") from None
-    except ValueError as error:
-        advice = "Unpack an archive first, and convert XML with `pyhf xml2json`."
-        raise ValueError(f"{source} is not valid JSON: {error}. {advice}") from None
+        yield
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        what = f"it lacks the key {error}" if isinstance(error, KeyError) else f"a part has the wrong form ({error})"
+        raise ValueError(f"This is not a HistFactory workspace or patch set: {what}.") from None
 
 
-def _choose_patch(patchset: Mapping[str, Any], key: str | Sequence[Any] | None) -> Any:
-    patches = by_name((each["metadata"] | {"patch": each["patch"]} for each in patchset["patches"]), "patches")
-    if key is None:
-        if len(patches) != 1:
-            raise ValueError(
-                f"The patch set holds {len(patches)} patches ({listed(patches, 3)}); choose one with patch= (--patch)."
-            )
-        key = next(iter(patches))
-    if isinstance(key, str):
-        return patches[one_of(key, patches, "patch")]["patch"]
-    found = [each["patch"] for each in patches.values() if each["values"] == list(key)]
-    if len(found) != 1:
-        raise ValueError(f"{len(found)} patches have the values {list(key)} of {patchset['metadata']['labels']}.")
-    return found[0]
+def _observed(workspace: Mapping[str, Any]) -> dict[str, Array]:
+    return {
+        name: as_counts(as_column(each["data"], f"Observation {name!r}"), f"Observation {name!r}", whole=False)
+        for name, each in by_name(workspace["observations"], "observations").items()
+    }
 
 
-def _patched(workspace: Any, patches: Any, key: str | Sequence[Any] | None) -> Any:
-    if isinstance(patches, Mapping):
-        digests = patches["metadata"].get("digests", {})
-        text = json.dumps(workspace, sort_keys=True, ensure_ascii=False).encode()
-        for kind, digest in digests.items():
-            if hashlib.new(one_of(kind, ("sha256", "md5"), "digest"), text).hexdigest() != digest.lower():
-                raise ValueError(f"The patch set was made for another workspace: their {kind} digests differ.")
-        patches = _choose_patch(patches, key)
-    elif key is not None:
-        raise ValueError(f"This is one plain JSON patch, not a patch set, so it has no patch {key!r}.")
-    try:
-        return jsonpatch.apply_patch(dict(workspace), copy.deepcopy(patches))
-    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
-        raise ValueError(f"The patch does not fit this workspace: {str(error)[:200]}") from None
+def model_of(
+    workspace: Mapping[str, Any], patch: Patch | None, measurement: str | None, poi: str | None
+) -> tuple[WorkspaceModel, dict[str, Array]]:
+    """The model and the counts of a parsed workspace."""
+    with well_formed():
+        workspace = patch.applied(workspace) if patch else workspace
+        one_of(workspace.get("version", VERSION), [VERSION], "workspace version")
+        channels, measurements = workspace["channels"], by_name(workspace["measurements"], "measurements")
+        if not measurements:
+            raise ValueError("The workspace has no measurement, so it names no parameter of interest.")
+        chosen = one_of(measurement or next(iter(measurements)), measurements, "measurement")
+        model = WorkspaceModel(channels, measurements[chosen]["config"], poi)
+        if len(measurements) > 1:
+            model.notes += (f"The measurement is {chosen}, one of {len(measurements)}.",)
+        observed = _observed(workspace)
+    model.counts(observed)
+    model.observed = {channel.name: observed[channel.name].copy() for channel in model.core.channels}
+    return model, observed
 
 
 def read_workspace(
     source: PathLike | Mapping[str, Any],
     *,
+    region: str | None = None,
     patchset: Any = None,
     patch: str | Sequence[Any] | None = None,
     measurement: str | None = None,
@@ -78,39 +70,117 @@ def read_workspace(
     Parameters
     ----------
     source
-        A JSON file, or the same as a dictionary.
-    patchset, patch
-        A patch set, and the name or the values of the patch to apply; or, as `patchset`, a plain JSON patch.
+        A JSON file, or the same as a dictionary; or an archive or folder of workspaces and their patches.
+    region
+        The folder or the name of one workspace, where the archive holds several.
+    patchset
+        A patch set or a plain JSON patch, in a file or parsed; or the name of one in the archive.
+    patch
+        The name or the values of the patch to apply.
     measurement
         The measurement whose settings apply; by default the first, as in pyhf.
     poi
         A normfactor to take as the parameter of interest, in place of the measurement's.
     """
-    workspace = _document(source)
-    if not isinstance(workspace, Mapping) or "patches" in workspace:
-        raise ValueError(
-            "This is not a HistFactory workspace. If it is a patch or a patch set, give the background-only "
-            "workspace first, and this as patchset= (--patchset)."
-        )
-    if patch is not None and patchset is None:
-        raise ValueError(f"The patch {patch!r} needs the patch set that holds it: patchset= (--patchset).")
-    try:
-        if patchset is not None:
-            workspace = _patched(workspace, _document(patchset), patch)
-        one_of(workspace.get("version", VERSION), [VERSION], "workspace version")
-        channels, measurements = workspace["channels"], by_name(workspace["measurements"], "measurements")
-        if not measurements:
-            raise ValueError("The workspace has no measurement, so it names no parameter of interest.")
-        chosen = one_of(measurement or next(iter(measurements)), measurements, "measurement")
-        model = WorkspaceModel(channels, measurements[chosen]["config"], poi)
-        if len(measurements) > 1:
-            model.notes += (f"The measurement is {chosen}, one of {len(measurements)}.",)
-        observed = {
-            name: as_counts(as_column(each["data"], f"Observation {name!r}"), f"Observation {name!r}", whole=False)
-            for name, each in by_name(workspace["observations"], "observations").items()
-        }
-    except (KeyError, TypeError, IndexError, AttributeError) as error:
-        what = f"it lacks the key {error}" if isinstance(error, KeyError) else f"a part has the wrong form ({error})"
-        raise ValueError(f"This is not a HistFactory workspace or patch set: {what}.") from None
-    model.counts(observed)
-    return model, observed
+    with well_formed():
+        workspace, patches = choose(documents(source), region, patchset)
+        if patch is not None and not patches:
+            raise ValueError(f"The patch {patch!r} needs the patch set that holds it: patchset= (--patchset).")
+        background_only = patch is None and patchset is None and (poi or not patches)
+        return model_of(workspace.content, None if background_only else find_patch(patches, patch), measurement, poi)
+
+
+class PatchSet(Mapping[Any, WorkspaceModel]):
+    """The models of a patch set by their values, from :func:`read_patchset`. Each is built when it is asked for.
+
+    A key is a tuple such as ``(700, 200)``, or a number where there is one value. Where the values do not tell the
+    patches apart, the keys are their names. A name always finds its model.
+
+    Attributes
+    ----------
+    labels
+        What the values stand for, such as ``("m1", "m2")``; empty if the files do not say.
+    names
+        The name of each key's patch.
+    observed
+        The observed counts by channel.
+    """
+
+    def __init__(
+        self, workspace: Mapping[str, Any], patches: Sequence[Patch], measurement: str | None, poi: str | None
+    ) -> None:
+        self._workspace, self._options = workspace, (measurement, poi)
+        self._priors: tuple[Mapping[str, PriorLike], ...] = ()
+        keys = [each.values if len(each.values) != 1 else each.values[0] for each in patches]
+        if len(set(keys)) < len(keys) or len({len(each.values) for each in patches}) > 1 or () in keys:
+            keys = list(by_name(({"name": each.name} for each in patches), "patches"))
+        self._patches = dict(zip(keys, patches, strict=True))
+        self.labels, self.observed = patches[0].labels, _observed(workspace)
+        self.names = {key: each.name for key, each in self._patches.items()}
+
+    @property
+    def background(self) -> WorkspaceModel:
+        """The model with no patch applied."""
+        return self._changed(model_of(self._workspace, None, *self._options)[0])
+
+    def with_priors(self, priors: Mapping[str, PriorLike]) -> PatchSet:
+        """The same patch set, with `priors` applied to each model as :meth:`Model.with_priors` applies them."""
+        other = copy.copy(self)
+        other._priors += (priors,) if priors else ()
+        return other
+
+    def _changed(self, model: WorkspaceModel) -> WorkspaceModel:
+        return reduce(WorkspaceModel.with_priors, self._priors, model)
+
+    def __getitem__(self, key: Any) -> WorkspaceModel:
+        try:
+            patch = self._patches.get(key) or find_patch(list(self._patches.values()), key)
+        except ValueError as error:
+            raise KeyError(str(error)) from None
+        with within(f"Patch {patch.name!r}"):
+            model, observed = model_of(self._workspace, patch, *self._options)
+            if not all(np.array_equal(counts, self.observed.get(name, ())) for name, counts in observed.items()):
+                raise ValueError("It changes the observed counts, so read it on its own, with read_workspace.")
+            return self._changed(model)
+
+    def __contains__(self, key: object) -> bool:
+        return len(matching(list(self._patches.values()), key)) == 1
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._patches)
+
+    def __len__(self) -> int:
+        return len(self._patches)
+
+    def __repr__(self) -> str:
+        by = f" by {', '.join(self.labels)}" * bool(self.labels)
+        return f"PatchSet of {len(self)} models{by}: {listed(self, 4)}"
+
+
+def read_patchset(
+    source: PathLike | Mapping[str, Any],
+    *,
+    region: str | None = None,
+    patchset: Any = None,
+    measurement: str | None = None,
+    poi: str | None = None,
+) -> tuple[PatchSet, dict[str, Array]]:
+    """Every signal point of a published search, as a mapping from its values to its model; and the observed counts.
+
+    The files are read once, and each model is built only when it is asked for.
+
+    Parameters
+    ----------
+    source
+        An archive or folder, as HEPData serves it; or a background-only workspace, with `patchset`.
+    region, patchset, measurement, poi
+        As in :func:`read_workspace`.
+    """
+    with well_formed():
+        workspace, patches = choose(documents(source), region, patchset)
+        if not patches:
+            raise ValueError("There are no patches for this workspace. Give their file as patchset= (--patchset).")
+        if len(sets := dict.fromkeys(each.file for each in patches if each.labels)) > 1:
+            raise ValueError(f"There are several patch sets: {listed(sets)}. Choose one with patchset= (--patchset).")
+        models = PatchSet(workspace.content, patches, measurement, poi)
+    return models, models.observed

@@ -29,14 +29,14 @@ def _modifier(name: str, kind: str, data: Any = None) -> dict[str, Any]:
 
 def _default_parameter(model: Model) -> str:
     """mu where the model knows the signal's size, else s."""
-    channels = list(model.channels.values()) if isinstance(model, JointModel) else [model]
+    channels: list[Any] = list(model.channels.values()) if isinstance(model, JointModel) else [model]
     for each in channels:
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
                 "Only binned, histogram, on/off and counting models, and joint models of them, can be exported, "
                 f"not a {type(each).__name__}. For scores, export a BinnedModel instead."
             )
-    return "mu" if all(SIGNAL in each.totals() for each in channels if each.has_signal) else "s"  # type: ignore[attr-defined]
+    return "mu" if all(SIGNAL in each.totals() for each in channels if each.has_signal) else "s"
 
 
 class _Export:

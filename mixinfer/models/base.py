@@ -75,6 +75,34 @@ class Model(ABC):
     def _fixed(self, parameter: str) -> Mapping[str, str]:
         return {}
 
+    def stated_counts(self) -> Mapping[str, Array]:
+        """The observed counts that came with the model, by channel."""
+        return {}
+
+    def with_priors(self, priors: Mapping[str, PriorLike]) -> Model:
+        """A copy of the model in which some parameters have other priors.
+
+        Parameters
+        ----------
+        priors
+            A prior for each name, or a number to fix it at. In a name, ``*`` stands for any text and ``?`` for any
+            one character. Where several match, the last holds.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> model = mi.CountingModel(b=mi.Gamma(3, 1)).with_priors({"b": mi.Gamma(3, 2)})
+        >>> model.marginal_likelihood(7).nuisances
+        {'b': 'Gamma(3 ± 2)'}
+        """
+        from mixinfer.models.changed import with_priors
+
+        return with_priors(self, priors)
+
+    def _restated(self, name: str, given: PriorLike) -> Model | None:
+        """The model as if it had been built with this argument, if it has one of that name."""
+        return None
+
     def _parameter(self, parameter: str | None) -> str:
         return self.default_parameter if parameter is None else one_of(parameter, MEANINGS, "parameter")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -63,6 +64,13 @@ def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
     return in_common_columns({name: as_sample(each) for name, each in by_role(signal, background).items()})
 
 
+def _efficiency(given: PriorLike) -> Prior | float:
+    efficiency = as_prior(given.factor if isinstance(given, Relative) else given, "The efficiency")
+    if isinstance(efficiency, Prior) and not efficiency.proper:
+        raise ValueError("The efficiency needs a proper prior: the data only see its product with the signal.")
+    return efficiency
+
+
 class Mixture(Model):
     """λ = s · ε · p + b · q in one channel.
 
@@ -78,11 +86,7 @@ class Mixture(Model):
         self._backgrounds = [name for name in expected if name != SIGNAL]
         self._pure = b is None and efficiency is None
         self.default_parameter = "f" if self._pure and SIGNAL in expected else "s"
-        if isinstance(efficiency, Relative):
-            efficiency = efficiency.factor
-        self.efficiency = as_prior(1.0 if efficiency is None else efficiency, "The efficiency")
-        if isinstance(self.efficiency, Prior) and not self.efficiency.proper:
-            raise ValueError("The efficiency needs a proper prior: the data only see its product with the signal.")
+        self.efficiency = _efficiency(1.0 if efficiency is None else efficiency)
         if isinstance(b, Mapping):
             for name in b:
                 one_of(name, self._backgrounds, "background")
@@ -123,6 +127,18 @@ class Mixture(Model):
         if given is None:
             given = Jeffreys(typical=sum(self._expected[name] or 1.0 for name in members))
         return label, members, as_prior(given, label), False
+
+    def _restated(self, name: str, given: PriorLike) -> Model | None:
+        other = copy.copy(self)
+        if name == "efficiency":
+            other.efficiency = _efficiency(given)
+        elif name in (labels := [label.removesuffix("_factor") for label, *_ in self._b]):
+            other._b, index = list(self._b), labels.index(name)
+            other._b[index] = self._background_prior(name, self._b[index][1], given)
+        else:
+            return None
+        other._pure, other.default_parameter = False, "s" if self._pure else self.default_parameter
+        return other
 
     @abstractmethod
     def _sources(self, prefix: str) -> Mapping[str, Source]:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -16,12 +15,11 @@ import numpy as np
 from mixinfer.likelihood import Channel, Component, Likelihood, Parameter
 from mixinfer.likelihood.modifiers import ONE, Modifier, NormSys, Scale, Shift
 from mixinfer.likelihood.parameters import RESERVED
-from mixinfer.models.base import Model, View
 from mixinfer.models.constraints import PER_BIN, Settings
+from mixinfer.models.published import PublishedModel
 from mixinfer.priors import Gamma
 from mixinfer.results.findings import Finding
-from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of, within
-from mixinfer.templates.binning import Binning
+from mixinfer.support.validation import Array, as_column, listed, one_of, within
 
 TYPES = ("histosys", "normsys", "normfactor", "lumi", "staterror", "shapesys", "shapefactor")
 PLACEHOLDER = 1e-3  # of its own uncertainty; a smaller yield stands for 0
@@ -199,10 +197,8 @@ class _Builder:
         return Channel(channel["name"], tuple(map(str, range(len(components[0].nominal)))), tuple(components))
 
 
-class WorkspaceModel(Model):
+class WorkspaceModel(PublishedModel):
     """A HistFactory model, from :func:`read_workspace`. Its parameter of interest, `poi`, is called mu."""
-
-    default_parameter = "mu"
 
     def __init__(self, channels: Sequence[Any], config: Mapping[str, Any], poi: str | None = None) -> None:
         self.poi = poi or config["poi"]
@@ -211,10 +207,11 @@ class WorkspaceModel(Model):
         settings = by_name(config.get("parameters", []), "parameters of the measurement")
         builder = _Builder(channels, settings, self.poi)
         built = tuple(builder.channel(channel) for channel in channels)
-        self._rows, self._inits = builder.rows, builder.inits
-        self._stated_fixed = [name for name in self._rows if settings.get(name, {}).get("fixed")]
-        self.core = Likelihood(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
-        self._refusal, self._poi_init = None, 1.0
+        core = Likelihood(built, tuple(builder.parameters), "mu", fixed=builder.fixed)
+        stated_fixed = [
+            row for name, rows in builder.rows.items() if settings.get(name, {}).get("fixed") for row in rows
+        ]
+        super().__init__(core, builder.inits, builder.rows, self.poi, stated_fixed)
         if builder.repeated:
             message = f"A sample has the same modifier twice: {listed(builder.repeated, 5)}. Both apply, as in ROOT."
             self.findings = (Finding("workspace", f"{message} pyhf would keep only the last."),)
@@ -222,12 +219,12 @@ class WorkspaceModel(Model):
             factors = sorted(name for name, kind in builder.kinds.items() if kind == "normfactor")
             if poi and factors:
                 one_of(poi, factors, "normfactor")
-            self._refusal = (
+            self.refusal = (
                 f"The parameter of interest is {self.poi!r}, but no sample has a normfactor of that name. "
-                "Apply a signal patch with patchset= (--patchset)"
+                "Apply a signal patch with patch= and patchset= (--patch, --patchset)"
                 + (f", or choose one of {factors} with poi= (--poi)." if factors else ".")
             )
-            self.notes = (self._refusal,)
+            self.notes = (self.refusal,)
         elif self.poi in builder.kinds:
             raise ValueError(f"The modifiers named {self.poi!r} differ in type.")
         else:
@@ -236,10 +233,7 @@ class WorkspaceModel(Model):
 
     def _set_interest(self, settings: Settings) -> None:
         """Only a negative lower bound is kept. Others would cut the curve short, and move the limits."""
-        self.notes, self._poi_init = (
-            (f"mu is the workspace's {self.poi}.",) * (self.poi != "mu"),
-            settings.init(0),
-        )
+        self.notes, self.inits["mu"] = (f"mu is the workspace's {self.poi}.",) * (self.poi != "mu"), settings.init(0)
         signal, background = self._at_inits
         emptying = (-background[signal > 0] / signal[signal > 0]).max(initial=-math.inf)
         stated = settings.entry("bounds", 0, (0.0, math.inf))[0]
@@ -247,74 +241,3 @@ class WorkspaceModel(Model):
             reason = "as the workspace states" if lower == stated else "where a bin's nominal rate reaches 0"
             self.core = self.core.changed(bounds=(lower, math.inf))
             self.notes += (f"The curve starts at mu = {lower:.4g}, {reason}. The flat prior starts at 0.",)
-
-    @property
-    def views(self) -> list[View]:
-        return [(Binning(channel.bins), {}) for channel in self.core.channels]
-
-    def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
-        if self._refusal:
-            raise ValueError(self._refusal)
-        if parameter != "mu":
-            raise ValueError("A workspace's curve is in its signal strength, mu; curve.to('s') rescales it.")
-        return self.core
-
-    def _parts(self, entries: Mapping[str, float]) -> tuple[Array, Array]:
-        """The signal for a strength of 1, and the background."""
-        held = self.core.changed(parameters=(), fixed=entries)
-        background, signal = held.parts(np, 1.0, np.empty((0, 1)))
-        return signal[:, 0], background[:, 0]
-
-    @cached_property
-    def _at_inits(self) -> tuple[Array, Array]:
-        return self._parts(self._inits)
-
-    def expected_counts(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """Each channel's expected counts, at values named as in the workspace, or else at the inits.
-
-        As in pyhf, they have no floor, and can be negative.
-        """
-        rows = {self.poi: ("mu",)} | self._rows
-        entries = self._inits | {"mu": self._poi_init}
-        for name, value in (values or {}).items():
-            own = rows[one_of(name, rows, "parameter")]
-            if np.size(value) not in (1, len(own)):
-                raise ValueError(f"Parameter {name!r} takes {len(own)} values, not {np.size(value)}.")
-            entries |= dict(zip(own, np.broadcast_to(np.ravel(value), len(own)), strict=True))
-        signal, background = self._parts(entries)
-        ends = np.cumsum([len(channel.bins) for channel in self.core.channels])
-        parts = np.split(entries["mu"] * signal + background, ends[:-1])
-        return {channel.name: part for channel, part in zip(self.core.channels, parts, strict=True)}
-
-    def _padded(self, observed: Any, names: Sequence[str]) -> Any:
-        empty = {each.name: np.zeros(len(each.bins)) for each in self.core.channels if each.name not in names}
-        return dict(observed) | empty if isinstance(observed, Mapping) else observed
-
-    def counts(self, observed: Any) -> Array:
-        if isinstance(observed, Mapping):
-            for channel in self.core.channels:
-                if channel.name not in observed:
-                    raise ValueError(f"No observation is named as channel {channel.name!r}; they are {list(observed)}.")
-                if (size := np.size(observed[channel.name])) != len(channel.bins):
-                    raise ValueError(
-                        f"Channel {channel.name!r} has {len(channel.bins)} bins, but {size} observed counts."
-                    )
-            observed = np.concatenate([np.ravel(observed[channel.name]) for channel in self.core.channels])
-        counts = as_counts(observed, "Each observed count", whole=False).ravel()
-        if len(counts) != len(self.core.bins):
-            raise ValueError(f"The workspace has {len(self.core.bins)} bins, but {len(counts)} counts were observed.")
-        return counts
-
-    def totals(self) -> dict[str, float]:
-        signal, background = self._at_inits
-        return {"signal": float(signal.sum()), "background": float(background.sum())}
-
-    def scales(self, parameter: str, events: float | None) -> dict[str, float]:
-        signal = self.totals()["signal"]
-        return {"mu": 1.0} | ({"s": signal} if signal > 0 else {})
-
-    def _fixed(self, parameter: str) -> dict[str, str]:
-        return {row: f"{self._inits[row]:g}" for name in self._stated_fixed for row in self._rows[name]}
-
-    def __repr__(self) -> str:
-        return self._describe(self.core)

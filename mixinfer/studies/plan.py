@@ -14,7 +14,7 @@ from mixinfer.results.record import Record
 from mixinfer.studies.cells import find_cells
 from mixinfer.studies.fitting import Fitter, Piece
 from mixinfer.studies.pools import Pool
-from mixinfer.studies.truth import Truth, hold_nuisances, with_exact_templates
+from mixinfer.studies.truth import Truth, hold_nuisances, with_exact_templates, with_fitted_factors
 from mixinfer.support.validation import Array
 
 # The second keeps each limit to about 1%, which is far below their spread between experiments.
@@ -108,6 +108,7 @@ def make_plan(
     events = [pool.samples] if pool else [own for _, own in generator.views]
     generator, *models = (each.with_fixed_bins(events) for each in (generator, *models))
     true_core, *cores = (each.rate_model(parameter, n_events) for each in (generator, *models))
+    true_core, notes = with_fitted_factors(true_core, generator.stated_counts(), nuisances)
     binnings = [[binning for binning, _ in model.views] for model in models]
     if any(len(each) != len(events) for each in binnings):
         raise ValueError(f"Every model needs as many channels as the source, {len(events)}.")
@@ -123,7 +124,7 @@ def make_plan(
         offsets = np.cumsum([0, *(len(channel.bins) for channel in core.channels)])
         targets = np.concatenate([each.targets[index] + at for each, at in zip(cells, offsets, strict=False)])
         own = tolerance or (LARGE_TOLERANCE if core.large else TOLERANCE)
-        members.append(Member(Fitter(core, own, method, seed), targets, model.record(core, n_events)))
+        members.append(Member(Fitter(core, own, method, seed), targets, model.record(core, n_events).noting(notes)))
     signals, backgrounds = map(len, pool.samples.values()) if pool else (0, 0)
     truth = Truth(
         hold_nuisances(true_core, signal, n_events, nuisances),

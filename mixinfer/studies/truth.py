@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mixinfer.likelihood import Likelihood
+from mixinfer.models.controls import fit_free_factors
 from mixinfer.studies.cells import Cells
 from mixinfer.support.validation import Array
 
@@ -64,6 +65,16 @@ class Truth:
         if self.core.conditional:
             return rng.multinomial(self.n_events or 0, means / means.sum(axis=1, keepdims=True))
         return rng.poisson(np.maximum(means, 0))
+
+
+def with_fitted_factors(
+    core: Likelihood, counts: Mapping[str, Array], nuisances: str | Mapping[str, Any]
+) -> tuple[Likelihood, tuple[str, ...]]:
+    """The core with the free parameters that `nuisances` leaves open held where a file's own `counts` put them."""
+    if not counts:
+        return core, ()
+    values, notes = fit_free_factors(core.fixing(nuisances) if isinstance(nuisances, Mapping) else core, counts)
+    return core.fixing(values), notes
 
 
 def hold_nuisances(
