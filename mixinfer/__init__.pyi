@@ -2,6 +2,7 @@ from .analysis.chain import analyze as analyze
 from .analysis.events import Events as Events
 from .analysis.result import Analysis as Analysis
 from .analysis.scorer import Scorer as Scorer
+from .analysis.search import report as report
 from .classifiers.base import load_classifier as load_classifier
 from .classifiers.bayesian import BayesianMLP as BayesianMLP
 from .classifiers.penalized_logit import PenalizedLogit as PenalizedLogit
@@ -41,6 +42,7 @@ from .priors import OffSource as OffSource
 from .priors import Relative as Relative
 from .priors import TruncatedNormal as TruncatedNormal
 from .priors import Uniform as Uniform
+from .reporting.contents import Report as Report
 from .results.check import Check as Check
 from .results.cls import CLs as CLs
 from .results.cls import CLsLimit as CLsLimit

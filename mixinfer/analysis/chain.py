@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer.analysis.events import Events
+from mixinfer.analysis.expectation import EXPECTED_CURVE, background_only
 from mixinfer.analysis.models import best_cut, build_model, expected_background, is_free, kinds_of
 from mixinfer.analysis.request import all_tables, check_request, check_totals, is_table
 from mixinfer.analysis.result import Analysis
-from mixinfer.analysis.summary import EXPECTED_CURVE
 from mixinfer.analysis.tables import columns_of, passing_rows, take_rows
 from mixinfer.files.selection import Selection
 from mixinfer.inference.routes import METHODS
@@ -30,9 +30,6 @@ from mixinfer.templates.binning import as_thresholds
 if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut
     from mixinfer.studies.study import Study
-
-# A limit comes from near the peak, where log L is far more precise than the tolerance asks of the far tail.
-_ENOUGH_FOR_A_LIMIT = {"depth": 10.0, "tolerance": 0.3, "method": "direct"}
 
 
 def analyze(
@@ -57,6 +54,8 @@ def analyze(
     level: float = 0.9,
     prior: PriorLike = None,
     flux: float | None = None,
+    flux_name: str | None = None,
+    flux_unit: str | None = None,
     statistical_only: bool = False,
     method: str = "auto",
     tolerance: float | None = None,
@@ -99,12 +98,13 @@ def analyze(
         As in :meth:`BinnedModel.marginal_likelihood`.
     level, prior
         The level of all limits, and the prior on the signal for the credible ones; flat by default.
-    flux
-        The flux that the signal's weights stand for, which gives the Feldman-Cousins limit its units.
+    flux, flux_name, flux_unit
+        The flux or cross-section that the signal's weights stand for, in which the limits are then given too; and
+        its name and unit.
     statistical_only
         Take the yields as exact in the best cut and its limits, as Hill et al. do. The curves do not change.
     experiments
-        The number of pseudo-experiments for each model, when blind.
+        The number of pseudo-experiments behind each expected limit.
     seed
         Decides the split, the integration, and any random state that the classifier leaves open.
 
@@ -130,6 +130,8 @@ def analyze(
         given, any(each is not None for each in (features, classifier, folds, holdout, selection, groups))
     )
     kinds = kinds_of(model, cut, thresholds, "all" if trains else "bins")
+    if flux is None and (flux_name or flux_unit):
+        raise ValueError("A name or unit of the flux needs the flux itself: that which the signal stands for.")
     if flux is not None and positive(flux, "flux") and cut is not None:
         raise ValueError("The flux limit is that of the best cut. Leave out either the cut or the flux.")
     scorer, before = None, {}
@@ -178,7 +180,7 @@ def analyze(
         for kind, each in models.items():
             expected[kind] = _expected(each, backgrounds, b, parameter, experiments, seed, progress)
         curves = {
-            kind: replace(study.asimov, record=study.asimov.record.noting((EXPECTED_CURVE,)))
+            kind: replace(study.asimov, record=study.asimov.record.noting(EXPECTED_CURVE[:1]))
             for kind, study in expected.items()
         }
     else:
@@ -186,8 +188,9 @@ def analyze(
         curves = {kind: each.marginal_likelihood(observed, seed=seed, **how) for kind, each in models.items()}  # type: ignore[arg-type]
     doubts = _if_the_total_is_wrong(best, observed, backgrounds, b, flux) if best and not is_free(b) else ()
     quotable = not doubts and not is_free(b)
+    more = {"flux_name": flux_name, "flux_unit": flux_unit, "experiments": experiments, "progress": progress}
     result = Analysis(
-        curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed, before, quotable
+        curves, models, samples, observed, best, expected, scorer, level, prior, flux, seed, before, quotable, more
     )
     return result.doubted(reused + doubts)
 
@@ -241,18 +244,8 @@ def _expected(
     progress: bool,
 ) -> Study:
     """Pseudo-experiments with no signal."""
-    from mixinfer.studies.experiments import pseudo_experiments
-
     parameter = parameter or model.default_parameter
     events = sum(mean for mean, _ in (expected_background(backgrounds, b) or {}).values())
     unsized = parameter == "f" or (isinstance(b, Prior) and not b.proper)
     n_events = max(round(events), 1) if unsized else None
-    return pseudo_experiments(
-        model,
-        **{parameter: 0.0},
-        n_events=n_events,
-        size=size,
-        seed=seed,
-        progress=progress,
-        **_ENOUGH_FOR_A_LIMIT,
-    )
+    return background_only(model, parameter, size, seed, progress, n_events=n_events)

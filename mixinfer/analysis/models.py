@@ -10,7 +10,7 @@ from mixinfer.models.base import Model
 from mixinfer.models.binned import BinnedModel
 from mixinfer.models.mixture import named_backgrounds
 from mixinfer.priors import Free, Prior, PriorLike, Relative, as_prior
-from mixinfer.report.summary import LABELS
+from mixinfer.reporting.summary import LABELS
 from mixinfer.samples import Sample
 from mixinfer.support.validation import one_of
 

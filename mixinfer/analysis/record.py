@@ -1,38 +1,20 @@
-"""The record of a run: its inputs, versions and seed, and the files that it wrote."""
+"""The analysis file that repeats a run, and what has changed since."""
 
 from __future__ import annotations
 
-import hashlib
-import os
-import platform
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from importlib import metadata
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from mixinfer.analysis.settings import Settings, stated, with_files
 from mixinfer.files.events import find_files
-from mixinfer.files.folders import refuse_folder
-from mixinfer.support.progress import progress_bar
-from mixinfer.support.saving import PathLike, write_json
+from mixinfer.reporting.contents import Report
+from mixinfer.reporting.record import read_record, relative, versions
 
-FORMAT, VERSION = "mixinfer-record", 1
-RECORD, SETTINGS = "record.json", "analysis.toml"
-PACKAGES = ("mixinfer", "numpy", "scipy", "scikit-learn", "pymc", "nutpie", "pyarrow", "uproot", "h5py")
-
-
-class Record(msgspec.Struct):
-    """`inputs` holds each file's SHA-256. All paths are relative to the output folder."""
-
-    format: str
-    version: int
-    seed: int
-    versions: dict[str, str]
-    inputs: dict[str, str]
-    outputs: list[str]
+SETTINGS = "analysis.toml"
 
 
 def input_files(settings: Settings) -> list[Path]:
@@ -47,86 +29,31 @@ def input_files(settings: Settings) -> list[Path]:
     return list(found)
 
 
-def checksums(paths: Sequence[Path]) -> dict[Path, str]:
-    def digest(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+def with_settings(report: Report, settings: Settings, folder: Path) -> Report:
+    """The same report, which now leaves in its `folder` the analysis file that repeats it."""
+    import tomli_w
 
-    return {path: digest(path) for path in progress_bar(paths, description="Checksums")}
+    document = with_files(
+        stated(msgspec.to_builtins(settings)), lambda names: [relative(each, folder) for each in find_files(names)]
+    )
+    document["result"].pop("folder", None)
+    heading = "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
 
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
-
-
-def relative(path: PathLike, folder: PathLike) -> str:
-    """`path` from `folder`, so that the two can move together. If they share only the root, in full."""
-    full, start = Path(path).parent.resolve() / Path(path).name, Path(folder).resolve()
-    return (Path(os.path.relpath(full, start)) if full.parts[:2] == start.parts[:2] else full).as_posix()
-
-
-def write_record(scratch: Path, folder: Path, seed: int, settings: Settings | None, inputs: dict[str, str]) -> None:
-    """The last files of the folder `scratch`, which is to become `folder`."""
-    if settings is not None:
-        import tomli_w
-
-        document = with_files(
-            stated(msgspec.to_builtins(settings)),
-            lambda names: [relative(each, folder) for each in find_files(names)],
-        )
-        document["result"].pop("folder", None)
-        heading = "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
+    def more(scratch: Path) -> None:
         (scratch / SETTINGS).write_text(heading + tomli_w.dumps(document), encoding="utf-8")
-    record = Record(FORMAT, VERSION, seed, versions(), inputs, sorted([*_files_in(scratch), RECORD]))
-    write_json(msgspec.to_builtins(record), scratch / RECORD)
+        if report.more:
+            report.more(scratch)
+
+    return replace(report, more=more)
 
 
-def _files_in(folder: Path) -> list[str]:
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
-
-
-def _read(folder: Path) -> Record | None:
-    try:
-        record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
-    except (OSError, msgspec.DecodeError):
-        return None
-    return record if record.format == FORMAT else None
-
-
-def is_output_folder(path: Path) -> bool:
-    return _read(path) is not None
-
-
-def check_folder(path: PathLike, overwrite: bool, elsewhere: Iterable[Any] = ()) -> Path:
-    """The folder, if it may be written. Only what an earlier run wrote is ever replaced.
-
-    The paths in `elsewhere` must lie outside it.
-    """
-    folder = refuse_folder(path, overwrite)
-    for other in filter(None, elsewhere):
-        if Path(other).resolve().is_relative_to(folder):
-            raise ValueError(f"{other} lies in the output folder {path}, which is written as a whole.")
-    if folder.exists() and any(folder.iterdir()):
-        if (record := _read(folder)) is None:
-            raise FileExistsError(f"{path} is not the output of an earlier run, so it is not replaced.")
-        if foreign := sorted(
-            name for name in {*_files_in(folder)} - {*record.outputs} if Path(name).name != ".DS_Store"
-        ):
-            raise FileExistsError(
-                f"{path} holds files that no run wrote, such as {foreign[0]}. Replacing it would lose "
-                "them. Move them, or choose another folder."
-            )
-    return folder
-
-
-def warn_of_changes(analysis_file: Path, inputs: Sequence[Path], known: Mapping[Path, str] | None) -> None:
+def warn_of_changes(analysis_file: Path, checksums: Callable[[], Mapping[Path, str]]) -> None:
     """When a recorded analysis is repeated, say what is no longer as it was."""
-    record = _read(analysis_file.parent) if analysis_file.name == SETTINGS else None
+    record = read_record(analysis_file.parent) if analysis_file.name == SETTINGS else None
     if record is None:
         return
     recorded = {(analysis_file.parent / name).resolve(): digest for name, digest in record.inputs.items()}
-    now = known or checksums(inputs)
-    changes = [f"{path} has changed" for path in inputs if recorded.get(path.resolve(), now[path]) != now[path]]
+    changes = [f"{path} has changed" for path, now in checksums().items() if recorded.get(path.resolve(), now) != now]
     changes += [
         f"{name} was {record.versions[name]} and is {version}"
         for name, version in versions().items()

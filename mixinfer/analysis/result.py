@@ -9,14 +9,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mixinfer.analysis import summary
+from mixinfer.analysis.search import Search
 from mixinfer.models.base import Model
 from mixinfer.priors import PriorLike
-from mixinfer.report.summary import LABELS, as_text
+from mixinfer.reporting.contents import Report
+from mixinfer.reporting.record import check_folder
+from mixinfer.reporting.summary import LABELS, as_text, misfit
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding
 from mixinfer.samples import Sample
 from mixinfer.support.saving import PathLike
-from mixinfer.support.validation import Array
+from mixinfer.support.validation import Array, warned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,6 +63,7 @@ class Analysis:
     seed: int
     before_selection: Mapping[str, float | None] = field(default_factory=dict)
     _background_is_known: bool = True
+    _for_the_report: Mapping[str, Any] = field(default_factory=dict)  # further options of mi.report
 
     def doubted(self, findings: tuple[Finding, ...]) -> Analysis:
         """The same analysis, with these findings added to each curve."""
@@ -87,7 +91,9 @@ class Analysis:
 
     @property
     def labelled_curves(self) -> dict[str, Curve]:
-        return {LABELS[kind] + ", expected" * self.blind: curve for kind, curve in self.curves.items()}
+        """The curves by their labels in a plot, with the one to quote first."""
+        kinds = sorted(self.curves, key=lambda kind: kind != self.kind)
+        return {LABELS[kind] + ", expected" * self.blind: self.curves[kind] for kind in kinds}
 
     @property
     def mrf(self) -> float | None:
@@ -107,13 +113,16 @@ class Analysis:
         return float(self.cut.flux_limit(self.cut.count(self.observed), self.flux or 1.0))
 
     @cached_property
+    def search(self) -> Search:
+        """The quoted model with its data."""
+        options: dict[str, Any] = {name: getattr(self, name) for name in ("level", "prior", "flux", "seed")}
+        options |= {"given_curve": self.curve, "study": self.expected.get(self.kind), "variables": {"events": "Score"}}
+        return Search(self.models[self.kind], self.observed, **options | dict(self._for_the_report))
+
+    @property
     def check(self) -> Check | None:
         """Whether the quoted model describes the data, computed on first use; None when blind."""
-        if self.blind:
-            return None
-        from mixinfer.models.checking import check
-
-        return check(self.models[self.kind], self.observed, curve=self.curve, level=self.level, seed=self.seed)
+        return self.search.check
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
@@ -134,13 +143,18 @@ class Analysis:
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the curves together; see :func:`mixinfer.plot_curves` for the options."""
-        from mixinfer.plots.curves import plot_curves
+        from mixinfer.reporting.figures import plot_quoted
 
-        labelled = self.blind or len(self.curves) > 1
-        return plot_curves(self.labelled_curves if labelled else [self.curve], ax, **options)
+        return plot_quoted(self.labelled_curves, ax, labelled=self.blind, **options)
+
+    def report(self) -> Report:
+        """The tables and figures of the quoted model, as from :func:`mixinfer.report`, with the other curves."""
+        from mixinfer.analysis.outputs import report_of
+
+        return report_of(self)
 
     def save(self, folder: PathLike, *, title: str | None = None, overwrite: bool = False) -> None:
         """Write the output folder: curves, figures, classifier, report, HEPData submission and record."""
-        from mixinfer.analysis.outputs import write_outputs
-
-        write_outputs(self, folder, title=title, overwrite=overwrite)
+        check_folder(folder, overwrite)
+        warned(filter(None, [misfit(self.to_dict())]))
+        self.report().save(folder, title=title, overwrite=overwrite)

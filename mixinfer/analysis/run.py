@@ -31,6 +31,8 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis:
         "prior": priors.signal and signal_prior_from(priors.signal),
         "level": settings.result.level,
         "flux": settings.result.flux,
+        "flux_name": settings.result.flux_name,
+        "flux_unit": settings.result.flux_unit,
         "statistical_only": settings.result.statistical_only,
         "experiments": settings.result.experiments,
         "seed": settings.seed,

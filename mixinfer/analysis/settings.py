@@ -72,6 +72,8 @@ class Model(Struct):
 class Result(Struct):
     level: float = 0.9
     flux: float | None = None
+    flux_name: str | None = None
+    flux_unit: str | None = None
     statistical_only: bool = False
     experiments: Annotated[int, Meta(ge=20, le=100_000)] = 400
     title: str | None = None

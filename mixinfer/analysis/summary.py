@@ -4,39 +4,42 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.results.posterior import ImproperPosterior
+from mixinfer.analysis.expectation import EXPECTED_CURVE, Expectation
 
 if TYPE_CHECKING:
     from mixinfer.analysis.result import Analysis
 
-EXPECTED_CURVE = "This curve is for exactly the expected background; no observed events were used."
-
 
 def figures(analysis: Analysis) -> dict[str, Any]:
     curves = {kind: _model_figures(analysis, kind) for kind in analysis.curves}
-    return curves[analysis.kind] | {
-        "model": analysis.kind,
-        "valid": analysis.valid,
-        "blind": analysis.blind,
-        "experiments": len(analysis.expected[analysis.kind]) if analysis.blind else None,
-        "mrf": analysis.mrf,
-        "flux": analysis.flux,
-        "flux_limit": analysis.flux_limit,
-        "cut": _cut_figures(analysis),
-        "classifier": analysis.scorer and analysis.scorer.to_dict() | {"description": repr(analysis.scorer)},
-        "samples": {
-            name: {
-                "events": len(each),
-                "effective_events": each.effective_events,
-                "total": each.total,
-                "total_before_selection": analysis.before_selection.get(name),
-            }
-            for name, each in analysis.samples.items()
-        },
-        "observed_events": None if analysis.observed is None else len(analysis.observed),
-        "seed": analysis.seed,
-        "curves": curves,
-    }
+    search = analysis.search
+    return (
+        curves[analysis.kind]
+        | search.goodness()
+        | search.units()
+        | {
+            "model": analysis.kind,
+            "valid": analysis.valid and (search.check is None or search.check.valid),
+            "blind": analysis.blind,
+            "experiments": len(analysis.expected[analysis.kind]) if analysis.blind else None,
+            "mrf": analysis.mrf,
+            "flux_limit": analysis.flux_limit,
+            "cut": _cut_figures(analysis),
+            "classifier": analysis.scorer and analysis.scorer.to_dict() | {"description": repr(analysis.scorer)},
+            "samples": {
+                name: {
+                    "events": len(each),
+                    "effective_events": each.effective_events,
+                    "total": each.total,
+                    "total_before_selection": analysis.before_selection.get(name),
+                }
+                for name, each in analysis.samples.items()
+            },
+            "observed_events": None if analysis.observed is None else len(analysis.observed),
+            "seed": analysis.seed,
+            "curves": curves,
+        }
+    )
 
 
 def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
@@ -44,13 +47,10 @@ def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
     if kind != "unbinned":
         result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[attr-defined]
     if analysis.blind:
-        result["notes"].remove(EXPECTED_CURVE)  # a summary says it once; a saved curve must say it itself
+        result["notes"].remove(EXPECTED_CURVE[0])  # a summary says it once; a saved curve must say it itself
         result["totals"] = analysis.models[kind].totals()
-        try:
-            band = analysis.expected[kind].expected_limit(analysis.level, analysis.prior).to_dict()
-        except ImproperPosterior:
-            return result | {"expected_limit": None}
-        result |= {"upper_limit": band["median"], "expected_limit": band}
+        band = Expectation.of(analysis.expected[kind], analysis.level, analysis.prior).band
+        result |= {"upper_limit": band and band["median"], "expected_limit": band}
     return result
 
 

@@ -11,9 +11,9 @@ import jinja2
 
 from mixinfer.analysis.events import weight_like
 from mixinfer.analysis.leaks import suspicion
-from mixinfer.analysis.record import relative
 from mixinfer.analysis.settings import VERSION, with_files
 from mixinfer.files import column_names, read_columns
+from mixinfer.reporting.record import relative
 
 SCORE_NAMES = ("score", "bdt", "mva", "probability", "logit", "discriminant")
 MOST_FEATURES = 100  # a file with more was not made for one analysis, and would take long to look through

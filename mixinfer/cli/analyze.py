@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ from mixinfer.cli.options import (
     prior_options,
     say,
 )
+from mixinfer.cli.reports import Destination
 from mixinfer.cli.scores import SIMULATED, EventFiles, ModelChoice, score_options
+from mixinfer.reporting.record import checksums
+from mixinfer.reporting.summary import misfit
 
 
 def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -50,6 +54,8 @@ def _key_values(ctx: click.Context, param: click.Parameter, given: tuple[str, ..
 @click.option("--holdout", type=float, help="Train once instead, and hold out this share.")
 @prior_options
 @click.option("--flux", type=float, help="The flux that the signal's weights stand for.")
+@click.option("--flux-name", metavar="TEXT", help="What that is, such as 'cross-section'.")
+@click.option("--flux-unit", metavar="TEXT", help="Its unit, such as 'fb'.")
 @click.option("--statistical-only", is_flag=True, help="Take yields as exact in the flux limit and the MRF.")
 @click.option("--blind", is_flag=True, help="Give the expected results, and leave observed events unread.")
 @click.option("--experiments", type=int, help="Pseudo-experiments, when blind.  [default: 400]")
@@ -85,24 +91,27 @@ def command(
         document.pop("observed", None)
     _override(document, choice, output, options)
     settings = parse_settings(document)
-    folder, title = settings.result.folder, settings.result.title
+    destination = Destination(Path(folder) if (folder := settings.result.folder) else None, settings.result.title)
     inputs = record.input_files(settings)
     output.spare([*inputs, *filter(None, [analysis_file])])
+    digests = cache(partial(checksums, inputs))
     if folder:
-        record.check_folder(folder, output.overwrite, [output.plot, output.save, *inputs])
-    checksums = record.checksums(inputs) if folder else None
+        destination.refuse_early(output, inputs)
+        digests()  # of the files as they are read
     if analysis_file:
-        record.warn_of_changes(analysis_file, inputs, checksums)
+        record.warn_of_changes(analysis_file, digests)
 
     analysis = run_settings(settings, say)
     quoted = analysis.models[analysis.kind], analysis.observed, analysis.seed
-    output.show(*frequentist.beside(analysis.to_dict(), analysis.summary(), *quoted))
+    figures, text = frequentist.beside(analysis.to_dict(), analysis.summary(), *quoted)
+    output.show(figures, text)
+    if warning := misfit(figures):
+        say(f"Warning: {warning}")
     output.write(analysis.curve, analysis.labelled_curves if len(analysis.curves) > 1 or analysis.blind else None)
     if folder:
-        from mixinfer.analysis.outputs import write_outputs
-
-        write_outputs(analysis, folder, title=title, overwrite=output.overwrite, settings=settings, inputs=checksums)
-        say(f"Wrote {Path(folder, 'report.html')}, with the curves, figures and record beside it.")
+        destination.write(
+            record.with_settings(analysis.report().adding(figures), settings, Path(folder)), output, digests()
+        )
 
 
 def _from_file(path: Path, files: EventFiles) -> dict[str, Any]:
@@ -130,7 +139,7 @@ def _override(document: dict[str, Any], choice: ModelChoice, output: Output, opt
         "priors": ("b", "efficiency", "prior"),
         "classifier": ("classifier", "setting", "folds", "holdout", "observable"),
         "model": ("model", "cut", "thresholds", "exact_templates", "parameter", "method", "tolerance"),
-        "result": ("level", "flux", "statistical_only", "experiments", "title", "folder"),
+        "result": ("level", "flux", "flux_name", "flux_unit", "statistical_only", "experiments", "title", "folder"),
     }
     keys = {"prior": "signal", "classifier": "name", "setting": "settings", "model": "kind"}
     # What the file says would contradict these options.

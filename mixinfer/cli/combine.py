@@ -6,21 +6,25 @@ from pathlib import Path
 
 import click
 
-from mixinfer.analysis.record import is_output_folder
 from mixinfer.cli.options import NEW_FOLDER, Output, output_options, say
 from mixinfer.cli.plot import load_curves, saved_curve_options
+from mixinfer.cli.reports import Destination, report_options
 from mixinfer.files.folders import refuse_folder, whole_folder
+from mixinfer.reporting.contents import Report
+from mixinfer.reporting.record import is_output_folder
 
 
 @click.command()
 @saved_curve_options
 @click.option("--hepdata", type=NEW_FOLDER, help="Write a HEPData submission to this new folder.")
+@report_options
 @output_options
 def command(
     paths: tuple[Path, ...],
     labels: tuple[str, ...],
     parameter: str | None,
     hepdata: Path | None,
+    destination: Destination,
     output: Output,
 ) -> None:
     """Multiply the saved curves of independent experiments, all in s or all in mu.
@@ -31,6 +35,7 @@ def command(
     Example: mixinfer combine 2025.json 2026.json --parameter mu --plot both.png
     """
     output.spare(paths)
+    destination.refuse_early(output, [*paths, hepdata])
     if hepdata:
         refuse_folder(hepdata, overwrite=False)
     curves = load_curves(paths, labels, parameter)
@@ -45,6 +50,11 @@ def command(
     product = reduce(operator.mul, curves.values())
     shown = {"Combined": product} | curves if len(curves) > 1 else curves
     output.emit(product, shown)
+    if destination.folder:
+        figures = {label: each.to_dict(output.level, output.prior) for label, each in shown.items()}
+        result = product.to_dict(output.level, output.prior) | {"blind": False, "curves": figures}
+        files = [path / "curve.json" if path.is_dir() else path for path in paths]
+        destination.write(Report(result, product, shown, output.prior), output, files)
     if hepdata and not product.valid:
         say("The result is not valid, so no HEPData submission was written.")
     elif hepdata:

@@ -6,6 +6,7 @@ import click
 
 from mixinfer.cli.cls import Frequentist, cls_options
 from mixinfer.cli.options import PRIOR_HELP, Output, integration_options, output_options, prior_options
+from mixinfer.cli.reports import Destination, report_options
 from mixinfer.models.counting import CountingModel
 
 
@@ -15,9 +16,17 @@ from mixinfer.models.counting import CountingModel
 @click.option("--signal", type=float, help="The count that a theory predicts, which enables --parameter mu.")
 @cls_options
 @integration_options
+@report_options
 @output_options
 def command(
-    n: int, b: Any, efficiency: Any, signal: float | None, frequentist: Frequentist, output: Output, **options: Any
+    n: int,
+    b: Any,
+    efficiency: Any,
+    signal: float | None,
+    frequentist: Frequentist,
+    destination: Destination,
+    output: Output,
+    **options: Any,
 ) -> None:
     """The curve for one observed count, N ~ Poisson(b + s * efficiency).
 
@@ -25,8 +34,11 @@ def command(
     """
     if b is None:
         raise click.UsageError("Give the expected background, as in --b 3+-0.5, or --b 0 for none.")
+    destination.refuse_early(output)
     model = CountingModel(b, 1.0 if efficiency is None else efficiency, signal=signal)
     curve = model.marginal_likelihood(n, **options)
     figures, text = curve.to_dict(output.level, output.prior), curve.summary(output.level, output.prior)
-    output.show(*frequentist.beside(figures, text, model, n, options["seed"]))
+    shown, text = frequentist.beside(figures, text, model, n, options["seed"])
+    output.show(shown, text)
     output.write(curve)
+    destination.write_for(model, n, curve, shown, output, options["seed"])

@@ -8,10 +8,10 @@ import click
 
 from mixinfer.analysis.chain import analyze
 from mixinfer.analysis.events import Events
-from mixinfer.analysis.record import check_folder
 from mixinfer.cli.options import NEW_FOLDER, Output, output_options, say
 from mixinfer.datasets import telescope
 from mixinfer.priors import LogNormal, Relative
+from mixinfer.reporting.record import check_folder
 
 
 @click.command()
@@ -51,6 +51,8 @@ def command(mu: float, events: int, blind: bool, seed: int, folder: Path | None,
         efficiency=LogNormal(1, 0.1),
         parameter="mu",
         flux=telescope.FLUX,
+        flux_name="flux E²Φ",
+        flux_unit="GeV / (cm² s sr)",
         level=output.level,
         prior=output.prior,
         seed=seed,

@@ -16,7 +16,7 @@ from mixinfer.analysis.settings import Simulated, stated
 from mixinfer.analysis.sources import Reader, as_scores
 from mixinfer.cli.options import NUMBERS, grouped, say, together
 from mixinfer.models.base import Model
-from mixinfer.report.summary import LABELS
+from mixinfer.reporting.summary import LABELS
 from mixinfer.samples import Sample
 
 SIMULATED = ("signal", "background")

@@ -8,14 +8,18 @@ from typing import Any
 
 import click
 
+from mixinfer.analysis.expectation import Expectation
 from mixinfer.cli.model_files import ModelFile, model_file_options
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options
+from mixinfer.cli.reports import Destination, report_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
-from mixinfer.report.summary import LABELS
+from mixinfer.reporting.contents import Report, Section
+from mixinfer.reporting.summary import LABELS
 from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.experiments import compare_models
+from mixinfer.studies.study import Study
 from mixinfer.studies.summary import report
 from mixinfer.support.saving import refuse_overwrite, whole_file
 
@@ -44,6 +48,7 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
     help="A folder to resume from if interrupted.",
 )
 @click.option("--table", type=NEW_FILE, help="Write each experiment's results to this CSV file.")
+@report_options
 @output_options
 def command(
     files: EventFiles,
@@ -54,6 +59,7 @@ def command(
     efficiency: Any,
     fixed: bool,
     table: Path | None,
+    destination: Destination,
     output: Output,
     **options: Any,
 ) -> None:
@@ -66,15 +72,19 @@ def command(
     """
     if table and refuse_overwrite(table, output.overwrite) in (output.plot, output.save):
         raise click.UsageError(f"{table} is named for two different outputs.")
+    destination.refuse_early(output, [table, options["checkpoint"]])
     if all(options[name] is None for name in ("s", "mu", "f")):
         options["mu" if workspace else "s"] = 0.0
     models = _models(files, choice, workspace, source, b, efficiency)
     nuisances = "fixed" if fixed else "prior"
     studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
-    output.show(*report(studies, NAMES, output.level, output.prior, nuisances, options["checkpoint"]))
+    figures, text = report(studies, NAMES, output.level, output.prior, nuisances, options["checkpoint"])
+    output.show(figures, text)
     if table:
         _write_table(studies, table, output)
     main = studies.get("bins") or next(iter(studies.values()))
+    if destination.folder:
+        destination.write(_report(studies, main, figures, text, output), output)
     if output.save:
         main.asimov.save(output.save, overwrite=output.overwrite)
     if output.plot:
@@ -110,6 +120,30 @@ def _models(
     if b is None:
         raise click.UsageError("Give --signal and --background, or --workspace, or --b alone for one count.")
     return {"count": CountingModel(b, 1.0 if efficiency is None else efficiency, signal=files.signal_total)}
+
+
+def _report(studies: Comparison, main: Study, figures: dict[str, Any], text: str, output: Output) -> Report:
+    """Its curves are those for exactly the expected events."""
+    named = Comparison(
+        {NAMES[kind]: each for kind, each in sorted(studies.items(), key=lambda pair: pair[1] is not main)}
+    )
+    drawings: dict[str, Any] = {
+        "experiments": ("The curves of the experiments.", main.plot),
+        "limits": ("Their limits.", lambda ax: named.plot_limits(ax, level=output.level, prior=output.prior)),
+        "coverage": ("How often a limit holds the true signal.", lambda ax: main.plot_coverage(ax, prior=output.prior)),
+    }
+    expected = Expectation.of(main, output.level, output.prior)
+    result = main.asimov.to_dict(output.level, output.prior) | expected.figures()
+    result |= {"blind": True, "upper_limit": expected.band and expected.band["median"], "study": figures}
+    return Report(
+        result,
+        main.asimov,
+        {f"{name}, expected": each.asimov for name, each in named.items()},
+        output.prior,
+        sections=(Section("Pseudo-experiments", text, drawings),),
+        lead=f"What {len(main)} simulated experiments give if {main.parameter} = {main.truth:g}. No data were used.",
+        more=lambda folder: _write_table(studies, folder / "tables" / "experiments.csv", output),
+    )
 
 
 def _write_table(studies: Comparison, path: Path, output: Output) -> None:

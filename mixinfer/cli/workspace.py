@@ -8,6 +8,7 @@ import click
 from mixinfer.cli.cls import Frequentist, cls_options
 from mixinfer.cli.model_files import MODEL_FILE, ModelFile, model_file_options
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, integration_options, output_options
+from mixinfer.cli.reports import Destination, report_options
 from mixinfer.models.checking import check
 from mixinfer.results.curve import Curve
 
@@ -21,6 +22,7 @@ from mixinfer.results.curve import Curve
 @click.option("--check-plot", type=NEW_FILE, help="Draw the checks to this file; implies --check.")
 @cls_options
 @integration_options
+@report_options
 @output_options
 def command(
     file: Path,
@@ -30,6 +32,7 @@ def command(
     checked: bool,
     check_plot: Path | None,
     frequentist: Frequentist,
+    destination: Destination,
     output: Output,
     **options: Any,
 ) -> None:
@@ -39,6 +42,7 @@ def command(
     """
     inputs = source.inputs(file)
     output.spare(inputs)
+    destination.refuse_early(output, [check_plot, *inputs])
     if check_plot:
         check_output = Output(output.level, None, check_plot, None, False, output.overwrite)
         check_output.spare(inputs)
@@ -57,7 +61,7 @@ def command(
         texts.append(beside["Profile"].summary())
     output.write(curve, beside)
     if checked or check_plot:
-        result = check(model, observed, seed=options["seed"], curve=curve, level=output.level)
+        result = check(model, observed, seed=options["seed"], curve=curve, level=output.level, prior=output.prior)
         figures["check"] = result.to_dict()
         texts.append(result.summary())
         if check_plot:
@@ -70,4 +74,6 @@ def command(
     figures["valid"] = all(
         each["valid"] for each in (figures, *(figures.get(key, figures) for key in ("profile", "check")))
     )
-    output.show(*frequentist.beside(figures, "\n\n".join(texts), model, observed, options["seed"]))
+    shown, text = frequentist.beside(figures, "\n\n".join(texts), model, observed, options["seed"])
+    output.show(shown, text)
+    destination.write_for(model, observed, curve, shown, output, options["seed"], inputs)

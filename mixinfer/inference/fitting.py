@@ -106,7 +106,7 @@ def _covariance(case: Cases, modes: Modes, order: Array) -> tuple[Callable[[slic
     cornered = model.signed and ((near_floor > 0) & (near_floor < 1e-3)).any()
     for observed in (True, False)[bool(cornered) :]:
         matrix = _curvature(case, v) if observed else expected.matrix()[0]
-        scales = np.abs(np.diag(matrix))[:, None] ** -0.5
+        scales = np.abs(np.diag(matrix)).clip(1e-200)[:, None] ** -0.5  # a count of 0 has no curvature
         curvatures, directions = np.linalg.eigh(np.nan_to_num(matrix * scales * scales.T))
         if curvatures[0] > FLAT or not pressed.any():
             break

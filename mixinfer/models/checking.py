@@ -19,13 +19,13 @@ from mixinfer.inference.posterior import posterior_draws
 from mixinfer.inference.routes import METHODS
 from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model, digest
-from mixinfer.priors import Uniform
+from mixinfer.priors import PriorLike, Uniform
 from mixinfer.priors.families import STANDARD
 from mixinfer.results.check import Check, Nuisance
 from mixinfer.results.curve import Curve
 from mixinfer.results.draws import Draws
 from mixinfer.results.findings import Finding, reported
-from mixinfer.results.posterior import ImproperPosterior
+from mixinfer.results.posterior import ImproperPosterior, signal_prior
 from mixinfer.support.validation import Array, frozen, one_of, probability
 
 LARGE_PULL = 3.0
@@ -40,12 +40,11 @@ def check(
     *,
     curve: Curve | None = None,
     level: float = 0.9,
+    prior: PriorLike = None,
     method: str = "auto",
     progress: bool = True,
 ) -> Check:
     """Test whether a model describes the data, and find what its nuisance parameters do.
-
-    The signal has a flat prior throughout.
 
     Parameters
     ----------
@@ -53,6 +52,8 @@ def check(
         The marginal likelihood of this model for these data, if you have it already.
     level
         Of the credible upper limit whose impacts are given.
+    prior
+        On the signal, throughout; flat by default.
     method
         ``"direct"`` for importance sampling, ``"sampler"`` for compiled Markov chains, or ``"pymc"`` for NUTS.
         ``"auto"`` takes the sampler for large models, and where the importance weights degenerate.
@@ -77,12 +78,13 @@ def check(
     core, counts = model.prepare(observed, parameter or curve.parameter)
     _require_own_curve(curve := curve.to(core.interest), model, core, counts)
     core = with_bounded_factors(core, counts)[0]
-    findings, prior, limit = [], None, None
+    findings, limit, chosen = [], None, signal_prior(prior, curve.table.bounds)
+    prior = None if prior is None else chosen
     try:
-        limit = curve.upper_limit(level)
+        limit = curve.upper_limit(level, prior)
     except ImproperPosterior:
         prior = Uniform(core.bounds[0], min(curve.support_interval(CUT_RATIO)[1], curve.table.nodes[-1]))
-        message = f"A flat prior gives no limit here, so for these checks it is cut at {prior.upper:.4g}."
+        message = f"A {chosen} prior gives no limit here, so these checks use a flat one, cut at {prior.upper:.4g}."
         findings.append(Finding("prior", message))
     posterior = curve.posterior(prior)
     draws = posterior_draws(core, counts, curve, prior, method, Effort(seed=seed, progress=progress))
@@ -118,6 +120,8 @@ def check(
             core.interest,
             {each.name: (core.slices[each.name], each.labels) for each in core.parameters},
         ),
+        predictive.freedom(core, len(starts)),
+        str(posterior.prior),
     )
 
 

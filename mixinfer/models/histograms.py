@@ -214,6 +214,11 @@ class Histogrammed(Templates):
         ]
         return Sides(yields, np.eye(len(contents))[..., None] * variances)
 
+    @property
+    def no_events(self) -> Array:
+        """Observed counts that are all 0."""
+        return np.zeros(self._shape)
+
     def counts(self, observed: Any) -> Array:
         """The events in each bin in use, from an array or an unweighted histogram with the model's bins."""
         return np.bincount(self._targets, observed_counts(observed, self._axis, self._shape))

@@ -42,9 +42,18 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def short(text: str, most: int) -> str:
+    """The same, with the middle of a long name left out."""
+    return plain(text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}")
+
+
+def symbol(parameter: str) -> str:
+    return f"${SYMBOLS[parameter]}$" if parameter in SYMBOLS else plain(parameter)
+
+
 def name_rows(ax: Axes, names: Sequence[Any], *, above: float = 0.0, below: float = 0.0, **text: Any) -> None:
     """Label rows from the top down, with room for a legend `above` or `below` them."""
-    ax.set_yticks(range(len(names)), [plain(str(name)) for name in names], **text)
+    ax.set_yticks(range(len(names)), [short(str(name), 40) for name in names], **text)
     ax.set_ylim(len(names) - 0.4 + below, -0.6 - above)
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)

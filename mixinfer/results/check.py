@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixinfer.results.check_summary import summary_parts
+from mixinfer.results.check_summary import SUSPECT_P_VALUE, summary_parts
 from mixinfer.results.findings import Finding, all_valid
+from mixinfer.results.yields import FittedYields
 from mixinfer.support import display
 from mixinfer.support.validation import Array, one_of
 
@@ -48,36 +49,6 @@ class Nuisance:
     group: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class FittedYields:
-    """The data and the posterior's expected counts, with channels end to end.
-
-    `components` holds posterior means, and `band` the central 68% of their sum, with shape (2, bins).
-    """
-
-    channels: tuple[str, ...]
-    bins: tuple[str, ...]
-    observed: Array
-    components: Mapping[str, Array]
-    signals: tuple[str, ...]
-    band: Array
-
-    @property
-    def expected(self) -> Array:
-        return np.sum(list(self.components.values()), axis=0)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "channels": list(self.channels),
-            "bins": list(self.bins),
-            "observed": self.observed.tolist(),
-            "expected": self.expected.tolist(),
-            "band": self.band.tolist(),
-            "components": {name: yields.tolist() for name, yields in self.components.items()},
-            "signals": list(self.signals),
-        }
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Check:
     """What :func:`mixinfer.check` found.
@@ -95,6 +66,10 @@ class Check:
         The typical Monte Carlo standard error of an impact on the peak, and on the limit.
     findings
         The doubts that the check raised.
+    freedom
+        The bins less the free parameters and the signal. With none left, the fit can absorb any excess.
+    signal_prior
+        The prior under which all of this holds.
     """
 
     parameter: str
@@ -111,6 +86,13 @@ class Check:
     effective_draws: float
     findings: tuple[Finding, ...]
     _draws: Callable[[], Any]
+    freedom: int
+    signal_prior: str
+
+    @property
+    def misfits(self) -> bool:
+        """Whether the p-value is below 0.01."""
+        return self.p_value is not None and self.p_value < SUSPECT_P_VALUE
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -137,6 +119,12 @@ class Check:
             "fit": self.fit.to_dict(),
             "nuisances": [asdict(each) for each in self.nuisances.values()],
         }
+
+    def pulls(self) -> list[tuple[str, float, float]]:
+        """The name, pull and width of each constrained parameter, with those that the data changed most first."""
+        rows = [(name, x.pull, x.width) for name, x in self.nuisances.items() if x.pull is not None and x.width]
+        # By the divergence of a normal posterior from its prior, which counts both a pull and a narrowing.
+        return sorted(rows, key=lambda row: 2 * np.log(row[2]) - row[1] ** 2 - row[2] ** 2)
 
     def impacts(self, on: str = "peak") -> dict[str, tuple[float, float]]:
         """The changes in the ``"peak"`` or the ``"limit"`` for down and up, with the largest first.
@@ -169,10 +157,9 @@ class Check:
         return display.html_table(headline, title) + display.html_table(table) * bool(table)
 
     def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
-        """The data over the fitted components, with residuals below. By default `log` follows the range."""
-        from mixinfer.plots.diagnostics import plot_fit
-
-        return plot_fit(self.fit, ax, log)
+        """The data over the fitted components, with their ratio below. By default `log` follows the range."""
+        crowded = len(self.fit.channel_names) > 8
+        return (self.fit.by_channel() if crowded else self.fit).plot(ax, log=log)
 
     def plot_predictive(self, ax: Axes | None = None) -> Axes:
         """The data's distance from the model, among those of the replicates."""

@@ -22,15 +22,21 @@ def summary_parts(check: Check, groups: Mapping[str, list[Nuisance]]) -> tuple[s
     return f"Check of the model in {check.parameter}", _headline(check), _table(check, groups) if groups else []
 
 
+def verdict(p_value: float | None, freedom: int, at_most: bool = False) -> str:
+    """The predictive p-value, and how to read it."""
+    if p_value is None:
+        return "none: the model leaves nothing to test"
+    if p_value < SUSPECT_P_VALUE:
+        return f"{'at most ' * at_most}{p_value:.2g} (the model does NOT describe the data)"
+    untested = "no real test: there are no more bins than free parameters, so only a large deficit could show"
+    return f"{p_value:.2g} ({'no clear misfit' if freedom > 0 else untested})"
+
+
 def _headline(check: Check) -> Rows:
-    verdict = "none: the model leaves nothing to test"
-    if check.p_value is not None:
-        least = "at most " * bool(check.distance > check.replicated.max())
-        reading = "the model does NOT describe the data" if check.p_value < SUSPECT_P_VALUE else "no clear misfit"
-        verdict = f"{least}{check.p_value:.2g} ({reading})"
+    result = f"peak {check.peak:.4g}; {' '.join(limit(check.level, check.upper_limit))} (prior: {check.signal_prior})"
     lines = [
-        ("Predictive p-value", verdict),
-        ("Result", f"peak {check.peak:.4g}; {' '.join(limit(check.level, check.upper_limit))} (flat prior)"),
+        ("Predictive p-value", verdict(check.p_value, check.freedom, bool(check.distance > check.replicated.max()))),
+        ("Result", result),
         ("Method", f"{check.method}; {check.effective_draws:.0f} effective draws"),
     ]
     if check.nuisances:

@@ -137,10 +137,14 @@ class Study:
         """One experiment's whole curve."""
         return self._curve(self.counts[index])
 
+    def expected_data(self) -> tuple[Any, Array]:
+        """The model's core, and the counts behind :attr:`asimov`."""
+        return self._core, self._member.counts(self._plan.truth.expected())[0]
+
     @cached_property
     def asimov(self) -> Curve:
         """The curve for counts equal to their expectations, with nuisance parameters at nominal values."""
-        return self._curve(self._member.counts(self._plan.truth.expected())[0])
+        return self._curve(self.expected_data()[1])
 
     def with_exact_templates(self, checkpoint: PathLike | None = None) -> Study:
         """The same study with unlimited simulation in the same bins: what more of it would buy."""

@@ -48,6 +48,11 @@ def distances(
     return max(found, key=lambda pair: p_value(*pair))
 
 
+def freedom(core: Likelihood, groups: int, signal: bool = True) -> int:
+    """How many of the `groups` of bins are left to test the model, once its free parameters have been fitted."""
+    return groups - int(core.values.free.sum()) - core.conditional - signal
+
+
 def _distances(counts: Array, rates: Array, conditional: bool, rng: np.random.Generator) -> tuple[float, Array]:
     # Replicates that had also set the covariance would lie too close, and make the p-value too small.
     reference, rates = _stabilized(rates[:, ::2]), rates[:, 1::2].T

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr
 
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import blocks
-from mixinfer.results.check import FittedYields
 from mixinfer.results.draws import Draws
+from mixinfer.results.yields import FittedYields
 from mixinfer.support.validation import Array, frozen
 
 DRAWS = 1024
@@ -31,25 +33,48 @@ def grouping(core: Likelihood) -> tuple[Array, tuple[str, ...], tuple[str, ...]]
 
 
 def fitted_mixture(core: Likelihood, counts: Array, draws: Draws, rng: np.random.Generator) -> FittedYields:
-    """Components of one name are summed over the channels' bins, end to end."""
-    t, x = draws.resampled(DRAWS, rng)
+    """The posterior's mean yields."""
+    return mixture(core, counts, *draws.resampled(DRAWS, rng))
+
+
+def mixture_around(core: Likelihood, counts: Array, t: float, centre: Array, x: Array) -> FittedYields:
+    """The yields at `centre`, with the spread of those at the points `x`."""
+    spread, central = mixture(core, counts, np.full(x.shape[1], t), x), mixture(core, counts, np.array([t]), centre)
+    half = np.diff(spread.band, axis=0) / 2  # many one-sided variations can move the band itself off the centre
+    band = frozen(np.maximum(central.expected + half * [[-1], [1]], 0))
+    return replace(spread, components=central.components, band=band)
+
+
+def mixture(core: Likelihood, counts: Array, t: Array, x: Array) -> FittedYields:
+    """The mean and the spread of the yields at these points. Components of one name are summed."""
     starts, channels, labels = grouping(core)
-    means: dict[str, Array] = {}
-    totals, ends = np.zeros((len(starts), DRAWS)), np.cumsum([len(channel.bins) for channel in core.channels])
-    for part in blocks(DRAWS, core.graph.cells.size // 30):
+    ends = np.cumsum([len(channel.bins) for channel in core.channels])
+    names = list(dict.fromkeys(each.name for each in core.components))
+    signals = tuple(dict.fromkeys(each.name for each in core.components if each.signal))
+    means, totals = np.zeros((len(names), len(counts))), np.zeros((len(starts), len(t)))
+    sums = np.zeros((len(names), len(ends), len(t)))
+    for part in blocks(len(t), core.graph.cells.size // 30):
         rates = np.zeros((len(counts), len(t[part])))
-        for channel, own, end in zip(core.channels, core.yields(t[part], x[:, part]), ends, strict=True):
+        for index, (channel, own) in enumerate(zip(core.channels, core.yields(t[part], x[:, part]), strict=True)):
             for each, yields in zip(channel.components, own, strict=True):
-                yields, where = yields * (counts.sum() if core.conditional else 1), slice(end - len(yields), end)
+                yields, row = yields * (counts.sum() if core.conditional else 1), names.index(each.name)
+                where = slice(ends[index] - len(yields), ends[index])
                 rates[where] += yields
-                means.setdefault(each.name, np.zeros(len(counts)))[where] += yields.sum(axis=1) / DRAWS
+                means[row, where] += yields.sum(axis=1) / len(t)
+                sums[row, index, part] += yields.sum(axis=0)
         totals[:, part] = np.add.reduceat(rates, starts)
-    signals = (each.name for channel in core.channels for each in channel.components if each.signal)
+
+    def sd(values: Array) -> Array:
+        return frozen((values - values[..., :1]).std(axis=-1))  # exactly 0 for a yield that is known
+
     return FittedYields(
         channels,
         labels,
         frozen(np.add.reduceat(counts, starts)),
-        {name: frozen(np.add.reduceat(mean, starts)) for name, mean in means.items()},
-        tuple(dict.fromkeys(signals)),
+        {name: frozen(np.add.reduceat(mean, starts)) for name, mean in zip(names, means, strict=True)},
+        signals,
         frozen(np.quantile(totals, ndtr([-1, 1]), axis=1)),
+        dict(zip(names, sd(sums), strict=True)),
+        sd(sums[~np.isin(names, signals)].sum(axis=0)),
+        sd(sums.sum(axis=0)),
     )

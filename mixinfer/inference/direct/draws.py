@@ -15,7 +15,7 @@ from mixinfer.inference.location import locate
 from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import Cases, blocks
-from mixinfer.priors.base import standard_normal_log_density
+from mixinfer.priors.base import Prior, standard_normal_log_density
 from mixinfer.results.draws import Draws
 from mixinfer.results.findings import Finding
 from mixinfer.results.posterior import Posterior
@@ -42,7 +42,7 @@ def importance_draws(core: Likelihood, counts: Array, posterior: Posterior, seed
     nodes, at_knots = (posterior.quantile(ndtr(scores)) for scores in (NODE_SCORES, KNOT_SCORES))
     forks = forks_along(core, counts, locate(core, counts[None]), (nodes[0], nodes[-1]))
     parts = branches(core, affordable(forks))
-    proposals = [_Proposal(each, counts, nodes, at_knots) for each in parts]
+    proposals = [_Proposal(each, counts, posterior.prior, nodes, at_knots) for each in parts]
     for count in POINTS:
         count = min(count, 2 ** (MOST_NUMBERS // (1 + len(core.rows))).bit_length() // 2)
         t, x, log_weights = zip(*(each.draw(count, seed) for each in proposals), strict=True)
@@ -64,7 +64,8 @@ def importance_draws(core: Likelihood, counts: Array, posterior: Posterior, seed
 class _Proposal:
     """One branch's Gaussians. `nodes` and `at_knots` are the signal at `NODE_SCORES` and `KNOT_SCORES`."""
 
-    def __init__(self, core: Likelihood, counts: Array, nodes: Array, at_knots: Array) -> None:
+    def __init__(self, core: Likelihood, counts: Array, prior: Prior, nodes: Array, at_knots: Array) -> None:
+        self.prior = prior
         self.core, self.counts, self.nodes, self.at_knots = core, counts, nodes, at_knots
         start = locate(core, counts[None]).modes
         modes = find_modes(Cases.of(core, counts, nodes), start)
@@ -88,6 +89,7 @@ class _Proposal:
         with np.errstate(all="ignore"):
             log_weights = np.log(steps) + self.log_volumes[nearest] + _log_joint(self.core, self.counts, t, v)
             log_weights -= standard_normal_log_density(first) + standard_normal_log_density(z[1:]).sum(axis=0)
+            log_weights += self.prior.logpdf(t)
             log_weights[scores != WIDENING * first] = -np.inf
             return t, self.core.space.values(np.where(log_weights > -np.inf, v, self.modes[:, nearest])), log_weights
 

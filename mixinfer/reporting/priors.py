@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from mixinfer.priors import Gamma, PowerLaw, Prior
+from mixinfer.priors import Gamma, PowerLaw, Prior, PriorLike
 from mixinfer.results.curve import Curve
+from mixinfer.results.posterior import signal_prior
 from mixinfer.support.validation import Array
 
 POINTS = 161
@@ -17,8 +18,8 @@ EXPONENTS = np.arange(-5, 11) / 10
 MEANS = np.geomspace(0.1, 10, 21)  # in units of the upper end of the support interval
 
 
-def slider(curve: Curve, level: float) -> dict[str, Any]:
-    """For each family, its steps and the one to start at; and the axis that they share."""
+def slider(curve: Curve, level: float, chosen: PriorLike = None) -> dict[str, Any]:
+    """Each family's steps and the one to start at, and their axis. The first family starts at the `chosen` prior."""
     name, last = curve.parameter, curve.table.nodes[-1]
     scale = min(curve.support_interval()[1], last)
     low, high = np.clip(curve.support_interval(math.exp(6)), 0, min(last, 4 * scale))
@@ -34,6 +35,12 @@ def slider(curve: Curve, level: float) -> dict[str, Any]:
             len(means) // 2,
         ),
     }
+    if chosen is not None:
+        prior = signal_prior(chosen, curve.table.bounds)
+        if isinstance(prior, PowerLaw) and prior.exponent in EXPONENTS:
+            families["Power law"] = powers, EXPONENTS.tolist().index(prior.exponent)
+        else:
+            families = {"As quoted": ({str(prior): prior}, 0)} | families
     ticks = [tick for tick in MaxNLocator(6).tick_values(low, high) if low <= tick <= high]
     return {
         "ticks": [{"at": (tick - low) / (high - low), "text": f"{tick:.6g}"} for tick in ticks],
@@ -50,7 +57,8 @@ def slider(curve: Curve, level: float) -> dict[str, Any]:
 
 
 def _step(curve: Curve, label: str, prior: Prior, level: float, grid: Array, low: float, high: float) -> dict[str, Any]:
-    log_prior = prior.logpdf(grid)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_prior = np.where((grid >= prior.lower) & (grid <= prior.upper), prior.logpdf(grid), -np.inf).clip(-1e300)
     step = {"label": label, "prior": _heights(log_prior), "bayes_factor": "given for the exponential family"}
     try:
         limit = curve.upper_limit(level, prior)

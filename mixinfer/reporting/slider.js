@@ -26,6 +26,7 @@ function showFamily() {
   const { steps, start } = data.families[family.selectedIndex];
   slider.max = steps.length - 1;
   slider.value = start;
+  slider.disabled = steps.length === 1;
   showStep();
 }
 

@@ -1,1 +1,0 @@
-"""An analysis as one web page that needs no network."""

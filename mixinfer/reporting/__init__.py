@@ -1,0 +1,1 @@
+"""The tables, figures, page and output folder of a report, from results alone."""

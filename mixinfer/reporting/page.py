@@ -1,0 +1,52 @@
+"""The report's text, tables and figures, put into its template."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from mixinfer.reporting import record, summary
+from mixinfer.reporting.contents import Report
+from mixinfer.reporting.figures import plates
+from mixinfer.reporting.priors import slider
+from mixinfer.results import summary as curve_summary
+from mixinfer.support import display
+
+
+def render(report: Report, title: str | None, images: Mapping[str, bytes], inputs: Mapping[Path, str]) -> str:
+    """The whole page, with these PNG `images`. Users' names are escaped, and files appear without their folders."""
+    result = report.result
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mixinfer.reporting", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html.jinja").render(
+        report=report,
+        result=result,
+        title=title or curve_summary.title(result),
+        described=summary.described(result),
+        level=display.percent(result["level"]),
+        sentence=report.lead or summary.sentence(result),
+        blind=None if report.lead else summary.blindness(result),
+        serious=summary.serious_findings(result),
+        misfit=summary.misfit(result),
+        verdict=summary.verdict(result),
+        doubts=summary.doubts(result),
+        notes=summary.notes(result),
+        flux_sentence=summary.flux_sentence(result),
+        frequentist=summary.frequentist_sentence(result),
+        figures=[
+            (name, plate, base64.b64encode(images[name]).decode())
+            for name, plate in plates(report).items()
+            if name in images
+        ],
+        slider=None if result["blind"] else slider(report.curve, result["level"], report.prior),
+        versions=record.versions(),
+        inputs=[(path.name, digest) for path, digest in inputs.items()],
+    )
