@@ -95,6 +95,7 @@ def on_off(shape, bins, off=50, ratio=5, counts=False):
 def cases(shape):
     """The hard inputs and their kin, with `shape` for what is thin, or else for the whole background."""
     thin, heavy = [(normal, 0, 1000), (shape, -1, 300)], [(shape, -1, 100_000), (normal, 1.5, 20)]
+    fine_bins = partial(mi.BinnedModel, thresholds=np.linspace(-2, 4, 99))
     return {
         "thin": several(thin, (100_000, 30), true_signal=45),
         "thin, richly simulated": several(thin, (100_000, 30_000), true_signal=45),
@@ -111,6 +112,8 @@ def cases(shape):
         "weak": several([(shape, 0, 10_000)], (200,), signal=(shape, 0.3, 200)),
         "weak, 0.5σ": several([(shape, 0, 10_000)], (200,), signal=(shape, 0.5, 200)),
         "weak, 2,000 events": several([(shape, 0, 10_000)], (2000,), signal=(shape, 0.15, 2000)),
+        "100 bins": several([(shape, 0, 10_000)], (5000,), make=fine_bins),
+        "100 bins, weak": several([(shape, 0, 10_000)], (2000,), signal=(shape, 0.5, 20_000), make=fine_bins),
         "noisy": noisy(shape),
         "noisy, thin nominal": noisy(shape, 500),
         "noisy, with a true shift": noisy(shape, shift=0.04),
@@ -123,6 +126,7 @@ def cases(shape):
         "on/off, default bins": on_off(shape, None),
         "on/off, 100 bins and 500 events": on_off(shape, 100, 500),
         "on/off, 100 bins and a weak signal": replace(on_off(shape, 100, 500, 1), signal=(shape, 0.5, 20_000)),
+        "on/off, 20 bins and a weak signal": replace(on_off(shape, 20, 50, 1), signal=(shape, 0.5, 20_000)),
         "on/off, ratio 1": on_off(shape, 20, ratio=1),
         "on/off, ratio 0.2": on_off(shape, 20, ratio=0.2),
         "control region, 20 bins": on_off(shape, 20, counts=True),

@@ -15,7 +15,8 @@ from mixinfer.models.histograms import Histogram, Histogrammed, read_variation
 from mixinfer.models.mixture import BACKGROUND, SIGNAL, named_samples
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
-from mixinfer.samples import Sample, as_sample
+from mixinfer.results.findings import Finding
+from mixinfer.samples import Sample, Variation, as_sample
 from mixinfer.samples.axes import Contents, observed_counts, read_contents
 from mixinfer.samples.columns import as_events
 from mixinfer.support.validation import Array, within
@@ -35,21 +36,24 @@ class OffMeasured(Templates):
     def _in_bins(self, given: Any, name: str) -> Array:
         """A ratio for each bin in use, from one for all or one for each that the user gave."""
         contents = given if isinstance(given, Contents) else read_contents(given, name)
-        values = self._aligned(contents, name)
+        values = _exposures(self._aligned(contents, name), name)
         if len(values) not in (1, len(self._targets)):
             raise ValueError(f"{name} has {len(values)} values, but there are {len(self._targets)} bins.")
-        if not (values > 0).all():
-            raise ValueError(
-                f"{name} is the off exposure over the on exposure, and must be above 0, not {values.min():g}."
-            )
-        return np.broadcast_to(values, len(self._targets))[np.argsort(self._targets)]
+        return np.broadcast_to(values, len(self._targets))[np.unique(self._targets, return_index=True)[1]]
 
     def _aligned(self, contents: Contents, name: str) -> Array:
         return contents.values
 
     def _measure(self, ratio: Any, variations: Mapping[str, Any] | None) -> None:
         self._given_ratio = ratio
+        self._mean_ratio = float(_exposures(read_contents(ratio, "ratio").values, "ratio").mean())
         self._ratio_variations = {name: read_variation(name, each) for name, each in (variations or {}).items()}
+
+    def _too_many(self, sums: ChannelSums) -> bool:
+        """Whether the noise of the off counts in so many bins would too often pass for a signal."""
+        if sums.signal is None or len(sums) <= 2:
+            return False
+        return merging.pull(sums.scaled({BACKGROUND: 1 / self._mean_ratio}), self._rate_sd) > merging.MOST_PULL
 
     @abstractmethod
     def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
@@ -58,6 +62,12 @@ class OffMeasured(Templates):
     def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, Posterior]:
         self._ratio, off = self._in_bins(self._given_ratio, "ratio"), self.samples[BACKGROUND]
         found = self._off_means(fine, starts).rearranged(ranks, 1 / self._ratio)
+        if self._too_many(fine.merged(starts)):
+            message = (
+                f"The off events are spread over {len(starts)} bins that hardly tell signal from background, and "
+                "their noise favours a signal. Bins with ratios of their own are not merged for you: use fewer."
+            )
+            self.findings += (Finding("many_bins", message),)
         own = Sample(off.scores, off.weights / self._ratio[self.binning.index(off.scores)])
         vars(own).update(columns=off.columns)
         self.samples, self._expected[BACKGROUND] = {**self.samples, BACKGROUND: own}, found.typical.sum()
@@ -87,7 +97,7 @@ class OffMeasured(Templates):
 class OnOffModel(OffMeasured, ScoredBins):
     """Counts in bins, whose background is measured by off-source or time-scrambled events.
 
-    The off events give the background's shape and its rate, so it needs no simulation. No bins are merged. In one
+    The off events give the background's shape and its rate, so it needs no simulation. Empty bins are kept. In one
     bin this is ``CountingModel(OffSource(len(off_scores), ratio))``.
 
     Parameters
@@ -139,8 +149,17 @@ class OnOffModel(OffMeasured, ScoredBins):
         self._measure(ratio, variations)
         self._projection, channel = self._sorted(thresholds, 0)
         edges = channel.default_thresholds() if self._projection.thresholds is None else self._projection.thresholds
-        self._use(edges, np.arange(len(edges) + 1))
-        self._fill(*channel.refined(edges))
+        starts = np.arange(len(edges) + 1)
+        if np.size(ratio) == 1 and not self._varies_each_ratio:
+            starts = merging.fewer_bins(channel.sums(edges), self._too_many)
+            self.notes += (merging.weak_note(len(starts)),) * (len(starts) <= len(edges))
+        self._use(edges, starts)
+        self._fill(*channel.refined(edges[starts[1:] - 1]))
+
+    @property
+    def _varies_each_ratio(self) -> bool:
+        forms = self._ratio_variations.values()
+        return any(isinstance(side, Contents) for each in forms if isinstance(each, Variation) for side in each.sides)
 
     def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
         """Scores have an order, so sparse bins borrow from their neighbours, and the top ones from a fitted tail."""
@@ -213,6 +232,12 @@ class ControlRegionModel(OffMeasured, Histogrammed):
         if len(contents.values) == self.given_bins and contents.along(self._axis, name).shape != self._shape:
             raise ValueError(f"{name} has the shape {contents.shape}, but the histograms have {self._shape}.")
         return contents.along(self._axis, name).values
+
+
+def _exposures(values: Array, name: str) -> Array:
+    if not (values > 0).all():
+        raise ValueError(f"{name} is the off exposure over the on exposure, and must be above 0, not {values.min():g}.")
+    return values
 
 
 def _refuse_counts(signal: Any, off: Any) -> None:

@@ -45,7 +45,7 @@ def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe
             f"The observed scores do not look like the simulation: they {ranges}. Are some logits and others "
             "probabilities, or placeholders, or did they pass different selections?"
         )
-    if len(strays := _placeholders(outside[np.isfinite(outside)], len(scores), simulated)):
+    if len(strays := _placeholders(outside[np.isfinite(outside)], scores, simulated)):
         raise ValueError(
             f"The observed scores {ranges}. Those in {first_rows(np.isin(scores, strays))} look like placeholders, "
             f"such as {strays[0]:g}. Remove those events; or, if they are real, clip them to the simulated range."
@@ -99,7 +99,7 @@ def _too_narrow(events: int, bounds: tuple[float, float, float], sample: Sample,
     return bool(share < 0.75 and events**2 * share ** (events - 2) < 1e-12)
 
 
-def _placeholders(outside: Array, events: int, simulated: Collection[Sample]) -> Array:
+def _placeholders(outside: Array, observed: Array, simulated: Collection[Sample]) -> Array:
     """Those of the finite scores outside the simulated range that no real event would have."""
     low, high = joint_span(simulated)
     if np.isfinite([low, high]).all():  # spares nearly every call a pass over the simulation
@@ -113,7 +113,11 @@ def _placeholders(outside: Array, events: int, simulated: Collection[Sample]) ->
     if scores.min() >= 0 and scores.max() <= 1:
         outside = outside[(outside < 0) | (outside > 1)]
     # Data that outnumber the simulation reach farther into a heavy tail.
-    far = FAR * max(events / min(each.effective_events for each in simulated), 1) ** 0.5
+    far = FAR * max(len(observed) / min(each.effective_events for each in simulated), 1) ** 0.5
+    # Pseudo-data that were drawn from a pool of events have ties everywhere.
+    inside = observed[(observed > scores.min()) & (observed < scores.max())]
+    if len(np.unique(inside)) < 0.99 * len(inside):
+        outside = np.unique(outside)
     return np.concatenate([sign * _above_the_tail(sign * outside, sign * scores, far) for sign in (1, -1)])
 
 

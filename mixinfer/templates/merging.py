@@ -16,6 +16,7 @@ SIGN_EVENTS = 50.0  # effective events that fix the share of negative weights to
 SEPARATION = 10.0  # the χ² between the classes that each further bin needs
 BEARABLE = 2.5  # the error that a sparse part may add to a bin, in Poisson sds of the lighter parts' count
 MOST_RISK = 10.0  # and in multiples of their yield
+MOST_PULL, FEW_BINS = 0.45, 13  # in sds, which gives 6% false peaks; the default bins are calibrated without that test
 RESOLVED = 0.1  # the simulation's variance over the data's, below which the data cannot see its noise
 
 
@@ -149,8 +150,38 @@ def separation(sums: ChannelSums) -> float:
     return float(ratio((p - q) ** 2, p_variance + q_variance).sum())
 
 
+def pull(sums: ChannelSums, rate_sd: float) -> float:
+    """The mean significance of a signal that is not there, which comes from the noise of the background's bins.
+
+    A bin's prior would need one event to leave the signal's score unbiased, and none for that of the background's
+    rate. Each bin's bias is small beside its error, but they add up. `rate_sd` is as for `distinct_bins`.
+    """
+    assert sums.signal is not None
+    signal, background = sums.signal.yields, sums.background()
+    weights, events = background.scales, background.events
+    yields = np.maximum(background.yields, weights / 2)
+    variances = np.maximum(background.variances, weights**2 / 2) + yields
+    own, rate = signal / variances, yields / variances
+    absorbed = rate * (rate @ signal) / (rate @ yields + 1 / np.clip(rate_sd, 1e-9, 10) ** 2)
+    priors = (events >= ENOUGH_EVENTS - 1e-6) / 2
+    bias = (own * (1 - priors) + absorbed * priors) @ (weights * (events > 1.5))
+    return float(bias / np.sqrt(max((own - absorbed) @ signal, 1e-300)))
+
+
 def weak_note(bins: int) -> str:
-    return f"Signal and background differ by little more than their simulation's noise, so there are only {bins} bins."
+    return f"Finer bins would differ by little more than the background's noise, so there are only {bins}."
+
+
+def fewer_bins(sums: ChannelSums, too_many: Callable[[ChannelSums], bool]) -> Array:
+    """The first index of each bin, after merging into ever fewer, with equal shares of both classes together."""
+    assert sums.signal is not None
+    starts, bins = np.arange(len(sums)), len(sums)
+    below = np.cumsum(sum(each.sizes / each.sizes.sum() for each in (sums.signal, sums.background())))[:-1] / 2
+    while bins > 2 and too_many(sums.merged(starts)):
+        bins = round(bins * 0.7)
+        nearest = np.rint(np.interp(np.arange(1, bins) / bins, below, np.arange(1, len(sums))))
+        starts = np.unique(np.append(0, nearest.astype(int)))
+    return starts
 
 
 def distinct_bins(sums: ChannelSums, rate_sd: float) -> Array:
@@ -159,17 +190,14 @@ def distinct_bins(sums: ChannelSums, rate_sd: float) -> Array:
     Otherwise the signal's template serves as a second guess at the background's, and the mixture wins. That needs
     room for a large signal: `rate_sd` is the background's relative uncertainty, which is infinite if it is free.
     """
-    starts, background = np.arange(len(sums)), sums.background()
-    total, variance = background.yields.sum(), background.variances.sum()
-    if sums.signal is None or (np.isfinite(rate_sd) and variance < RESOLVED * total):
-        return starts
-    from_rate = 1 / (rate_sd**2 + variance / total**2)
-    below, bins = (
-        np.cumsum(sum(each.sizes / each.sizes.sum() for each in (sums.signal, background)))[:-1] / 2,
-        len(sums),
-    )
-    while bins > 2 and separation(sums.merged(starts)) + from_rate < SEPARATION * (len(starts) - 1):
-        bins = round(bins * 0.7)
-        nearest = np.rint(np.interp(np.arange(1, bins) / bins, below, np.arange(1, len(sums))))
-        starts = np.unique(np.append(0, nearest.astype(int)))
-    return starts
+    if sums.signal is None:
+        return np.arange(len(sums))
+    total, variance = sums.background().columns[:2].sum(axis=1)
+    resolved = np.isfinite(rate_sd) and variance < RESOLVED * total
+    from_rate = np.inf if resolved else 1 / (rate_sd**2 + variance / total**2)
+
+    def too_many(merged: ChannelSums) -> bool:
+        alike = separation(merged) + from_rate < SEPARATION * (len(merged) - 1)
+        return alike or (len(merged) > FEW_BINS and pull(merged, rate_sd) > MOST_PULL)
+
+    return fewer_bins(sums, too_many)

@@ -51,6 +51,13 @@ def test_bins_are_kept_and_their_prior_does_not_grow():
         assert core.rates(np, 0.0, core.vector()).sum() * 5 == pytest.approx(50, abs=50**0.5)
 
 
+def test_many_bins_that_tell_nothing_are_merged_or_a_finding():
+    off, edges = np.random.default_rng(2).normal(0, 1, 500), np.linspace(-2, 4, 99)
+    merged, kept = (mi.OnOffModel(SIGNAL - 1.5, off, ratio, edges) for ratio in (1, np.ones(100)))
+    assert (len(merged.thresholds) < 30, merged.findings) == (True, ())
+    assert (len(kept.thresholds), [each.kind for each in kept.findings]) == (99, ["many_bins"])
+
+
 def test_twenty_bins_beat_one():
     many, one = (mi.OnOffModel(SIGNAL, OFF, 5, edges).marginal_likelihood(ON) for edges in (TWENTY, []))
     assert many.valid

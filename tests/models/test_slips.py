@@ -256,3 +256,11 @@ def test_data_that_outnumber_the_simulation_may_reach_farther():
     for stray in (-999, -43.0, 3.4e38):
         with pytest.raises(ValueError, match="placeholders"):
             observed_scores(np.append(observed, stray), simulated)
+
+
+def test_ties_in_the_tail_of_resampled_data_are_no_placeholders():
+    rng = np.random.default_rng(0)
+    simulated, pool = [mi.Sample(rng.normal(0, 1, 200))], np.append(rng.normal(0, 1, 500), 7.31)
+    assert len(observed_scores(np.tile(pool, 2), simulated)) == 1002
+    with pytest.raises(ValueError, match="placeholders"):
+        observed_scores(np.append(pool, 7.31), simulated)

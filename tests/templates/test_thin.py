@@ -128,8 +128,15 @@ def test_a_weak_classifier_gets_fewer_bins(make):
     rng = np.random.default_rng(3)
     weak = make(rng.normal(0.3, 1, 200), rng.normal(0, 1, 200))
     assert len(weak.thresholds) <= 2
-    assert any("little more than their simulation's noise" in note for note in weak.notes)
+    assert any("little more than the background's noise" in note for note in weak.notes)
     assert len(make(rng.normal(0.3, 1, 20_000), rng.normal(0, 1, 20_000)).thresholds) >= 9
+
+
+def test_many_bins_are_merged_only_where_their_noise_adds_up():
+    rng, edges = np.random.default_rng(5), np.linspace(-2, 3, 99)
+    signal, thin, rich = mi.Sample(rng.normal(0.5, 1, 20_000)), *(rng.normal(0, 1, n) for n in (2000, 500_000))
+    assert len(mi.BinnedModel(signal, mi.Sample(thin, total=1e4), edges, b=KNOWN).thresholds) < 20
+    assert len(mi.BinnedModel(signal, mi.Sample(rich, total=1e4), edges, b=KNOWN).thresholds) == 99
 
 
 @MODELS
