@@ -114,3 +114,22 @@ def test_few_off_events_are_named_as_the_limit():
 def test_refusals(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_pseudo_experiments_find_the_signal():
+    study = mi.pseudo_experiments(mi.OnOffModel(SIGNAL, OFF, [4, 5, 6], [0, 1.5]), s=30, size=30, progress=False)
+    assert np.mean(study.peak()) == pytest.approx(30, abs=4)
+
+
+def test_an_export_keeps_the_limit():
+    model = mi.OnOffModel(mi.Sample(SIGNAL, total=1), OFF, 5)
+    exported, observed = mi.read_workspace(mi.to_workspace(model, ON))
+    ours, theirs = (each.marginal_likelihood(data, depth=12) for each, data in ((model, ON), (exported, observed)))
+    assert theirs.upper_limit() == pytest.approx(ours.upper_limit(), rel=0.02)
+
+
+@pytest.mark.slow
+def test_pymc_agrees_on_a_model_with_a_tail():
+    model = mi.OnOffModel(SIGNAL, OFF, 5)
+    draws = model.sample(ON, draws=3000, progressbar=False).posterior["s"].values
+    assert np.quantile(draws, 0.9) == pytest.approx(model.marginal_likelihood(ON).upper_limit(), rel=0.06)

@@ -9,6 +9,7 @@ import pytest
 from scipy import ndimage, stats
 
 import mixinfer as mi
+from mixinfer.inference.routes import Job
 
 RNG = np.random.default_rng(0)
 SIGNAL, BACKGROUND, OBSERVED = (RNG.normal(mean, 1, (n, 2)) for mean, n in ((1.5, 20_000), (0, 50_000), (0, 1000)))
@@ -22,8 +23,6 @@ def limit(model, observed):
 
 def expected_limit(model, background=BACKGROUND):
     """That for counts which equal the background's expectation."""
-    from mixinfer.inference.routes import Job
-
     core = model.rate_model()
     job = Job(core, model.counts(background) * 1000 / len(background), tolerance=0.05)
     return job.curve(model.record(core, None), "direct", 12).upper_limit()
@@ -115,6 +114,9 @@ def test_variations_studies_and_pickling():
     model = pickle.loads(pickle.dumps(mi.BinnedModel(SIGNAL, background, b=mi.Relative(0.05))))
     assert "scale" in model.marginal_likelihood(OBSERVED).nuisances
     assert mi.check(model, OBSERVED).valid
+    for source in (None, mi.Pool(SIGNAL, BACKGROUND)):
+        study = mi.pseudo_experiments(model, s=100, size=8, source=source, progress=False)
+        assert np.mean(study.peak()) == pytest.approx(100, abs=15)
 
 
 def test_infinite_values_fall_in_the_end_cells():

@@ -1,7 +1,10 @@
 """Variations that are noisy, one-sided, or have a prior of their own."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from analysis_tools import figures, write_csv, write_scores
 from scipy import integrate, stats
 
 import mixinfer as mi
@@ -135,3 +138,28 @@ def test_events_pass_on_a_lone_side_and_a_prior():
         assert each.down is None
         assert each.up.total == pytest.approx(1.2 * sample.total)
     assert (sample.variations["own"].prior, sample.variations["own"].as_given) == (prior, True)
+
+
+def test_an_analysis_file_takes_a_lone_side_and_a_prior(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scores = write_scores(tmp_path)
+    weights = np.full(4000, 0.125)
+    up = weights * np.exp(0.1 * scores["background"])
+    write_csv("background.csv", score=scores["background"], w=weights, w_up=up)
+    Path("a.toml").write_text("""
+        signal = { files = "signal.csv" }
+        observed = { files = "observed.csv" }
+        model = { kind = "bins" }
+        priors = { b = "5%" }
+        [background]
+        files = "background.csv"
+        weight = "w"
+        variations.tilt = { up = "w_up", prior = "uniform:0:1", as_given = true }
+        variations.rate = { down = 0.98 }
+    """)
+    variations = {"tilt": mi.Variation(up=up, prior=mi.Uniform(0, 1), as_given=True), "rate": {"down": 0.98}}
+    model = mi.BinnedModel(
+        scores["signal"], mi.Sample(scores["background"], weights, variations=variations), b=mi.Relative(0.05)
+    )
+    expected = model.marginal_likelihood(scores["observed"]).upper_limit()
+    assert figures("analyze a.toml")["upper_limit"] == pytest.approx(expected, rel=1e-3)
