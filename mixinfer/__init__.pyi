@@ -48,10 +48,12 @@ from .results.cls import CLs as CLs
 from .results.cls import CLsLimit as CLsLimit
 from .results.cls import Significance as Significance
 from .results.curve import Curve as Curve
-from .results.curve import load as load
 from .results.findings import Finding as Finding
 from .results.fit import Fit as Fit
+from .results.loading import load as load
 from .results.posterior import Posterior as Posterior
+from .results.region import Region as Region
+from .results.surface import Surface as Surface
 from .samples import PerBin as PerBin
 from .samples import Sample as Sample
 from .samples import Variation as Variation

@@ -66,3 +66,22 @@ def worst_error(curve, log_likelihood, points=25):
     exact = log_likelihood(values)
     with np.errstate(invalid="ignore"):
         return np.nanmax(np.abs(curve.log_ratio(values, curve.peak) - (exact - exact[0])))
+
+
+def poisson(counts, rates):
+    """log L without the factorials, summed over the last axis."""
+    return (xlogy(counts, rates) - rates).sum(axis=-1)
+
+
+def worst_surface_error(surface, log_likelihood, points=400):
+    """The largest error of the surface's ratios to its peak, down to 10 below."""
+    rng, outline = np.random.default_rng(0), np.vstack(surface.contours(np.exp(12)))
+    ends = outline[rng.integers(len(outline), size=(2, points))]
+    across = ends[0] + rng.random((points, 1)) * (ends[1] - ends[0])
+    inner = [np.vstack(surface.contours(np.exp(depth))) for depth in (0.5, 3, 6, 9.5)]
+    chosen = np.vstack([surface.peak, across, *(each[rng.integers(len(each), size=points // 8)] for each in inner)])
+    chosen = chosen.clip(*np.transpose(list(surface.bounds.values())))
+    exact = log_likelihood(*chosen.T)
+    near = exact > exact.max() - 10
+    assert near.sum() > points // 3
+    return max(np.abs(surface.log_ratio(chosen[near].T) - (exact[near] - exact[0])).max(), exact.max() - exact[0])

@@ -13,7 +13,7 @@ import mixinfer as mi
 
 ROOT = Path(__file__).parents[1]
 # The other pages' examples start from files or variables that only the reader has.
-QUICK = ["README.md", "docs/guide.md", "docs/systematics.md", "docs/cuts.md", "docs/cls.md"]
+QUICK = ["README.md", "docs/guide.md", "docs/systematics.md", "docs/surfaces.md", "docs/cuts.md", "docs/cls.md"]
 QUICK += ["docs/simulation.md", "docs/on-off.md", "docs/several-variables.md"]
 QUICK += ["docs/datacards.md", "docs/reusing.md"]
 SLOW = ["docs/pymc.md", "docs/checks.md"]

@@ -68,6 +68,8 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
         if component.nominal.any() or any(isinstance(each, Shift) for each in component.modifiers):
             for row in (row for each in component.modifiers if isinstance(each, Scale | Formula) for row in each.rows):
                 scaled.get(row, []).append(component)
+            if component.signal:
+                scaled.get(model.strength, []).append(component)
     idle = [name for name, components in scaled.items() if not components]  # these only multiply the integral
     vanishing = {row for each in model.parameters if _can_vanish(each) for row in each.rows}
     suspects = [

@@ -21,7 +21,10 @@ class TooHard(Exception):
 
 @dataclass(frozen=True)
 class Effort:
-    """The direct route raises `TooHard` once it expects to need more than `budget`, in about nanoseconds."""
+    """The direct route raises `TooHard` once it expects to need more than `budget`, in about nanoseconds.
+
+    The sampler stops there, with the error that it has reached.
+    """
 
     tolerance: float | None = None
     seed: int = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixinfer.inference.expansion import expand
 from mixinfer.inference.modes import best_step, find_modes
+from mixinfer.inference.survey import Survey, layout_of, survey
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.likelihood.space import Space
@@ -26,10 +27,15 @@ class Location:
     one_event: Array  # the signal that adds or removes one event
     nearest_zero: Array  # how far below its lower bound the signal would cancel the background of a bin with events
     modes: Array
+    survey: Survey | None = None  # for a parameter that does not act as a signal's strength does
 
 
 def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Location:
     """A few joint scoring steps in the signal and the nuisance parameters."""
+    if model.guide is not None and (model.guide.prior.proper or not model.linear):
+        found = survey(model, counts[0])
+        best, sd = [found.heights.argmax()], np.diff(found.span(2.0)) / 4
+        return Location(found.t[best], sd, sd, np.full(1, np.inf), found.modes[:, best], found)
     space = space or model.space
     v, box = np.repeat(space.centre, len(counts), axis=1), space.box if len(space.boxed) else None
     events = counts.sum(axis=1) if model.conditional else np.ones(len(counts))
@@ -87,6 +93,8 @@ def empties_a_bin(model: Likelihood, counts: Array, depth: float) -> bool:
 
 def layout(model: Likelihood, counts: Array, location: Location, depth: float) -> tuple[Axis, tuple[float, float]]:
     """An axis on which log L is smooth, and a guess at the range within `depth` of the peaks."""
+    if location.survey is not None:
+        return layout_of(model, counts[0], location.survey, depth)
     lower, upper = model.bounds
     peak = np.clip(location.peak, lower, upper)
     half = np.hypot(location.peak - peak, location.sd * math.sqrt(2 * depth))

@@ -16,6 +16,7 @@ from mixinfer.inference.efficiency import with_efficiency_last
 from mixinfer.inference.effort import Effort, TooHard, direct_budget
 from mixinfer.inference.location import empties_a_bin
 from mixinfer.inference.profile import profile
+from mixinfer.inference.survey import cut_short
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
@@ -48,13 +49,14 @@ class Job:
     tolerance: float | None = None
     seed: int = 0
     progress: bool = False
+    budget: float = math.inf  # for the sampler, in about nanoseconds
 
     def __post_init__(self) -> None:
         require_possible(self.model, self.counts)
 
     @property
     def effort(self) -> Effort:
-        return Effort(self.tolerance, self.seed, self.progress)
+        return Effort(self.tolerance, self.seed, self.progress, self.budget)
 
     def run(self, method: str, depth: float, reach: tuple[float, ...] = (), like: Any = None) -> Outcome:
         """`like` is the ladder of a similar model or similar counts, which saves the sampler its start."""
@@ -104,20 +106,24 @@ class Job:
         self, record: Record, method: str = "auto", depth: float = DEPTH, like: Any = None
     ) -> tuple[Curve, Any]:
         """The curve, after a warning for each new finding; and the sampler's ladder, if that ran."""
-        if not 10 <= depth <= 1e4:
-            raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+        require_depth(depth)
         model, unbounded = (self.model, []) if method == "profile" else with_bounded_factors(self.model, self.counts)
         job = self if model is self.model else replace(self, model=model)
         outcome = job.run(method, depth, (), like)
         curve = Curve(outcome.table, replace(record, method=outcome.method), partial(job.tabulate, outcome.method))
         doubts = about_the_fit(model, self.counts, curve.peak, marginal=method != "profile")
-        if findings := reported([*unbounded, *outcome.findings, *doubts]):
+        if findings := reported([*unbounded, *outcome.findings, *cut_short(model, outcome.table), *doubts]):
             curve = replace(curve, record=curve.record.finding(findings))
         return curve, outcome.ladder
 
 
+def require_depth(depth: float) -> None:
+    if not 10 <= depth <= 1e4:
+        raise ValueError(f"depth must lie between 10 and 10,000, not {depth}.")
+
+
 def require_possible(model: Likelihood, counts: Array) -> None:
-    slope, background = (each[:, 0] for each in model.line(model.vector()))
+    slope, background = (each[:, 0] for each in model.line(model.vector(), model.guide.nominal if model.guide else 0))
     if (unexplained := (counts > 0) & (slope == 0) & (background == 0)).any():
         unexplained &= ~_can_fill(model)
     if unexplained.any():

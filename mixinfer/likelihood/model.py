@@ -32,7 +32,8 @@ class Likelihood:
 
     A `conditional` model is the pure mixture λ = N · (strength · signal shape + (1 − strength) · background shape).
 
-    The parameter of `interest`, t, is the `strength` unless :meth:`about` chose another. `parameters` holds the rest.
+    The parameter of `interest`, t, is the `strength` unless :meth:`about` chose another. That one's prior is no
+    part of the model any more, and only stays as a `guide` to where it lies. `parameters` holds the rest.
     Their values x have shape (rows, points), rates (bins, points), and counts (experiments, bins).
     """
 
@@ -43,6 +44,7 @@ class Likelihood:
     bounds: tuple[float, float] = (0.0, math.inf)
     fixed: Mapping[str, float] = field(default_factory=dict)
     strength: str = ""
+    guide: Parameter | None = None
 
     def __post_init__(self) -> None:
         # Priors of one family are evaluated together, which is fastest with them side by side.
@@ -98,9 +100,10 @@ class Likelihood:
     @cached_property
     def signed(self) -> bool:
         """Whether a background or a rate can fall below 0, and so meet its floor."""
-        if self.bounds[0] < 0 or any(each.nominal.min() < 0 for each in self.components):
+        if (self.bounds[0] < 0 and self.guide is None) or any(each.nominal.min() < 0 for each in self.components):
             return True
         negative = {row for each in self.parameters if each.domain[0] < 0 for row in each.rows}
+        negative |= {row for row, value in (*self.fixed.items(), (self.interest, self.bounds[0])) if value < 0}
         return any(
             isinstance(each, Shift | Formula | Pooled)
             or (isinstance(each, Scale) and not negative.isdisjoint(each.rows))
@@ -165,8 +168,8 @@ class Likelihood:
 
     def line(self, x: Array, t: Any = 0.0) -> tuple[Array, Array]:
         """The slope of the rates in t, and where their tangent at `t` meets t = 0; before any floor."""
-        step, points = 1.0 if self.interest == self.strength else 1e-4, x.shape[1]
-        t = np.zeros(points) + (0.0 if self.interest == self.strength else t)
+        step, points = 1.0 if self.linear else 1e-4, x.shape[1]
+        t = np.zeros(points) + (0.0 if self.linear else t)
         background, signal = self.parts(np, np.append(t, t + step), np.hstack([x, x]))
         slope = (background[:, points:] - background[:, :points] + (signal[:, points:] - signal[:, :points])) / step
         return slope, background[:, :points] + signal[:, :points] - t * slope
@@ -270,6 +273,44 @@ class Likelihood:
             )
         return self.changed(
             parameters=(*self.parameters, Parameter(self.interest, prior, bounds=self.bounds)), interest=""
+        )
+
+    def about(self, name: str, prior: Prior) -> Likelihood:
+        """The model with `name` as its parameter of interest. The one before it joins the rest, with this `prior`."""
+        guide = next(each for each in self.parameters if each.name == name)
+        before = Parameter(self.interest, prior, shared=True, bounds=self.bounds)
+        others = (*(each for each in self.parameters if each is not guide), before)
+        return self.changed(parameters=others, interest=name, bounds=guide.domain, guide=guide)
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether the parameter of interest is only ever a factor."""
+        uses = (each for _, each in self._modifiers() if self.interest in each.rows)
+        return self.guide is None or (not self.conditional and all(isinstance(each, Scale) for each in uses))
+
+    @cached_property
+    def own_strengths(self) -> list[str]:
+        """The names that :meth:`apart` gives the strengths of several signals."""
+        names = list(dict.fromkeys(f"mu_{each.name}" for each in self.components if each.signal))
+        free = self.guide is None and self.slices.keys().isdisjoint(names) and self.fixed.keys().isdisjoint(names)
+        return names if names[1:] and free else []
+
+    def apart(self, name: str) -> Likelihood:
+        """From a model in mu: each signal has a strength of its own, with a flat prior. `name` is of interest."""
+
+        def scaled(each: Component) -> Component:
+            return replace(each, modifiers=(*each.modifiers, Scale((f"mu_{each.name}",)))) if each.signal else each
+
+        strengths = {own: Parameter(own, Flat(), shared=True) for own in self.own_strengths}
+        guide = strengths.pop(name)
+        return replace(
+            self,
+            channels=tuple(replace(each, components=tuple(map(scaled, each.components))) for each in self.channels),
+            parameters=(*self.parameters, *strengths.values()),
+            interest=name,
+            bounds=guide.domain,
+            fixed={**self.fixed, self.strength: 1.0},
+            guide=guide,
         )
 
     def _modifiers(self) -> Iterator[tuple[Component, Modifier]]:

@@ -6,18 +6,21 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixinfer.inference import fitting
+from mixinfer.inference import fitting, surfaces
 from mixinfer.inference.routes import METHODS, Job
 from mixinfer.likelihood import Likelihood
+from mixinfer.models import interest
 from mixinfer.priors import PriorLike
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.fit import Fit
 from mixinfer.results.record import MEANINGS, Record
+from mixinfer.results.surface import Surface
 from mixinfer.results.tabulation import DEPTH
 from mixinfer.samples import Sample
 from mixinfer.support.validation import Array, one_of
@@ -116,7 +119,7 @@ class Model(ABC):
         return self._build(self._parameter(parameter), float(counts.sum()), channel), counts
 
     def record(self, core: Likelihood, events: float | None) -> Record:
-        parameter = core.interest if core.interest in MEANINGS else self.default_parameter
+        parameter = core.strength if core.strength in MEANINGS else self.default_parameter
         return Record(
             parameter,
             "direct",
@@ -134,17 +137,21 @@ class Model(ABC):
         self,
         observed: Any,
         *,
-        parameter: str | None = None,
+        parameter: str | tuple[str, str] | None = None,
         method: str = "auto",
         tolerance: float | None = None,
         depth: float = DEPTH,
         seed: int = 0,
         progress: bool = True,
-    ) -> Curve:
+    ) -> Any:
         """The likelihood of the signal, with every nuisance parameter integrated out.
 
         Parameters
         ----------
+        parameter
+            What the :class:`Curve` is a function of: the signal as ``"f"``, ``"s"`` or ``"mu"``; the strength of one
+            of several signals, such as ``"mu_ggH"``; or a nuisance parameter, whose prior is then left out. Two names
+            give a :class:`Surface`. A signal that is not named is integrated out, under a flat prior.
         method
             ``"direct"`` for quadrature and importance sampling, ``"sampler"`` for compiled Markov chains, or
             ``"pymc"``. ``"auto"`` takes the sampler for large models, and where the direct route turns out slow.
@@ -156,25 +163,40 @@ class Model(ABC):
         """
         return self._curve(observed, parameter, one_of(method, METHODS, "method"), tolerance, depth, seed, progress)
 
-    def profile_likelihood(self, observed: Any, *, parameter: str | None = None, depth: float = DEPTH) -> Curve:
+    def profile_likelihood(
+        self, observed: Any, *, parameter: str | tuple[str, str] | None = None, depth: float = DEPTH
+    ) -> Any:
         """The likelihood maximized over the nuisance parameters, with their priors as constraint terms."""
         return self._curve(observed, parameter, "profile", None, depth, 0, False)
 
     def _curve(
         self,
         observed: Any,
-        parameter: str | None,
+        parameter: str | tuple[str, str] | None,
         method: str,
         tolerance: float | None,
         depth: float,
         seed: int,
         progress: bool,
-    ) -> Curve:
-        core, counts = self.prepare(observed, parameter)
+    ) -> Curve | Surface:
+        names = interest.names_of(parameter, getattr(self, "poi", None))
+        core, counts = interest.chosen(partial(self.prepare, observed), names)
         record = replace(
             self.record(core, float(counts.sum())), events=self.fingerprints(observed), digest=digest(core, counts)
         )
-        return Job(core, counts, tolerance, seed, progress).curve(record, method, depth)
+        job, record = Job(core, counts, tolerance, seed, progress), interest.without(record, core, names)
+        if len(names) == 2:
+            return surfaces.surface(job, names, record, method, depth)
+        return job.curve(record, method, depth)
+
+    def _with_strengths(
+        self, prepare: interest.Prepare, parameter: str | None, *others: str
+    ) -> tuple[Likelihood, Array]:
+        """Where `parameter` is a signal in any case, it may be one of several."""
+        core, counts = interest.with_strengths(prepare, [parameter, *others] if parameter else others)
+        if parameter not in (None, core.interest):
+            one_of(str(parameter), [*MEANINGS, *core.own_strengths], "signal parameter")
+        return core, counts
 
     def fit(
         self,
@@ -208,11 +230,12 @@ class Model(ABC):
         fixed = dict(fixed or {})
         parameter = parameter or next((name for name in fixed if name in MEANINGS), None)
         if channels is None:
-            core, counts = self.prepare(observed, parameter)
+            prepare = partial(self.prepare, observed)
         else:
-            core, counts = self._prepare_channels(
-                observed, parameter, [channels] if isinstance(channels, str) else channels
+            prepare = partial(
+                self._prepare_channels, observed, names=[channels] if isinstance(channels, str) else channels
             )
+        core, counts = self._with_strengths(prepare, parameter, *fixed)
         fixed = {core.interest if name == getattr(self, "poi", None) else name: each for name, each in fixed.items()}
         found = fitting.fit(core, counts, fixed)
         return replace(found, findings=(*self.findings, *reported(found.findings)))
@@ -245,7 +268,7 @@ class Model(ABC):
         """
         from mixinfer.inference.pymc.translation import to_pymc
 
-        return to_pymc(*self.prepare(observed, parameter), prior, adjust_rate)
+        return to_pymc(*self._with_strengths(partial(self.prepare, observed), parameter), prior, adjust_rate)
 
     def sample(
         self,
@@ -263,7 +286,9 @@ class Model(ABC):
         """
         from mixinfer.inference.pymc.nuts import sample
 
-        return sample(*self.prepare(observed, parameter), prior, adjust_rate, seed, options)
+        return sample(
+            *self._with_strengths(partial(self.prepare, observed), parameter), prior, adjust_rate, seed, options
+        )
 
     def _describe(self, core: Likelihood) -> str:
         record = self.record(core, None)

@@ -211,8 +211,3 @@ class Curve:
 
 def _rescaled(recompute: Recompute, factor: float, depth: float, reach: tuple[float, ...]) -> Table:
     return recompute(depth, tuple(value / factor * (1 + 1e-12) for value in reach)).scaled(factor)
-
-
-def load(path: PathLike) -> Curve:
-    """Read a curve that :meth:`Curve.save` wrote."""
-    return Curve(*storage.read(path))

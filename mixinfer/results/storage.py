@@ -1,4 +1,4 @@
-"""A curve as versioned, strict JSON."""
+"""A curve or a surface as versioned, strict JSON."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ import numpy as np
 
 from mixinfer.results.findings import Finding
 from mixinfer.results.record import Record
+from mixinfer.results.sheet import Sheet, Slice
 from mixinfer.results.table import STENCIL, Axis, Table
 from mixinfer.support.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-curve", 2
+SURFACE_FORMAT, SURFACE_VERSION = "mixinfer-surface", 1
 LARGEST_FILE = 20_000_000
 # Version 1 kept its doubts among the notes. These are their words, with the kind and whether it is serious.
 _DOUBTS_IN_VERSION_1 = {
@@ -30,7 +32,7 @@ _DOUBTS_IN_VERSION_1 = {
 }
 
 
-def _number(value: float) -> float | str:
+def number(value: float) -> float | str:
     """JSON has no infinity, so it is written as text that float() reads."""
     return float(value) if math.isfinite(value) else str(value)
 
@@ -45,43 +47,75 @@ def require_json_name(path: PathLike) -> None:
 
 def write(table: Table, record: Record, path: PathLike, overwrite: bool) -> None:
     require_json_name(path)
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        **asdict(record),
-        "tail_power": _number(record.tail_power),
-        "bounds": [_number(bound) for bound in table.bounds],
-        "axis": {name: _number(value) for name, value in asdict(table.axis).items()},
+    document = {"format": FORMAT, "version": VERSION, **record_entries(record), **table_entries(table)}
+    write_json(document, path, overwrite=overwrite)
+
+
+def write_surface(
+    parameters: tuple[str, str], sheet: Sheet, record: Record, tolerance: float, path: PathLike, overwrite: bool
+) -> None:
+    require_json_name(path)
+    document = {"format": SURFACE_FORMAT, "version": SURFACE_VERSION, "parameters": parameters, "tolerance": tolerance}
+    tables = {"ridge": table_entries(sheet.ridge), "slices": [table_entries(each.table) for each in sheet.slices]}
+    write_json(document | record_entries(record) | tables, path, overwrite=overwrite)
+
+
+def record_entries(record: Record) -> dict[str, Any]:
+    return asdict(record) | {"tail_power": number(record.tail_power)}
+
+
+def table_entries(table: Table) -> dict[str, Any]:
+    return {
+        "bounds": [number(bound) for bound in table.bounds],
+        "axis": {name: number(value) for name, value in asdict(table.axis).items()},
         "depth": table.depth,
-        "growth": _number(table.growth),
+        "growth": number(table.growth),
         "values": table.nodes.tolist(),
         "log_likelihood": table.values[0].tolist(),
         "errors": table.errors[0].tolist(),
     }
-    write_json(document, path, overwrite=overwrite)
 
 
-def read(path: PathLike) -> tuple[Table, Record]:
+def read(path: PathLike) -> tuple[Any, ...]:
+    """The arguments of a Curve, which start with its table, or those of a Surface."""
     if Path(path).stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is larger than 20 MB, so it is not a saved curve.")
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a saved curve: it is not valid JSON ({error}).") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if not isinstance(document, dict) or document.get("format") not in (FORMAT, SURFACE_FORMAT):
         raise ValueError(f"{path} is not a saved curve; those come from Curve.save or --save.")
-    if document.get("version") not in (1, VERSION):
+    newest = VERSION if document["format"] == FORMAT else SURFACE_VERSION
+    if document.get("version") not in range(1, newest + 1):
         raise ValueError(
-            f"{path} has format version {document.get('version')!r}, but this mixinfer reads up to version {VERSION}. "
+            f"{path} has format version {document.get('version')!r}, but this mixinfer reads up to version {newest}. "
             "Upgrade mixinfer."
         )
     try:
+        if document["format"] == SURFACE_FORMAT:
+            return _surface(document)
         document = _upgraded(document) if document["version"] == 1 else document
-        return _table(document), _record(document)
+        return table_from(document), record_from(document)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}.") from None
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def _surface(document: dict[str, Any]) -> tuple[tuple[str, ...], Sheet, Record, float]:
+    names, ridge, record = tuple(map(str, document["parameters"])), table_from(document["ridge"]), record_from(document)
+    slices = tuple(Slice(table_from(each)) for each in document["slices"])
+    if len(names) != 2 or names.count(record.parameter) != 1:
+        raise ValueError("it needs two parameters, of which one is that of its slices")
+    if len(slices) != len(ridge.nodes) or len({each.table.bounds for each in slices}) != 1:
+        raise ValueError("it needs one slice for each value of its ridge, all with the same bounds")
+    return (
+        names,
+        Sheet(ridge.axis, ridge.bounds, ridge.nodes, slices, ridge.depth),
+        record,
+        float(document["tolerance"]),
+    )
 
 
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
@@ -95,7 +129,7 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     return {"events": (), "growth": math.inf, "digest": ""} | document | {"notes": notes, "findings": findings}
 
 
-def _table(document: dict[str, Any]) -> Table:
+def table_from(document: dict[str, Any]) -> Table:
     columns = np.array([document[key] for key in ("values", "log_likelihood", "errors")], dtype=float)
     lower, upper = map(float, document["bounds"])
     axis = Axis(**{name: float(value) for name, value in document["axis"].items()})
@@ -109,7 +143,7 @@ def _table(document: dict[str, Any]) -> Table:
     )
 
 
-def _record(document: dict[str, Any]) -> Record:
+def record_from(document: dict[str, Any]) -> Record:
     def mapping(key: str, kind: type) -> dict[str, Any]:
         return {name: kind(value) for name, value in document[key].items()}
 

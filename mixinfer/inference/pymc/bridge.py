@@ -15,7 +15,8 @@ from mixinfer.inference.pymc.conditional import CHAINS, MOST_DIVERGING, ROUGH_RH
 from mixinfer.inference.pymc.translation import to_pymc
 from mixinfer.likelihood import Likelihood
 from mixinfer.priors import TruncatedNormal
-from mixinfer.results.table import Table
+from mixinfer.priors.base import LOG_ROOT_TWO_PI
+from mixinfer.results.table import Axis, Table
 from mixinfer.results.tabulation import Request, axis_for, slack_at, summed, tabulate
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.validation import Array
@@ -81,6 +82,8 @@ class NodeSampler:
         if not self.is_possible(value):
             return -math.inf, 0.0
         held, frame = float(self.target.unconstrained(np.array([value]))[0]), self._nearest(value)
+        if len(frame.mean) == 1:  # only the dummy is left to integrate out
+            return float(self.target.log_density(np.zeros((1, 1)), held)[0]) + LOG_ROOT_TWO_PI, 0.0
         draws, settings = FIRST_DRAWS * math.ceil(len(frame.mean) / 100), {"target_accept": 0.8}
         while True:
             run = self.target.run(frame, held, draws, self.rng, **settings)
@@ -111,12 +114,26 @@ class NodeSampler:
         return estimate, error
 
 
+def explored(samplers: list[NodeSampler], depth: float) -> tuple[float, Axis, tuple[float, float]]:
+    """The scalar's centre, an axis for it, and a guess at the range within `depth` of the peak."""
+    centre, sd = np.mean([each.explore() for each in samplers], axis=0)
+    lower, upper = bounds = samplers[0].target.bounds
+    low_gap, high_gap = (
+        (3 * sd if samplers[0].is_possible(bound) else 0.0) if math.isfinite(bound) else math.inf for bound in bounds
+    )
+    reach = math.sqrt(2 * depth) * sd
+    span = (
+        max(centre - reach, lower + (centre - lower) / 10 if low_gap == 0 else lower),
+        min(centre + 1.5 * reach, upper - (upper - centre) / 10 if high_gap == 0 else upper),
+    )
+    return centre, axis_for(bounds, (low_gap, high_gap), span), span
+
+
 def integrate(target: Conditional, request: Request, seed: int, progress: bool) -> Table:
     """Tabulate the marginal likelihood, as a sum over the signs of any one-sided variations."""
     samplers = [NodeSampler(each, 0.7 * request.tolerance, seed) for each in target.sides()]
-    sampler = samplers[0]
     with progress_bar(description="Sampling at each value of the signal", show=progress) as bar:
-        centre, sd = np.mean([each.explore() for each in samplers], axis=0)
+        centre, axis, span = explored(samplers, request.depth)
 
         def sample(sampler: NodeSampler, t: Array) -> tuple[Array, Array]:
             found = np.empty((2, 1, len(t)))
@@ -126,17 +143,6 @@ def integrate(target: Conditional, request: Request, seed: int, progress: bool) 
             return found[0], found[1]
 
         evaluate = summed([partial(sample, each) for each in samplers])
-        lower, upper = target.bounds
-        low_gap, high_gap = (
-            (3 * sd if sampler.is_possible(bound) else 0.0) if math.isfinite(bound) else math.inf
-            for bound in target.bounds
-        )
-        reach = math.sqrt(2 * request.depth) * sd
-        span = (
-            max(centre - reach, lower + (centre - lower) / 10 if low_gap == 0 else lower),
-            min(centre + 1.5 * reach, upper - (upper - centre) / 10 if high_gap == 0 else upper),
-        )
-        axis = axis_for(target.bounds, (low_gap, high_gap), span)
         table = tabulate(evaluate, axis, target.bounds, span, replace(request, tolerance=0.3 * request.tolerance), 10)
     return with_missed_modes(table, target.unsplit)
 

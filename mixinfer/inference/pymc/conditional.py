@@ -115,10 +115,11 @@ class Conditional:
 
     The vector's first entry is the scalar while it is free, and a standard normal dummy while it is fixed.
     Where the model has forks, sample its `sides`, which keep each to one side of its dip.
+    A `second` scalar loses its prior too, and stays where :meth:`holding` puts it.
     """
 
     @compiling()
-    def __init__(self, model: pm.Model, name: str) -> None:
+    def __init__(self, model: pm.Model, name: str, second: str | None = None) -> None:
         scalar, splits = free_scalar(model, name), getattr(model, "mixinfer_splits", Splits())
         wanted = {each: _support(model, each) for each in model.free_RVs}
         # NUTS would diverge at an untransformed bound, and wind round a circle for ever.
@@ -126,25 +127,28 @@ class Conditional:
             model = change_value_transforms(model, changed)
             scalar = model[name]
         self._set_transform(model, scalar)
-        others = [each for each in model.free_RVs if each is not scalar]
+        others = [each for each in model.free_RVs if each.name not in (name, second)]
         initial = model.initial_point(random_seed=0)
         starts = [initial[model.rvs_to_values[each].name] for each in (scalar, *others)]
         size = sum(start.size for start in starts)
-        forks = [each for each in splits.forks if each.name != name]
+        forks = [each for each in splits.forks if each.name not in (name, second)]
         self.unsplit = len(splits.missed) + sum(len(each.dips) - 1 for each in forks)
         self._dips = dips = {each.name: _unconstrained(model, each.name, each.dips[0]) for each in forks}
         self._places = {each.name: sum(start.size for start in starts[:k]) for k, each in enumerate(others, 1)}
-        self._signs = np.zeros(size)
+        self._signs, self._second = np.zeros(size), np.array(0.0)
         self.start = Gaussian(np.concatenate([start.ravel() for start in starts]), np.eye(size))
         own_terms = [scalar, *(each for each in model.potentials if each.name == f"{name}_prior")]
-        terms = [each for each in (*model.basic_RVs, *model.potentials) if each not in own_terms]
+        left_out = {name, f"{name}_prior", *((second, f"{second}_prior") if second else ())}
+        terms = [each for each in (*model.basic_RVs, *model.potentials) if each.name not in left_out]
         rest = model.logp(terms) if terms else pt.constant(0.0)
         own = model.rvs_to_values[scalar]
         if own not in ancestors([rest]):
             raise ValueError(f"Nothing in the model depends on {name!r}, so its likelihood is flat.")
 
-        def substituted(graph: Any, vector: Any, value: Any, sign: Any = None) -> Any:
+        def substituted(graph: Any, vector: Any, value: Any, other: Any, sign: Any = None) -> Any:
             swaps, offset, log_jacobian = {own: value.astype(own.dtype)}, 1, 0.0
+            if second:
+                swaps[model.rvs_to_values[model[second]]] = other.astype(model[second].dtype)
             for each, start in zip(others, starts[1:], strict=True):
                 old = model.rvs_to_values[each]
                 piece = vector[offset : offset + start.size].reshape(start.shape) if start.ndim else vector[offset]
@@ -158,18 +162,25 @@ class Conditional:
             return pm.logp(pm.Normal.dist(), vector[0])
 
         vector, value, sign = pt.vector("vector", shape=(size,)), pt.scalar("value"), pt.vector("sign", shape=(size,))
-        self._log_density = compile_graph(
-            [vector, value, sign], substituted(rest, vector, value, sign) + dummy(vector), on_unused_input="ignore"
-        )
+        inputs = [vector, value, pt.scalar("other"), sign]
+        self._log_density = compile_graph(inputs, substituted(rest, *inputs) + dummy(vector), on_unused_input="ignore")
         self._log_density.trust_input = True
         with pm.Model(model=None) as flat:
             # One array holds all that changes between runs, since each shared variable is slow to compile.
-            data = pm.Data("frame", np.zeros((size + 4, size)))
-            free, held = data[-2, 0], data[-1, 0]
+            data = pm.Data("frame", np.zeros((size + 5, size)))
+            free, held, other = data[-3, 0], data[-2, 0], data[-1, 0]
             vector = data[size] + (data[:size] * pm.Flat("z", shape=size)).sum(axis=1)
-            prior = pt.switch(free > 0, substituted(model.logp(own_terms), vector, vector[0]), dummy(vector))
-            pm.Potential("density", substituted(rest, vector, pt.switch(free > 0, vector[0], held), data[-3]) + prior)
+            prior = pt.switch(free > 0, substituted(model.logp(own_terms), vector, vector[0], other), dummy(vector))
+            pm.Potential(
+                "density", substituted(rest, vector, pt.switch(free > 0, vector[0], held), other, data[-4]) + prior
+            )
         self._sampler = nutpie.compile_pymc_model(flat)
+
+    def holding(self, second: float) -> Conditional:
+        """With the second scalar at this unconstrained value."""
+        target = copy.copy(self)
+        target._second = np.array(second, dtype=float)
+        return target
 
     def sides(self) -> list[Conditional]:
         """One target for each choice of signs. They share the compiled code, and their densities add up."""
@@ -206,12 +217,14 @@ class Conditional:
         """At each row of `points`, with the scalar fixed at the unconstrained `value`."""
         held = np.array(value)
         with np.errstate(all="ignore"):
-            found = np.array([self._log_density(point, held, self._signs) for point in np.ascontiguousarray(points)])
+            found = np.array(
+                [self._log_density(point, held, self._second, self._signs) for point in np.ascontiguousarray(points)]
+            )
         return np.where(found < np.inf, found, -np.inf)
 
     def run(self, frame: Gaussian, value: float | None, draws: int, rng: np.random.Generator, **settings: Any) -> Run:
         """Sample with the scalar at the unconstrained `value`, or free under its own prior for None."""
-        flags = np.outer([value is None, value or 0.0], np.ones(len(frame.mean)))
+        flags = np.outer([value is None, value or 0.0, self._second], np.ones(len(frame.mean)))
         sampler = self._sampler.with_data(
             frame=np.ascontiguousarray(np.vstack([frame.root, frame.mean, self._signs, flags]))
         )

@@ -182,7 +182,7 @@ class Ladder:
         loads, worst = shares @ variances, table.error(self.request.depth)[0]
         # Where the noise is already small, it is the interpolation that is in error.
         if (
-            spent > MOST_COST
+            spent > min(MOST_COST, self.effort.budget)
             or loads.max() < 0.1
             or (loads.max() * min(gain, 1 + 9 * (spent < 0.7 * USUAL_COST)) <= 1 and worst <= self.acceptable)
         ):
