@@ -105,7 +105,7 @@ def test_a_factor_that_the_data_cannot_bound_is_serious(tmp_path):
 
 def test_many_wide_shapesys_raise_a_finding():
     b = np.full(30, 10.0)
-    with pytest.warns(RuntimeWarning, match="shapesys factors"):
+    with pytest.warns(RuntimeWarning, match="shapesys or gmN factors"):
         curve = curve_of(one_channel(b + 5, np.full(30, 5.0), b, modifier("g", "shapesys", list(0.3 * b))))
     assert (curve.valid, [each.kind for each in curve.findings]) == (True, ["simulation"])
 
