@@ -53,6 +53,7 @@ from .results.fit import Fit as Fit
 from .results.loading import load as load
 from .results.posterior import Posterior as Posterior
 from .results.region import Region as Region
+from .results.scan import Scan as Scan
 from .results.surface import Surface as Surface
 from .samples import PerBin as PerBin
 from .samples import Sample as Sample
@@ -67,6 +68,7 @@ from .studies.neal import neal_experiment as neal_experiment
 from .studies.pools import Pool as Pool
 from .studies.power import error_rates as error_rates
 from .studies.power import signal_needed as signal_needed
+from .studies.scanning import scan as scan
 from .studies.sensitivity import prior_sensitivity as prior_sensitivity
 from .studies.settings import scan_setting as scan_setting
 from .studies.study import Study as Study

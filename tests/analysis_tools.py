@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import warnings
 
 import numpy as np
 from click.testing import CliRunner
@@ -50,3 +51,12 @@ def write_scores(folder):
 def toy_features(size, shift, rng):
     """Two features, of which x is normal around `shift` and y is noise."""
     return {"x": rng.normal(shift, 1, size), "y": rng.normal(0, 1, size)}
+
+
+def assert_valid_hepdata(folder):
+    with warnings.catch_warnings(action="ignore"):  # it uses deprecated names, and leaves files open
+        from hepdata_validator.full_submission_validator import FullSubmissionValidator
+
+        validator = FullSubmissionValidator()
+        valid = validator.validate(directory=str(folder))
+    assert valid, [each.message for messages in validator.get_messages().values() for each in messages]

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 # The other pages' examples start from files or variables that only the reader has.
 QUICK = ["README.md", "docs/guide.md", "docs/systematics.md", "docs/surfaces.md", "docs/cuts.md", "docs/cls.md"]
 QUICK += ["docs/simulation.md", "docs/on-off.md", "docs/several-variables.md"]
-QUICK += ["docs/datacards.md", "docs/reusing.md"]
+QUICK += ["docs/datacards.md", "docs/reusing.md", "docs/scans.md"]
 SLOW = ["docs/pymc.md", "docs/checks.md"]
 WITH_EXAMPLES = sorted(path for path in (ROOT / "mixinfer").rglob("*.py") if ">>> " in path.read_text())
 

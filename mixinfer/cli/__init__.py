@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "Write a commented analysis file from your event files.",
     "workspace": "The curve of a pyhf workspace, HEPData archive or Combine datacard.",
     "inspect": "List what a workspace, archive or datacard holds.",
+    "scan": "Limits at every signal point of a search.",
     "study": "Expected results, from pseudo-experiments.",
     "combine": "Multiply the saved curves of independent experiments.",
     "plot": "Draw saved curves.",

@@ -157,19 +157,23 @@ class Output:
         self.write(curve, beside)
 
 
-output_options = grouped(
-    Output,
-    "output",
-    together(
-        click.option("--level", type=LEVEL, default=0.9, show_default=True, help="Of the credible upper limit."),
-        click.option(
-            "--prior",
-            type=_Parsed("prior", signal_prior_from),
-            help="On the signal, for the limit.  [default: flat]",
+def output_options_for(result: str, level: float) -> Decorator:
+    return grouped(
+        Output,
+        "output",
+        together(
+            click.option("--level", type=LEVEL, default=level, show_default=True, help="Of the upper limits."),
+            click.option(
+                "--prior",
+                type=_Parsed("prior", signal_prior_from),
+                help="On the signal, for the limit.  [default: flat]",
+            ),
+            click.option("--plot", type=NEW_FILE, help=f"Draw the {result} to this PNG, PDF or SVG file."),
+            click.option("--save", type=NEW_FILE, help=f"Save the {result} to this JSON file."),
+            click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
+            click.option("--overwrite", is_flag=True, help="Replace files that exist."),
         ),
-        click.option("--plot", type=NEW_FILE, help="Draw the curve to this PNG, PDF or SVG file."),
-        click.option("--save", type=NEW_FILE, help="Save the curve to this JSON file."),
-        click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
-        click.option("--overwrite", is_flag=True, help="Replace files that exist."),
-    ),
-)
+    )
+
+
+output_options = output_options_for("curve", 0.9)

@@ -1,9 +1,9 @@
-"""Curves as a submission to HEPData."""
+"""Curves, or a scan, as a submission to HEPData."""
 
 from __future__ import annotations
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +13,37 @@ import yaml
 from mixinfer.files.folders import whole_folder
 from mixinfer.priors import PriorLike
 from mixinfer.results import summary
+from mixinfer.results.contours import borders, spans_a_plane
 from mixinfer.results.curve import Curve
+from mixinfer.results.scan import SUFFIXES, Scan, coordinates
+from mixinfer.results.scan_summary import prior_name
+from mixinfer.support.display import percent
 from mixinfer.support.saving import PathLike
+
+CASES = ("Observed", "Expected -2 sigma", "Expected -1 sigma", "Expected", "Expected +1 sigma", "Expected +2 sigma")
 
 
 def write_hepdata(
-    curves: Curve | Mapping[str, Curve],
+    curves: Curve | Mapping[str, Curve] | Scan,
     folder: PathLike,
     *,
-    level: float = 0.9,
+    level: float | None = None,
     prior: PriorLike = None,
     comment: str | None = None,
 ) -> None:
-    """Write a HEPData submission to a new folder, with a table for each curve.
+    """Write a HEPData submission to a new folder, with a table for each curve, or with a scan's limits.
 
-    Each table holds log(L / L_max) against the signal, and has the curve's JSON file attached. Its
-    description gives the credible limit at `level` under `prior`, and what was integrated out.
+    A curve's table holds log(L / L_max) against the signal, and has the curve's JSON file attached. Its
+    description gives the credible limit at `level` (0.9) under `prior`, and what was integrated out.
+
+    A scan has a table for each kind of limit at `level` (0.95), one for each exclusion contour, and its own JSON file.
     """
     with whole_folder(folder) as scratch:
-        labelled = curves if isinstance(curves, Mapping) else {"Likelihood": curves}
-        fill_submission(scratch, labelled, level, prior, comment)
+        if isinstance(curves, Scan):
+            _fill_with_scan(scratch, curves, 0.95 if level is None else level, prior, comment)
+        else:
+            labelled = curves if isinstance(curves, Mapping) else {"Likelihood": curves}
+            fill_submission(scratch, labelled, 0.9 if level is None else level, prior, comment)
 
 
 def fill_submission(
@@ -76,6 +87,68 @@ def _table(curve: Curve) -> dict[str, Any]:
         ],
         "dependent_variables": [{"header": {"name": "ln(L / Lmax)"}, "qualifiers": qualifiers, "values": points}],
     }
+
+
+def _fill_with_scan(folder: Path, scan: Scan, level: float, prior: PriorLike, comment: str | None) -> None:
+    if serious := [each.message for each in scan.findings if each.serious]:
+        raise ValueError(f"The scan is not valid, so it cannot go to HEPData. {' '.join(serious)}")
+    remarks = [comment, "Upper limits at each signal point.", *(each.message for each in scan.findings)]
+    attached = [{"description": "Every point's likelihood curve, for mixinfer.load", "location": "scan.json"}]
+    documents: list[dict[str, Any]] = [
+        {"comment": html.escape(" ".join(filter(None, remarks)), quote=False), "additional_resources": attached}
+    ]
+    for number, (description, table) in enumerate(_scan_tables(scan, level, prior), 1):
+        keywords, data_file = [{"name": "phrases", "values": ["Limits"]}], f"table{number}.yaml"
+        text = html.escape(description, quote=False)
+        documents.append({"name": f"Table {number}", "description": text, "keywords": keywords, "data_file": data_file})
+        _dump(folder / data_file, [table])
+    scan.save(folder / "scan.json")
+    _dump(folder / "submission.yaml", documents)
+
+
+def _variable(name: str, values: Iterable[Any], unit: str = "", **qualifiers: str) -> dict[str, Any]:
+    def entry(value: Any) -> Any:
+        if isinstance(value, str):
+            return html.escape(value, quote=False)
+        return float(f"{value:.7g}") if np.isfinite(value) else "-"
+
+    variable: dict[str, Any] = {"header": {"name": entry(name)} | ({"units": entry(unit)} if unit else {})}
+    if qualifiers:
+        variable["qualifiers"] = [{"name": key, "value": value} for key, value in qualifiers.items()]
+    return variable | {"values": [{"value": entry(each)} for each in values]}
+
+
+def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each table's description and content."""
+    columns, keys = scan.columns(level, prior), sorted(scan)
+    order = [list(scan).index(key) for key in keys]
+    points = [_variable(*each) for each in zip(scan.labels, zip(*map(coordinates, keys), strict=True), strict=True)]
+    kinds = {
+        "credible": f"credible upper limit (prior: {prior_name(scan, prior)})",
+        "cls": f"CLs upper limit (frequentist, {scan.cls_method})",
+    }
+    for kind, words in list(kinds.items())[: 1 + scan.has_cls]:
+        title = f"{percent(level)} {words}"
+        quantities = {
+            f"{kind}_limit": (f"{title} on {scan.parameter}", ""),
+            f"{kind}_cross_section": (f"{title} on the cross-section", scan.unit),
+            kind: (f"CLs at the predicted signal (frequentist, {scan.cls_method})", ""),
+        }
+        for stem, (name, unit) in quantities.items():
+            own = {
+                text: columns[stem + end] for end, text in zip(SUFFIXES, CASES, strict=True) if stem + end in columns
+            }
+            if own and stem.endswith("cross_section"):
+                own["Predicted"] = columns["cross_section"]
+            if own:
+                values = [_variable(name, each[order], unit, Case=text) for text, each in own.items()]
+                yield f"{name}.", {"independent_variables": points, "dependent_variables": values}
+        if scan.parameter == "mu" and scan.numeric and len(scan.labels) == 2 and spans_a_plane(scan.positions()):
+            for text, each in zip(CASES, scan.margins(level, prior, kind == "cls").T, strict=True):
+                for line in [] if np.isnan(each).all() else borders(scan.positions(), each):
+                    x, y = (_variable(*pair) for pair in zip(scan.labels, line.T, strict=True))
+                    table = {"independent_variables": [x], "dependent_variables": [y]}
+                    yield f"{text}: the exclusion contour of the {title}.", table
 
 
 def _dump(path: Path, documents: list[dict[str, Any]]) -> None:

@@ -7,7 +7,6 @@ p-value of 10⁻⁷ needs no more of them than one of 0.1.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +19,7 @@ from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.priors import Beta, Gamma, LogNormal, Normal, TruncatedNormal
-from mixinfer.results.cls import SIGMAS, last_crossings
+from mixinfer.results.cls import SIGMAS, ToyGrid
 from mixinfer.results.findings import Finding
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.validation import Array
@@ -116,23 +115,18 @@ class Toys:
         shares = beyond[0] / max(with_signal[0], 1e-300) - 1, beyond[0] / without[0] - 1
         return np.minimum(with_signal / without, 1), float(np.linalg.norm(weights * shares[0] - self._null * shares[1]))
 
-    def limits(self, level: float, guesses: Array) -> tuple[Array, float]:
-        """The observed limit and the five expected ones, near the `guesses`; and the error of the first."""
+    def grid(self, levels: tuple[float, float], guesses: Array) -> ToyGrid:
+        """CLs at enough signals for all limits between these levels, which lie near the `guesses`."""
         lowest, upper = float(guesses.min()), self.fits.model.bounds[1]
         found = {lowest: self.cls(lowest)}
-        while found[min(found)][0].min() < 1 - level and min(found) > 1e-3 * lowest:
+        while found[min(found)][0].min() < 1 - levels[0] and min(found) > 1e-3 * lowest:
             t = min(found) / GRID_STEP
             found[t] = self.cls(t)
-        while found[max(found)][0].max() >= 1 - level and max(found) < min(upper, 30 * guesses.max()):
+        while found[max(found)][0].max() >= 1 - levels[1] and max(found) < min(upper, 30 * guesses.max()):
             t = min(max(found) * GRID_STEP, upper)
             found[t] = self.cls(t)
-        values = np.array(sorted(found))
-        # In the normal score, CLs is nearly straight.
-        scores = ndtri(np.array([found[t][0] for t in values.tolist()]).T.clip(1e-300) / 2)
-        limits = last_crossings(values, scores, ndtri((1 - level) / 2))
-        error = np.interp(limits[0], values, [found[t][1] for t in values.tolist()])
-        weaker = last_crossings(values, scores[:1], ndtri((1 - level) / (1 + error) / 2))[0]
-        return limits, float(weaker - limits[0]) if math.isfinite(limits[0]) else 0.0
+        values, errors = zip(*(found[t] for t in sorted(found)), strict=True)
+        return ToyGrid(np.array(sorted(found)), np.array(values).T, np.array(errors))
 
     def significances(self, truth: Setting | None) -> tuple[float, float | None, float]:
         """The observed z; the median one at `truth`; and the error of the first."""

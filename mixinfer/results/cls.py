@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from mixinfer.results.findings import Finding, all_valid, finding_rows
 from mixinfer.results.table import Table
@@ -58,6 +58,26 @@ class Profiles:
         nodes = self.table.nodes
         grid = np.interp(np.linspace(0, len(nodes) - 1, 200 * len(nodes)), np.arange(len(nodes)), nodes)
         return last_crossings(grid, self.log_cls(grid), math.log1p(-level))
+
+
+@dataclass(frozen=True, eq=False)
+class ToyGrid:
+    """CLs from toys at some `signals`: six rows of `values`, and the relative `errors` of the first."""
+
+    signals: Array
+    values: Array
+    errors: Array
+
+    def limits(self, level: float) -> Array:
+        """The observed limit and the five expected ones."""
+        # In the normal score, CLs is nearly straight.
+        return last_crossings(self.signals, ndtri(self.values.clip(1e-300) / 2), ndtri((1 - level) / 2))
+
+    def error(self, level: float) -> float:
+        """The sd of the observed limit."""
+        if math.isinf(limit := self.limits(level)[0]):
+            return 0.0
+        return float(limit - self.limits(1 - (1 - level) * (1 + np.interp(limit, self.signals, self.errors)))[0])
 
 
 def finite_or_none(value: Any) -> Any:

@@ -4,18 +4,24 @@ from typing import Any
 
 from mixinfer.results import storage
 from mixinfer.results.curve import Curve
+from mixinfer.results.scan import Scan, scan_from
 from mixinfer.results.surface import Surface
-from mixinfer.results.table import Table
 from mixinfer.support.saving import PathLike
 
 
 def load(path: PathLike) -> Any:
-    """Read the :class:`Curve` or the :class:`Surface` that its ``save`` wrote to `path`."""
-    parts = storage.read(path)
-    return Curve(*parts) if isinstance(parts[0], Table) else Surface(*parts)
+    """Read the :class:`Curve`, :class:`Surface` or :class:`Scan` that its ``save`` wrote to `path`."""
+    with storage.opened(path) as document:
+        if document["format"] == storage.SCAN_FORMAT:
+            return scan_from(document)
+        if document["format"] == storage.SURFACE_FORMAT:
+            return Surface(*storage.surface_from(document))
+        return Curve(*storage.curve_from(document))
 
 
 def load_curve(path: PathLike) -> Curve:
-    if not isinstance(found := load(path), Curve):
+    if isinstance(found := load(path), Scan):
+        raise ValueError(f"{path} holds a scan, and no single curve. Give it to mixinfer scan.")
+    if not isinstance(found, Curve):
         raise ValueError(f"{path} holds a surface. In Python, its at() and integrate() give curves that you can save.")
     return found

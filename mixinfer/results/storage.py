@@ -1,9 +1,11 @@
-"""A curve or a surface as versioned, strict JSON."""
+"""A curve, a surface or a scan as versioned, strict JSON."""
 
 from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,9 @@ from mixinfer.support.saving import PathLike, write_json
 
 FORMAT, VERSION = "mixinfer-curve", 2
 SURFACE_FORMAT, SURFACE_VERSION = "mixinfer-surface", 1
-LARGEST_FILE = 20_000_000
+SCAN_FORMAT, SCAN_VERSION = "mixinfer-scan", 1
+NEWEST = {FORMAT: VERSION, SURFACE_FORMAT: SURFACE_VERSION, SCAN_FORMAT: SCAN_VERSION}
+LARGEST_FILE, LARGEST_SCAN = 20_000_000, 1_000_000_000
 # Version 1 kept its doubts among the notes. These are their words, with the kind and whether it is serious.
 _DOUBTS_IN_VERSION_1 = {
     "The error in log L is": ("tolerance", True),
@@ -76,34 +80,38 @@ def table_entries(table: Table) -> dict[str, Any]:
     }
 
 
-def read(path: PathLike) -> tuple[Any, ...]:
-    """The arguments of a Curve, which start with its table, or those of a Surface."""
-    if Path(path).stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is larger than 20 MB, so it is not a saved curve.")
+def is_scan(path: PathLike) -> bool:
+    """From the file's first line or two, where the format stands."""
+    with Path(path).open("rb") as file:
+        return f'"{SCAN_FORMAT}"'.encode() in file.read(100)
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[dict[str, Any]]:
+    """A saved result's JSON. Any fault that is then found in it is reported as damage."""
+    largest, kind = (LARGEST_SCAN, "scan") if is_scan(path) else (LARGEST_FILE, "curve")
+    if Path(path).stat().st_size > largest:
+        raise ValueError(f"{path} is larger than {largest // 10**6:,} MB, so it is not a saved {kind}.")
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not a saved curve: it is not valid JSON ({error}).") from None
-    if not isinstance(document, dict) or document.get("format") not in (FORMAT, SURFACE_FORMAT):
+        raise ValueError(f"{path} is not a saved {kind}: it is not valid JSON ({error}).") from None
+    if not isinstance(document, dict) or str(document.get("format")) not in NEWEST:
         raise ValueError(f"{path} is not a saved curve; those come from Curve.save or --save.")
-    newest = VERSION if document["format"] == FORMAT else SURFACE_VERSION
-    if document.get("version") not in range(1, newest + 1):
+    if document.get("version") not in range(1, (newest := NEWEST[document["format"]]) + 1):
         raise ValueError(
             f"{path} has format version {document.get('version')!r}, but this mixinfer reads up to version {newest}. "
             "Upgrade mixinfer."
         )
     try:
-        if document["format"] == SURFACE_FORMAT:
-            return _surface(document)
-        document = _upgraded(document) if document["version"] == 1 else document
-        return table_from(document), record_from(document)
+        yield document
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}.") from None
     except (AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}.") from None
 
 
-def _surface(document: dict[str, Any]) -> tuple[tuple[str, ...], Sheet, Record, float]:
+def surface_from(document: dict[str, Any]) -> tuple[Any, Sheet, Record, float]:
     names, ridge, record = tuple(map(str, document["parameters"])), table_from(document["ridge"]), record_from(document)
     slices = tuple(Slice(table_from(each)) for each in document["slices"])
     if len(names) != 2 or names.count(record.parameter) != 1:
@@ -116,6 +124,11 @@ def _surface(document: dict[str, Any]) -> tuple[tuple[str, ...], Sheet, Record, 
         record,
         float(document["tolerance"]),
     )
+
+
+def curve_from(document: dict[str, Any]) -> tuple[Table, Record]:
+    document = _upgraded(document) if document["version"] == 1 else document
+    return table_from(document), record_from(document)
 
 
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:

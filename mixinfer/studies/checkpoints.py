@@ -20,34 +20,33 @@ FORMAT, VERSION = "mixinfer study", 1
 _ARRAYS = ("nodes", "values", "errors")
 
 
+def claim_folder(folder: Path, kind: str, ours: dict[str, object]) -> None:
+    """Make the folder a checkpoint with the manifest `ours`, unless it holds anything else."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (manifest := folder / f"{kind}.json").exists():
+        if any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise FileExistsError(f"{folder} holds other files. Give the checkpoint a folder of its own.")
+        write_json(ours, manifest)
+    try:
+        found = dict(json.loads(manifest.read_text()))
+    except (ValueError, TypeError):
+        found = {}
+    reasons = {
+        "format": f"is not a checkpoint of a mixinfer {kind}",
+        "version": f"has format version {found.get('version')}, but mixinfer reads version {ours['version']}",
+        "fingerprint": f"belongs to another {kind}, with another model, source, signal, seed or tolerance",
+    }
+    for key, reason in reasons.items():
+        if found.get(key) != ours.get(key):
+            raise ValueError(f"{folder} {reason}. Choose another folder, or delete this one.")
+
+
 class Checkpoint:
     """Chunks are named by their first and last experiment, so a larger study can go on from a smaller one."""
 
     def __init__(self, folder: PathLike, plan: Plan) -> None:
         self.folder, self._plan = Path(folder), plan
-        self.folder.mkdir(parents=True, exist_ok=True)
-        manifest = self.folder / "study.json"
-        ours = {"format": FORMAT, "version": VERSION, "fingerprint": plan.fingerprint()}
-        if manifest.exists():
-            self._require_same(manifest, ours)
-        elif any(not path.name.startswith(".") for path in self.folder.iterdir()):
-            raise FileExistsError(f"{self.folder} holds other files. Give the checkpoint a folder of its own.")
-        else:
-            write_json(ours, manifest)
-
-    def _require_same(self, manifest: Path, ours: dict[str, object]) -> None:
-        try:
-            found = dict(json.loads(manifest.read_text()))
-        except (ValueError, TypeError):
-            found = {}
-        reasons = {
-            "format": "is not a checkpoint of a mixinfer study",
-            "version": f"has format version {found.get('version')}, but mixinfer reads version {VERSION}",
-            "fingerprint": "belongs to another study, with another model, source, signal, seed or tolerance",
-        }
-        for key, reason in reasons.items():
-            if found.get(key) != ours[key]:
-                raise ValueError(f"{self.folder} {reason}. Choose another folder, or delete this one.")
+        claim_folder(self.folder, "study", {"format": FORMAT, "version": VERSION, "fingerprint": plan.fingerprint()})
 
     def _path(self, index: int, size: int) -> Path:
         first = index * self._plan.chunk_size

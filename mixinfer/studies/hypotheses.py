@@ -15,7 +15,7 @@ from mixinfer.inference.toys import Toys
 from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model
 from mixinfer.models.known_ratio import RoundedRatios
-from mixinfer.results.cls import CLs, CLsLimit, Significance
+from mixinfer.results.cls import CLs, CLsLimit, Profiles, Significance, ToyGrid
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.table import require_within
 from mixinfer.studies.pools import Pool
@@ -64,10 +64,38 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(kept.values())
 
 
-def _toys(fits: Hypotheses, signals: Iterable[float], size: int, seed: int, progress: bool) -> Toys:
+def number_of_toys(size: int) -> int:
     if whole_number(size, "toys", FEWEST_TOYS) > MOST_TOYS:
         raise ValueError(f"toys can be at most {MOST_TOYS:,}, not {size:,}.")
-    return Toys(fits, list(signals), int(size), seed, progress)
+    return int(size)
+
+
+def tabulated(
+    fits: Hypotheses,
+    levels: tuple[float, float],
+    toys: int | None,
+    seed: int,
+    progress: bool,
+    also: Iterable[float] = (),
+) -> tuple[Profiles | ToyGrid, Toys | None]:
+    """What gives the limits between two levels; and the toys, if any, which are `also` drawn at these signals."""
+    profiles = fits.profiles(levels[1])
+    limits = np.concatenate([profiles.limits(level) for level in levels])
+    if toys is None or not len(known := limits[np.isfinite(limits)]):
+        return profiles, None
+    # Toys give higher limits where events are few.
+    signals = np.minimum([known.min(), np.median(known), 1.2 * known.max(), *also], fits.model.bounds[1])
+    drawn = Toys(fits, signals.tolist(), number_of_toys(toys), seed, progress)
+    return drawn.grid(levels, known), drawn
+
+
+def limit_doubts(fits: Hypotheses, found: Profiles | ToyGrid, drawn: Toys | None, level: float) -> list[Finding]:
+    limits = found.limits(level)
+    known = limits[np.isfinite(limits)]
+    doubts = drawn.findings if drawn else fits.few_events(float(np.median(known))) if len(known) else []
+    message = f"CLs stays above {1 - level:.3g} at every {fits.model.interest}, so some of the limits are infinite."
+    unbounded = Finding("limit", f"{message} Look for a factor on the signal that can be near 0.")
+    return doubts + [unbounded] * (len(known) < len(limits))
 
 
 def _findings(model: Model, fits: Hypotheses, more: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -111,7 +139,7 @@ def cls(
         if toys is None or value == 0:
             found, error, doubts = np.exp(fits.log_cls(float(value))), 0.0, fits.few_events(value)
         else:
-            drawn = _toys(fits, [float(value)], toys, seed, progress)
+            drawn = Toys(fits, [float(value)], number_of_toys(toys), seed, progress)
             (found, error), doubts = drawn.cls(float(value)), drawn.findings
     return CLs(
         float(value),
@@ -147,25 +175,15 @@ def cls_limit(
     level = probability(level)
     with one_thread():
         fits = Hypotheses(*core_and_counts(with_fixed_bins(model, source), observed, parameter))
-        limits, error = fits.profiles(level).limits(level), 0.0
-        known = limits[np.isfinite(limits)]
-        if toys is None or not len(known):
-            doubts = fits.few_events(float(np.median(known))) if len(known) else []
-        else:
-            # Toys give higher limits where events are few.
-            signals = np.minimum([known.min(), np.median(known), 1.2 * known.max()], fits.model.bounds[1])
-            drawn = _toys(fits, signals.tolist(), toys, seed, progress)
-            (limits, error), doubts = drawn.limits(level, known), drawn.findings
-    if not np.isfinite(limits).all():
-        message = f"CLs stays above {1 - level:.3g} at every {fits.model.interest}, so some of the limits are infinite."
-        doubts = [*doubts, Finding("limit", f"{message} Look for a factor on the signal that can be near 0.")]
+        found, drawn = tabulated(fits, (level, level), toys, seed, progress)
+    limits, doubts = found.limits(level), limit_doubts(fits, found, drawn, level)
     return CLsLimit(
         level,
         None if observed is None else float(limits[0]),
         tuple(limits[1:].tolist()),
         parameter=fits.model.interest,
         toys=toys,
-        error=error,
+        error=found.error(level) if isinstance(found, ToyGrid) else 0.0,
         findings=_findings(model, fits, doubts),
     )
 
@@ -210,7 +228,7 @@ def significance(
             z, expected, error = math.sqrt(fits.q(fits.null)), None if truth is None else fits.expected_z(truth), 0.0
             doubts = fits.few_events(fits.best.t if z > 0.01 else signal or 0.0)
         else:
-            drawn = _toys(fits, signals, toys, seed, progress)
+            drawn = Toys(fits, signals, number_of_toys(toys), seed, progress)
             (z, expected, error), doubts = drawn.significances(truth), drawn.findings
     return Significance(
         None if observed is None else z,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model
 from mixinfer.results.record import Record
 from mixinfer.studies.cells import find_cells
@@ -81,14 +82,20 @@ class Plan:
         truth = self.truth
         yield [self.depth, self.chunk_size, truth.signal, truth.n_events or 0, *(truth.pool_sizes or ())]
         for core in (truth.core, *(each.fitter.core for each in self.members)):
-            offsets = np.sin(np.arange(1.0, 1 + 4 * core.space.size)).reshape(-1, 4)
+            x, densities, *line = probes(core)
             with np.errstate(all="ignore"):
-                x, densities = core.space.evaluate(core.space.centre + core.space.width * offsets)
-                yield from (x, densities, truth.rates(x) if core is truth.core else [])
-                # A part that no parameter moves counts once.
-                yield from (each[:, :1] if (each == each[:, :1]).all() else each for each in core.line(x))
+                yield from (x, densities, truth.rates(x) if core is truth.core else [], *line)
         for each in self.members:
             yield [each.fitter.tolerance, *each.targets]
+
+
+@np.errstate(all="ignore")
+def probes(core: Likelihood) -> list[Array]:
+    """Four points, with the priors' densities and the rates there, which tell one model from another."""
+    offsets = np.sin(np.arange(1.0, 1 + 4 * core.space.size)).reshape(-1, 4)
+    x, densities = core.space.evaluate(core.space.centre + core.space.width * offsets)
+    # A part that no parameter moves counts once.
+    return [x, densities, *(each[:, :1] if (each == each[:, :1]).all() else each for each in core.line(x))]
 
 
 def make_plan(

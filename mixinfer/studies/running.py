@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from mixinfer.support.validation import Array
 
 
 @dataclass(frozen=True)
-class _Task:
+class Task:
     """One argument for joblib. Its Dask backend would park large ones on a single worker, which may die."""
 
     key: int
@@ -27,7 +27,7 @@ class _Task:
     arguments: tuple[Any, ...]
 
 
-def _perform(task: _Task) -> tuple[int, Any]:
+def _perform(task: Task) -> tuple[int, Any]:
     with one_thread():
         return task.key, task.function(*task.arguments)
 
@@ -39,8 +39,9 @@ class Runner:
     n_jobs: int | None = None
     progress: bool = True
 
-    def _completed(self, tasks: Sequence[_Task]) -> Iterator[tuple[int, Any]]:
-        if len(tasks) < 2:  # not worth starting workers for
+    def completed(self, tasks: Iterable[Task]) -> Iterator[tuple[int, Any]]:
+        """Each task's key and result, as they finish."""
+        if isinstance(tasks, Sequence) and len(tasks) < 2:  # not worth starting workers for
             return map(_perform, tasks)
         parallel = Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)
         return parallel(delayed(_perform)(task) for task in tasks)
@@ -50,10 +51,10 @@ class Runner:
         checkpoint = None if folder is None else Checkpoint(folder, plan)
         sizes = [min(plan.chunk_size, size - first) for first in range(0, size, plan.chunk_size)]
         chunks: list[Any] = [checkpoint and checkpoint.read(*each) for each in enumerate(sizes)]
-        tasks = [_Task(i, plan.run_chunk, (i, sizes[i])) for i, chunk in enumerate(chunks) if chunk is None]
+        tasks = [Task(i, plan.run_chunk, (i, sizes[i])) for i, chunk in enumerate(chunks) if chunk is None]
         with progress_bar(description="Pseudo-experiments", total=size, show=self.progress) as bar:
             bar.update(size - sum(sizes[task.key] for task in tasks))
-            for index, chunk in self._completed(tasks):
+            for index, chunk in self.completed(tasks):
                 chunks[index] = chunk
                 if checkpoint:
                     checkpoint.write(index, chunk)
@@ -70,11 +71,11 @@ class Runner:
         """Pieces that are accurate at the values of the signal that `where` gives."""
         found = [[piece] for piece in pieces]
         tasks = [
-            _Task(index, fitter.deepened, (piece, counts[piece.rows], where))
+            Task(index, fitter.deepened, (piece, counts[piece.rows], where))
             for index, piece in enumerate(pieces)
             if Need.of(piece, where).short.any()
         ]
-        bar = progress_bar(self._completed(tasks), description="Extending", total=len(tasks), show=self.progress)
+        bar = progress_bar(self.completed(tasks), description="Extending", total=len(tasks), show=self.progress)
         for index, deeper in bar:
             found[index] = deeper
         result = [piece for each in found for piece in each]

@@ -9,14 +9,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import warnings
 from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from analysis_tools import SCORES, figures, refusal, run, toy_features, write_csv, write_scores
+from analysis_tools import SCORES, assert_valid_hepdata, figures, refusal, run, toy_features, write_csv, write_scores
 
 import mixinfer as mi
 from mixinfer.analysis.chain import analyze
@@ -65,15 +64,6 @@ def project(finished, tmp_path):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def assert_valid_hepdata(folder):
-    with warnings.catch_warnings(action="ignore"):  # it uses deprecated names, and leaves files open
-        from hepdata_validator.full_submission_validator import FullSubmissionValidator
-
-        validator = FullSubmissionValidator()
-        valid = validator.validate(directory=str(folder))
-    assert valid, [each.message for messages in validator.get_messages().values() for each in messages]
 
 
 @pytest.mark.slow

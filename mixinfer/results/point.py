@@ -1,0 +1,107 @@
+"""What a scan finds at one signal point, and its form in JSON."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mixinfer.priors import PriorLike
+from mixinfer.results import storage
+from mixinfer.results.cls import SIGMAS, Profiles, ToyGrid
+from mixinfer.results.curve import Curve
+from mixinfer.results.findings import Finding
+from mixinfer.results.posterior import ImproperPosterior, Posteriors
+from mixinfer.results.table import Table
+from mixinfer.support.validation import Array
+
+CLS_LEVELS = {False: (0.5, 0.999), True: (0.8, 0.99)}  # those of the limits that a point holds, by whether it used toys
+MISSING = np.full(1 + len(SIGMAS), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Its limits and CLs come as six values: the observed one, and the expected ones from −2σ to +2σ.
+
+    Attributes
+    ----------
+    band
+        The curves of the five typical experiments with no signal, if they were computed.
+    cls_curve, cls, z
+        If CLs was asked for: what its limits follow from; its values at mu = 1; and the local significance.
+    doubts
+        The findings about all but the curve.
+    """
+
+    curve: Curve
+    band: tuple[Table, ...] = ()
+    cls_curve: Profiles | ToyGrid | None = None
+    cls: tuple[float, ...] = ()
+    z: float = math.nan
+    doubts: tuple[Finding, ...] = ()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (*self.curve.findings, *self.doubts)
+
+    def credible_limits(self, level: float, prior: PriorLike) -> Array:
+        """Infinite where the likelihood falls too slowly for this prior."""
+        limits, tail = MISSING.copy(), self.curve.record.tail_power
+        try:
+            limits[0] = self.curve.upper_limit(level, prior)
+            for index, table in enumerate(self.band, 1):
+                limits[index] = Posteriors(table, prior, tail).quantiles(np.array([level]))[0, 0]
+        except ImproperPosterior:
+            limits[np.isnan(limits) & (np.arange(len(limits)) <= len(self.band))] = np.inf
+        return limits
+
+    def cls_limits(self, level: float) -> Array:
+        low, high = CLS_LEVELS[isinstance(self.cls_curve, ToyGrid)]
+        if not low <= level <= high:
+            raise ValueError(
+                f"This scan holds CLs limits at levels from {low} to {high}. For others, use mi.cls_limit."
+            )
+        return MISSING if self.cls_curve is None else self.cls_curve.limits(level)
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "curve": storage.record_entries(self.curve.record) | storage.table_entries(self.curve.table),
+            "band": [storage.table_entries(each) for each in self.band],
+            "cls_curve": self.cls_curve and _cls_entries(self.cls_curve),
+            "cls": list(self.cls),
+            "z": storage.number(self.z),
+            "findings": [asdict(each) for each in self.doubts],
+        }
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Point:
+        curve, cls_curve = document["curve"], document["cls_curve"]
+        if {len(document["band"]), max(len(document["cls"]) - 1, 0)} - {0, len(SIGMAS)}:
+            raise ValueError(f"a band needs {len(SIGMAS)} entries")
+        return cls(
+            Curve(storage.table_from(curve), storage.record_from(curve)),
+            tuple(map(storage.table_from, document["band"])),
+            cls_curve and _cls_from(cls_curve),
+            tuple(map(float, document["cls"])),
+            float(document["z"]),
+            tuple(
+                Finding(str(each["kind"]), str(each["message"]), bool(each["serious"])) for each in document["findings"]
+            ),
+        )
+
+
+def _cls_entries(found: Profiles | ToyGrid) -> dict[str, Any]:
+    if isinstance(found, ToyGrid):
+        return {"signals": found.signals.tolist(), "cls": found.values.tolist(), "errors": found.errors.tolist()}
+    return storage.table_entries(found.table) | {"asimov": found.table.values[1].tolist(), "peak": found.peak}
+
+
+def _cls_from(document: dict[str, Any]) -> Profiles | ToyGrid:
+    if "signals" in document:
+        rows = np.array([document["signals"], document["errors"], *document["cls"]], dtype=float)
+        return ToyGrid(rows[0], rows[2:].reshape(len(MISSING), len(rows[0])), rows[1])
+    table, asimov = storage.table_from(document), storage.table_from(document | {"log_likelihood": document["asimov"]})
+    both = replace(table, values=np.vstack([table.values, asimov.values]), errors=table.errors[[0, 0]])
+    return Profiles(both, float(document["peak"]))
