@@ -11,11 +11,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 from mixinfer.support.saving import PathLike
 
 LARGEST_FILE, LARGEST_ARCHIVE = 500_000_000, 1_000_000_000  # bytes, unpacked
+READ_AT_ONCE = 100_000_000
 MOST_MEMBERS, DEEPEST = 50_000, 3  # HEPData's own download is a zip of archives, which can hold .json.gz files
 WANTED = (".json", ".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
 _MARKS = (b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06", b"BZh", b"\xfd7zXZ")
@@ -107,12 +108,19 @@ class _Reader:
                         yield each.filename, member.read(each.file_size)
 
     def _of_tar(self, stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+        """A tar states each size just before its file. Past the first few, all sizes are seen before more is kept."""
         stream.seek(0)
         with tarfile.open(fileobj=stream) as archive:
+            extract: Any = archive.extractfile
+            later = []
             for each in archive:
                 self.count(each.name, each.size)
                 if each.issym() or each.islnk():
                     target = PurePosixPath(each.name).parent / each.linkname if each.issym() else each.linkname
                     self.count(posixpath.normpath(target), 0)
-                elif each.isfile() and _is_wanted(each.name) and (member := archive.extractfile(each)):
-                    yield each.name, member.read()
+                elif each.isfile() and _is_wanted(each.name):
+                    if self.size > READ_AT_ONCE:
+                        later.append(each)
+                    else:
+                        yield each.name, extract(each).read()
+            yield from ((each.name, extract(each).read()) for each in later)

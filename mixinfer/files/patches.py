@@ -156,7 +156,8 @@ def choose(found: Sequence[Document], region: str | None, patchset: Any) -> tupl
     """One workspace, and its patches: those of `patchset`, or else all that belong to it."""
     every = workspaces(found)
     if not every:
-        raise ValueError(f"There is no workspace in this archive. Its JSON files are: {_names(found) or 'none'}.")
+        held = f"Its JSON files are {_names(found)}." if found else "If it holds datacards, unpack it and give one."
+        raise ValueError(f"There is no workspace in this archive. {held}")
     chosen = every if region is None else _named(region, every)
     if len(chosen) != 1:
         fault = (

@@ -134,7 +134,7 @@ class PatchSet(Mapping[Any, WorkspaceModel]):
 
     def __getitem__(self, key: Any) -> WorkspaceModel:
         try:
-            patch = self._patches.get(key) or find_patch(list(self._patches.values()), key)
+            patch = find_patch(list(self._patches.values()), key)
         except ValueError as error:
             raise KeyError(str(error)) from None
         with within(f"Patch {patch.name!r}"):

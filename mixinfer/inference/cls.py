@@ -23,6 +23,7 @@ from mixinfer.support.validation import Array
 
 ACCURACY = 1e-5  # of each fit, in log L
 TOLERANCE = 0.003  # of a tabulated profile, in log L
+ON_THE_FLOOR = 1e-3  # of a bin's nominal rate, and of one event
 FEW, TOO_FEW = 10.0, 1.0  # background events; docs/cls.md has the asymptotic limit's error at each
 
 
@@ -51,7 +52,10 @@ class Setting:
 
     def asimov(self, events: float) -> Data:
         """The data whose best fit this is. Only a conditional model uses `events`."""
-        return Data(self.model.rates(np, self.t, self.x, events).T, self.measurements[0][None])
+        rates, nominal = (self.model.rates(np, self.t, x, events).T for x in (self.x, self.model.vector()))
+        # A fit that empties a bin stops just short of its floor. As a count, that rest would wall in the next fits.
+        emptied = self.model.signed & (rates < ON_THE_FLOOR * np.minimum(nominal, 1))
+        return Data(np.where(emptied, 0.0, rates), self.measurements[0][None])
 
 
 class Hypotheses:

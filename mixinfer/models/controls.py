@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mixinfer.inference.fitting import fit
 from mixinfer.likelihood import Likelihood, Parameter
+from mixinfer.priors import Normal
 from mixinfer.priors.families import FreeFactor
 from mixinfer.support.validation import Array, listed
 
 NEGLIGIBLE = 0.1  # of the best channel's signal over background, and of its significance squared
+LOOSE = 300.0  # times a parameter's init
 CONTROL, SIGNAL = re.compile(r"CR|(?i:control)"), re.compile(r"(?<![A-Za-z])SR|(?i:signal)")
 
 
@@ -44,7 +47,7 @@ def fit_free_factors(
     """Their values, and notes on where those came from. `counts` holds the channels whose data are known.
 
     The constrained parameters stay at their nominal values, so that the expected counts match the control channels'.
-    What those do not determine comes from all the channels, with the signal left free.
+    What does not act on those comes from all the channels, with the signal left free.
     """
     if not counts or not any(map(is_free, core.parameters)):
         return {}, ()
@@ -58,13 +61,19 @@ def fit_free_factors(
         part = core.fixing(values).only(names)[0]
         if not part.parameters:
             continue
-        found = fit(part, np.concatenate([counts[each.name] for each in part.channels]), held)
-        if not any(each.serious and each.kind == "fit" for each in found.findings):
-            values |= {each.name: found.values[each.name] for each in part.parameters}
-            source = f"the control channels {listed(names, 8)}" if held else "all channels, with the signal left free"
-            notes.append(f"The true values of {listed(part.slices, 5)} come from a fit to {source}.")
-    if rest := core.fixing(values).only(list(counts))[0].slices:
-        notes.append(
-            f"The data do not determine {listed(rest, 5)}, so their true values are those that the file states."
-        )
+        data = np.concatenate([counts[each.name] for each in part.channels])
+        source = f"the control channels {listed(names, 8)}" if held else "all channels, with the signal left free"
+        note = f"The true values of {listed(part.slices, 5)} come from a fit to {source}."
+        found = fit(part, data, held)
+        if any(each.serious and each.kind == "fit" for each in found.findings):
+            found = fit(part.with_parameters([_tethered(each) for each in part.parameters]), data, held)
+            note += " The data do not determine them all, so they are as near as can be to those that the file states."
+        values |= {each.name: found.values[each.name] for each in part.parameters}
+        notes.append(note)
     return values, tuple(notes)
+
+
+def _tethered(parameter: Parameter) -> Parameter:
+    """With a constraint so weak that it decides only what the data leave open."""
+    init = float(parameter.nominal)
+    return replace(parameter, prior=Normal(init, LOOSE * (abs(init) or 1.0)), bounds=parameter.domain)

@@ -117,7 +117,10 @@ class JointModel(Model):
         return {None if hasattr(each, "poi") else each.scales("s", None).get("mu") for each in self._signals}
 
     def _joined(self, cores: Mapping[str, Likelihood], prefix: str) -> Likelihood:
-        return join(with_common_names(cores, self._common, prefix))
+        joint = join(with_common_names(cores, self._common, prefix))
+        # A control region sets no bound on the signal.
+        lowest = [core.bounds[0] for name, core in cores.items() if self.channels[name].has_signal]
+        return replace(joint, bounds=(max(lowest, default=0.0), joint.bounds[1]))
 
     def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         prefix = f"{channel}." if channel else ""

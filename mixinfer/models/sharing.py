@@ -19,7 +19,7 @@ AGREEMENT = 2e-3  # of a prior's sd, in its quantiles; bounds that are far out m
 
 
 def _own_names(member: str, core: Likelihood) -> dict[str, bool]:
-    """Those of its parameters and fixed rows, and whether a pattern may share each. Simulation is never the same."""
+    """Those of its parameters and fixed rows, and whether a pattern may share each."""
     names = {row: not row.endswith("]") for row in core.fixed} | {each.name: each.shared for each in core.parameters}
     return {name.removeprefix(f"{member}."): public for name, public in names.items()}
 
@@ -38,6 +38,14 @@ def common_names(cores: Mapping[str, Likelihood], shared: Shared, signals: set[s
             for key in (name, f"{member}.{name}"):
                 everywhere.setdefault(key, []).append((member, name))
     common: Names = {member: {} for member in cores}
+    # Files often give the same name to the statistics of different simulated events.
+    simulation = {
+        each.name.removeprefix(f"{member}.")
+        for member, core in cores.items()
+        for each in core.parameters
+        if each.rows[0].endswith("]") and not each.shared
+    }
+    pairs = [pair for pair in pairs if pair[0] not in simulation]
     named = []
     for old, new in (pair for pair in pairs if pair[0] in everywhere or pair[0] not in signals):
         if old == new and is_pattern(old) and old not in everywhere:

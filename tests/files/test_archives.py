@@ -74,7 +74,8 @@ REGIONS = {
 
 
 @pytest.mark.parametrize("name", ["a.tar.gz", "a.tar", "a.tar.bz2", "a.tar.xz", "a.zip", "a.folder", "download"])
-def test_regions_with_a_patch_set_or_single_patches(tmp_path, name):
+def test_regions_with_a_patch_set_or_single_patches(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(archives, "READ_AT_ONCE", 500)
     path = pack(tmp_path / name, REGIONS)
     for region, patch, expected in [
         ("RegionA", "sb_4_2", (4, 10)),

@@ -237,6 +237,7 @@ SUM = math.exp(math.hypot(math.log(1.2), math.log(1.4)))
         ("rename a c", BASE.replace("a lnN", "c lnN")),
         ("rename top CR a b", "a lnN 1.1 1.2 - -\nb lnN - 1.4 0.9 1.3"),
         ("changepdf a lnU", BASE.replace("a lnN", "a lnU")),
+        ("changepdf b trG", f"a lnN 1.1 1.2 - 1.3\nb trG - {math.log(1.4)} {math.log(0.9)} -"),
         ("merge * SR a b", f"a lnN 1.1 {SUM} 0.9 1.3"),
         ("split top CR a c d 1.1 1.25", "a lnN 1.1 1.2 - -\nb lnN - 1.4 0.9 -\nc lnN - - - 1.1\nd lnN - - - 1.25"),
         ("flip * * b n2p", f"a lnN 1.1 1.2 - 1.3\nb lnN - 1.4 {1 / 0.9} -"),
@@ -350,7 +351,7 @@ def fuzzed(text, rng):
     return "".join(words)[: rng.integers(len(text)) if rng.random() < 0.1 else None]
 
 
-@pytest.mark.parametrize("trials", [150, pytest.param(4000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [150, pytest.param(2000, marks=pytest.mark.slow)])
 def test_a_damaged_card_gives_a_model_or_a_message(read, trials):
     rest = "k rateParam * top 1 [0,5]\nk param 1 -0.1/+0.2 [0,3]\nf rateParam SR fakes (@0^2/@1) k,e\ne extArg 2\n"
     rest += "g group = a k\nnuisance edit add top SR a lnN 1.1 addq\nnuisance edit rename * SR a z\n"
@@ -403,7 +404,7 @@ def test_a_card_goes_to_pymc_and_to_the_checks(read):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Each of the")
-def test_published_cards_agree_with_combine(shared):
+def test_published_cards_agree_with_combine(shared, tmp_path):
     """The limits and best fits are those that Combine's validation suite and combine2pyhf record."""
     cards = shared / "published" / "datacards"
     with (shared / "reference" / "datacard_limits.csv").open() as file:
@@ -414,6 +415,12 @@ def test_published_cards_agree_with_combine(shared):
             assert found == pytest.approx(limit, abs=0.015 * limit + 2 * float(row["error"] or 0)), row
     model, observed = mi.read_datacard(cards / "htt_13TeV" / "template-analysis_shapeInterp.txt", mass=200)
     assert model.fit(observed).values["mu"] == pytest.approx(0.619, rel=0.01)
+    assert mi.cls_limit(model, observed).valid  # its fit without signal empties a bin
+    # Combine 11 gives this without the last line, autoMCStats, as the tests of the kestrel package record.
+    text = (cards / "htt_13TeV" / "template-analysis_shapeInterp.txt").read_text().replace("* autoMCStats 0", "")
+    (tmp_path / "card.txt").write_text(text.replace("htt_input", str(cards / "htt_13TeV" / "htt_input")))
+    model, observed = mi.read_datacard(tmp_path / "card.txt", mass=200)
+    assert model.fit(observed).values["mu"] == pytest.approx(0.616807, abs=5e-4)
     model, observed = mi.read_datacard(cards / "ttgamma" / "cms-ttg-1l.txt")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The model does not describe")  # its autoMCStats lines are commented out

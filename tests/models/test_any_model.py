@@ -174,4 +174,29 @@ def test_without_a_control_channel_the_signal_is_left_free():
     spec = workspace({"one": [sample("s", [0, 5], MU), sample("b", [10, 3], TOP)]}, {"one": [30, 24]}, poi="mu_sig")
     assert mi.read_workspace(spec)[0].free_values() == {"mu_top": pytest.approx(3, rel=1e-3)}
     spec = workspace({"one": [sample("s", [5], MU), sample("b", [10], TOP)]}, {"one": [30]}, poi="mu_sig")
-    assert mi.read_workspace(spec)[0].asimov()["one"] == [10]
+    assert mi.read_workspace(spec)[0].asimov()["one"] == pytest.approx([10], rel=1e-3)
+
+
+def test_factors_that_one_control_bin_cannot_tell_apart_still_match_it():
+    samples = [sample("top", [90], TOP), sample("W", [10], modifier("mu_W", "normfactor"))]
+    spec = workspace({"SR": [sample("s", [5], MU), *samples], "CR": samples}, {"SR": [9], "CR": [182]}, poi="mu_sig")
+    assert mi.read_workspace(spec)[0].free_values() == pytest.approx({"mu_top": 1.9, "mu_W": 1.1}, rel=0.01)
+
+
+def test_a_join_keeps_a_negative_range_and_never_shares_simulation():
+    settings = [{"name": "mu_sig", "bounds": [[-1, 9]]}]
+    high, low = (published([name], settings)[0] for name in CHANNELS)
+    assert mi.JointModel([high, low], shared="*").rate_model().bounds[0] == pytest.approx(-3 / 5)
+    assert {"channel1.stat", "channel2.stat"} < set(mi.JointModel([high, high], shared=["stat"]).rate_model().slices)
+
+
+@pytest.mark.slow
+def test_a_join_with_changed_priors_goes_to_pymc():
+    (model, observed), mine = published(), own(b=mi.Gamma(38, 4))
+    joint = mi.JointModel({"pub": model, "mine": mine}, shared=["jes"]).with_priors({"pub.stat[0]": mi.Gamma(1, 0.2)})
+    data = {"pub": observed, "mine": [33, 14]}
+    translated, core = joint.to_pymc(data), joint.rate_model()
+    values = {name: np.full(len(core.rows[rows]), 0.9 + rows.start / 20) for name, rows in core.slices.items()}
+    inputs = {translated[name]: each if translated[name].ndim else each[0] for name, each in values.items()}
+    found = translated["rate"].eval(inputs | {translated["mu"]: 1.5}, mode="FAST_COMPILE")
+    np.testing.assert_allclose(found, core.rates(np, 1.5, core.vector(values))[:, 0], rtol=1e-6)

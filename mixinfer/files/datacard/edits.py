@@ -48,6 +48,13 @@ def _in_quadrature(first: Effect, second: Effect) -> Effect:
     return down, up
 
 
+def _converted(value: Effect, kind: str) -> float:
+    """Between a log-normal's factor and a trG's slope."""
+    if isinstance(value, tuple) or value > 100:
+        raise ValueError(f"The entry {value} has no counterpart in {kind}.")
+    return math.log(value) if kind == "trG" else math.exp(value)
+
+
 class _Edit:
     """Each command says whether it found anything to act on."""
 
@@ -123,8 +130,11 @@ class _Edit:
 
     def changepdf(self, name: str, kind: str) -> bool:
         for each in self._named(name):
-            if not ({each.kind, kind} <= {*LOG_NORMAL} or (SHAPE.fullmatch(each.kind) and SHAPE.fullmatch(kind))):
-                raise ValueError(f"{each.name} can change only between lnN and lnU, or between shapes; not to {kind}.")
+            kinds = {each.kind, kind}
+            if not (kinds <= {*LOG_NORMAL, "trG"} or all(map(SHAPE.fullmatch, kinds))):
+                raise ValueError(f"{each.name} can change among lnN, lnU and trG, or among shapes; not to {kind}.")
+            if "trG" in kinds and len(kinds) > 1:
+                each.effects = {column: _converted(value, kind) for column, value in each.effects.items()}
             each.kind = kind
         return bool(self._named(name))
 
