@@ -32,6 +32,8 @@ LIMIT_SCATTER = 0.03  # the relative sd of a 95% limit, for each unit of the acc
 MARGIN = 0.9  # on the error that a round aims at, since the errors are noisy themselves
 FIRST_NODES, MOST_NODES = 9, 60
 INSIDE = 0.12  # of a step; on a bound itself the score can have an infinite variance
+FURTHEST = 20  # spans; a tail that goes on beyond is a power law, and a funnel for the chains
+ROUGHNESS = 0.12  # the integral's error over a node's surprise times its interval: 0.2 at a kink, 0.01 where smooth
 WALL_ROUNDS = 4  # of the search for where a negative signal ends the curve
 SUBDIVISIONS = 4  # of each interval, in the table
 LEAST_COST = 1.5e7  # of each node, in the chains' units; a cheap model can afford to look for rare regions
@@ -76,7 +78,8 @@ class Ladder:
         self._limits, peak = self.axis.forward(np.array(model.bounds)), location.peak.clip(*span)
         x = model.space.values(location.modes)
         self.links = Links(model, self.counts, np.maximum(peak, span[0] + np.ptp(span) / 100), x)
-        self._start, self._wall = self.links.coordinates(x), math.inf
+        furthest = max([span[1] + FURTHEST * np.ptp(span), *self.request.reach])
+        self._start, self._wall = self.links.coordinates(x), float(self.axis.forward(np.minimum(furthest, model.bounds[1])))
         if empties_a_bin(model, self.counts, self.request.depth):
             self._wall = self._furthest(float(peak[0]), 3 * span[1] - 2 * span[0])
             span = span[0], min(span[1], float(self.axis.backward(np.array(self._wall))))
@@ -123,8 +126,20 @@ class Ladder:
 
     def weights(self, grid: Array, degree: int = 3) -> Array:
         """From the mean scores to log L on the grid."""
-        stretch = (self.axis.backward(self.u + 1e-6) - self.axis.backward(self.u - 1e-6)) / 2e-6
-        return make_interp_spline(self.u, np.diag(stretch), degree).antiderivative()(grid)
+        return make_interp_spline(self.u, np.diag(self._stretch()), degree).antiderivative()(grid)
+
+    def _stretch(self) -> Array:
+        return (self.axis.backward(self.u + 1e-6) - self.axis.backward(self.u - 1e-6)) / 2e-6
+
+    def _roughness(self, scores: Array, variances: Array) -> Array:
+        """Each interval's error, from how badly the other nodes foretell its ends. Splines of all orders miss a kink."""
+        u, stretch = self.u, self._stretch()
+        surprises = np.diag(stretch)[1:-1].copy()
+        for node, row in enumerate(surprises, 1):
+            others = np.arange(len(u)) != node
+            row -= make_interp_spline(u[others], np.diag(stretch)[others], 5)(u[node])
+        sizes = np.maximum(np.abs(surprises @ scores) - 3 * np.sqrt(surprises**2 @ variances), 0)
+        return ROUGHNESS * np.diff(u) * np.minimum(np.append(sizes[0], sizes), np.append(sizes, sizes[-1]))
 
     def _integrated(self) -> tuple[Table, Array, Array, Array]:
         """The table; its weights relative to the peak; and the sd and the size of a higher order's changes to it."""
@@ -138,7 +153,10 @@ class Ladder:
         weights, changes = weights - weights[peak], self.weights(grid, 5) - weights
         changes -= changes[peak]
         noise, bias = np.sqrt(changes**2 @ variances), changes @ scores
-        errors = ERRORS_PER_SD * np.sqrt(weights**2 @ variances) + np.maximum(np.abs(bias) - 2 * noise, 0)
+        self._rough = self._roughness(scores, variances)
+        squares = np.cumsum(np.append(0, np.repeat(self._rough**2 / SUBDIVISIONS, SUBDIVISIONS)))
+        between = np.maximum(np.abs(bias) - 2 * noise, np.sqrt(np.abs(squares - squares[peak])))
+        errors = ERRORS_PER_SD * np.sqrt(weights**2 @ variances) + between
         t = np.where(grid <= self._limits[0], self.model.bounds[0], self.axis.backward(grid).clip(*self.model.bounds))
         t[-1] = self.model.bounds[1] if grid[-1] >= self._limits[1] else t[-1]
         table = Table(
@@ -160,6 +178,9 @@ class Ladder:
         beyond, allowed = extensions(coarse, self._limits, self.request), self.aim * self._allowance(table)
         beyond = np.minimum(beyond, self._wall)
         beyond = beyond[np.abs(beyond[:, None] - self.u).min(axis=1, initial=np.inf) > 1e-6]
+        rough = self._rough > 0.3 * np.minimum(allowed[SUBDIVISIONS::SUBDIVISIONS], allowed[:-1:SUBDIVISIONS])
+        if rough.any() and not len(beyond):
+            return ((self.u[1:] + self.u[:-1]) / 2)[rough]
         if len(beyond) or not (np.abs(bias) - 3 * noise > 0.25 * allowed).any():
             return np.unique(beyond)
         # The intervals in which the two orders part the most.
