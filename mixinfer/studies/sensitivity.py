@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from mixinfer.inference.routes import Job
 from mixinfer.likelihood import Likelihood, Parameter
 from mixinfer.models.base import Model
+from mixinfer.models.checking import check
 from mixinfer.priors import (
     Beta,
     Flat,
@@ -28,16 +30,19 @@ from mixinfer.priors import (
     Uniform,
     as_prior,
 )
+from mixinfer.priors.families import FreeFactor
 from mixinfer.results.curve import Curve
 from mixinfer.results.posterior import ImproperPosterior, signal_prior
+from mixinfer.results.record import Record
 from mixinfer.support.progress import progress_bar
-from mixinfer.support.validation import listed, one_of, probability
+from mixinfer.support.validation import Array, listed, one_of, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-MOST_VARIED = 20
+MOST_VARIED, MOST_IMPORTANT = 20, 10
+LARGE_ERROR = 0.25  # in log L, for the varied curves of a large model; it moves a limit by under 1%
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,23 +91,28 @@ def prior_sensitivity(
         Other priors to try, by parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
         A number holds a nuisance parameter at that value. By default b, the efficiency and each variation are
         taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
-        Jeffreys' prior beside the flat one. With over 20 such parameters, variations must be named.
+        Jeffreys' prior beside the flat one. Of over 20 such parameters, the ten of greatest impact are varied.
+
+    Returns
+    -------
+    PriorSensitivity
+        Its `table` has a row for each prior. In a large model each curve is reweighted from the first one's draws
+        where that is accurate, and its error is stated down to 8 below the peak.
     """
     probability(level)
     core, counts = model.prepare(observed, parameter)
     scalars = {each.name: each for each in core.parameters if each.labels is None}
+    curves = _Curves(model, core, counts, seed)
+    baseline = curves.baseline
     if priors is None:
-        few = len(scalars) <= MOST_VARIED
-        priors = {name: _alternatives(each.prior) for name, each in scalars.items() if few or each.prior.lower >= 0}
-        priors = {**priors, core.interest: [Jeffreys()]}
-
-    def curve_of(varied: Likelihood) -> Curve:
-        return Job(varied, counts, seed=seed).curve(model.record(varied, float(counts.sum())))
-
+        names = list(scalars)
+        if len(names) > MOST_VARIED:
+            ranked = check(model, observed, parameter, seed, curve=baseline, level=level, progress=progress).nuisances
+            names = [name for name in ranked if name in scalars][:MOST_IMPORTANT]
+        priors = {**{name: _alternatives(scalars[name].prior) for name in names}, core.interest: [Jeffreys()]}
     trials = [
         (name, given) for name, each in priors.items() for given in (each if isinstance(each, Sequence) else [each])
     ]
-    baseline = curve_of(core)
     cases: list[tuple[str, str, Curve, PriorLike]] = [("nothing", "as given", baseline, None)]
     for name, given in progress_bar(trials, description="Priors", show=progress):
         if name == core.interest:
@@ -110,7 +120,7 @@ def prior_sensitivity(
             continue
         varied, prior = _resolve(name, given, scalars, core.interest)
         label = str(prior) if isinstance(prior, Prior) else f"known, {prior:.6g}"
-        cases.append((varied.name, label, curve_of(_with_prior(core, varied, prior)), None))
+        cases.append((varied.name, label, curves.with_prior(varied, prior), None))
     rows = [
         (name, label, curve.peak, float(curve.log_ratio(curve.peak)), _limit(curve, prior, level))
         for name, label, curve, prior in cases
@@ -119,6 +129,37 @@ def prior_sensitivity(
     table["change"] = table["upper_limit"] / table["upper_limit"][0] - 1
     not_varied = tuple(each.name for each in core.parameters if each.name not in set(table["varied"]))
     return PriorSensitivity(table, tuple(curve for _, _, curve, _ in cases), level, not_varied)
+
+
+class _Curves:
+    """One model's curves under changed priors."""
+
+    def __init__(self, model: Model, core: Likelihood, counts: Array, seed: int) -> None:
+        self.model, self.core, self.counts, self.seed = model, core, counts, seed
+        self.baseline, self._ladder = Job(core, counts, seed=seed).curve_and_ladder(self._record(core))
+
+    def _record(self, core: Likelihood) -> Record:
+        return self.model.record(core, float(self.counts.sum()))
+
+    @cached_property
+    def _reweighter(self) -> Any:
+        # A ladder whose efficiency was integrated out last, or whose factors were cut, is of another model.
+        if self._ladder is None or self._ladder.model is not self.core:
+            return None
+        from mixinfer.inference.sampler.reweighting import Reweighter
+
+        return Reweighter(self._ladder, self.baseline.table)
+
+    def with_prior(self, varied: Parameter, prior: Prior | float) -> Curve:
+        core = _with_prior(self.core, varied, prior)
+        job = Job(core, self.counts, LARGE_ERROR if core.large else None, self.seed)
+        if core.large and self._reweighter and core.tail_power == self.core.tail_power:
+            new = replace(varied, prior=prior).bounded_prior if isinstance(prior, Prior) else prior
+            table = self._reweighter.table_for(varied, new)
+            if table is not None and table.error(table.depth)[0] <= LARGE_ERROR:
+                record = replace(self._record(core), method="sampler", findings=self.baseline.findings)
+                return Curve(table, record, partial(job.tabulate, "sampler"))
+        return job.curve_and_ladder(self._record(core), like=self._ladder)[0]
 
 
 def _limit(curve: Curve, prior: PriorLike, level: float) -> float:
@@ -163,6 +204,8 @@ def _with_prior(core: Likelihood, varied: Parameter, prior: Prior | float) -> Li
 def _alternatives(prior: Prior) -> list[Prior | float]:
     if not prior.proper:
         return [each for each in (Jeffreys(typical=prior.mean), Flat(typical=prior.mean)) if str(each) != str(prior)]
+    if isinstance(prior, FreeFactor):  # a workspace's normfactor, whose only choice was its bounds
+        return [Uniform(prior.lower, prior.lower + share * (prior.upper - prior.lower)) for share in (0.5, 2)]
     mean, sd = (prior.mu, prior.sigma) if isinstance(prior, TruncatedNormal) else (prior.mean, prior.sd)
     others: list[Prior | float] = [float(prior.mean)]
     for moments in ((mean, sd / 2), (mean, 2 * sd), (mean - sd, sd), (mean + sd, sd)):

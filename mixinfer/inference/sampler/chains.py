@@ -90,10 +90,19 @@ class Chains:
         self.acceptance, self.steps = tallies[0] / (batches * moves), tallies[1, 0] / (batches * moves)
         return sums / moves, kept
 
-    def warm_up(self, least_cost: float) -> None:
-        """Tune the step, and narrow the rows whose gradients turn out steeper than at the mode."""
+    def warm_up(self, least_cost: float, like: Chains | None = None) -> None:
+        """Tune the step, and narrow the rows whose gradients turn out steeper than at the mode.
+
+        Chains `like` these, on a similar posterior, hand over their tuning, which shortens this.
+        """
+        stages = list(enumerate((1.0, 0.5, 0.5, 0.3)))
+        if like is not None:
+            # A row that was very steep there need not be so here, and would stay frozen.
+            self.metric.stretch(like.metric.stretches.clip(0.4, 1.5))
+            self.step, self.steps = like.step, like.steps
+            stages = [stages[0], *stages[2:]]
         moves = int(np.clip(least_cost / self.cost / 4, 8, 100))
-        for stage, learning in enumerate((1.0, 0.5, 0.5, 0.3)):
+        for stage, learning in stages:
             self.run(1, moves if stage else 6, learning=learning * (8 / moves) ** (0.5 * bool(stage)))
             self._replace_stuck_chains()
             if stage in (1, 2):
@@ -105,7 +114,9 @@ class Chains:
                 self.step = min(self.step * (np.mean(squares**2) / np.mean((squares * factors**2) ** 2)) ** 0.25, 0.6)
 
     def _replace_stuck_chains(self) -> None:
-        good = np.isfinite(self.state.forces[-1]) & (self.acceptance >= 0.3 * np.median(self.acceptance))
+        # A chain can also fall onto a floor, and wander there for long although its density is next to nothing.
+        heights = np.nan_to_num(self.state.forces[-1], nan=-1e300, neginf=-1e300)
+        good = (heights > max(np.median(heights) - 10 - 5 * (self.size / 2) ** 0.5, -1e299)) & (self.acceptance >= 0.3 * np.median(self.acceptance))
         if good.any() and not good.all():
             sources = self.rng.choice(np.flatnonzero(good), LANES - good.sum())
             for each in self.state:

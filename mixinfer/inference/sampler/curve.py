@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from mixinfer.inference.effort import Effort
+from mixinfer.inference.effort import TOLERANCES, Effort
 from mixinfer.inference.location import empties_a_bin, layout, locate
 from mixinfer.inference.modes import find_modes
-from mixinfer.inference.sampler.chains import in_threads, missed_modes, start_chains
+from mixinfer.inference.sampler.chains import Chains, in_threads, missed_modes, start_chains
 from mixinfer.inference.sampler.links import Links
 from mixinfer.inference.sampler.scores import MeanScore
 from mixinfer.likelihood import Likelihood
@@ -41,7 +41,10 @@ USUAL_COST, MOST_COST = 7e8, 1.2e11  # up to the first it works towards the aim;
 
 
 class Ladder:
-    """The nodes of one experiment's curve. They are added, and their chains run on, until the request is met."""
+    """The nodes of one experiment's curve. They are added, and their chains run on, until the request is met.
+
+    They start from the modes and the chains of a ladder `like` this one, if that has the same parameters.
+    """
 
     def __init__(
         self, model: Likelihood, counts: Array, request: Request, effort: Effort, like: Ladder | None = None
@@ -49,6 +52,7 @@ class Ladder:
         self.model, self.counts, self.request, self.effort = model, counts, request, effort
         self.aim, self.acceptable = effort.aim("sampler"), effort.acceptable("sampler")
         self.u, self.nodes = np.empty(0), list[MeanScore]()
+        self._like = like if like is not None and like.model.rows == model.rows else None
 
     def table(self) -> Table:
         with one_thread(), progress_bar(description="Sampling", show=self.effort.progress) as self._bar:
@@ -58,6 +62,7 @@ class Ladder:
                 if len(self.nodes) < MOST_NODES and len(new := self._wanted(table, noise, bias)):
                     self._add(new)
                 elif not self._run_on(table, weights):
+                    self._like = None  # or a study would keep every ladder alive
                     return table
 
     def findings(self, table: Table) -> list[Finding]:
@@ -83,7 +88,13 @@ class Ladder:
         if empties_a_bin(model, self.counts, self.request.depth):
             self._wall = self._furthest(float(peak[0]), 3 * span[1] - 2 * span[0])
             span = span[0], min(span[1], float(self.axis.backward(np.array(self._wall))))
-        self._add(first_nodes_across(self.axis, self._limits, np.array(span), FIRST_NODES))
+        first = first_nodes_across(self.axis, self._limits, np.array(span), FIRST_NODES)
+        self._ends = np.array([first.min(), first.max()])
+        self._add(first)
+
+    def chains_at(self, share: float) -> Chains:
+        """Those nearest to this share of the way from the first node to the last."""
+        return self.nodes[np.abs(self.u - self._ends[0] - share * np.ptp(self._ends)).argmin()].chains
 
     def _add(self, u: Array) -> None:
         """Nodes on a bound are moved a little inside it."""
@@ -93,10 +104,14 @@ class Ladder:
         if self.nodes:
             nearest = np.abs(u[:, None] - self.u).argmin(axis=1)
             self._start = np.hstack([self.nodes[k].chains.mode for k in nearest])
+        likes: list[Any] = [self._like and self._like.chains_at(each) for each in (u - self._ends[0]) / np.ptp(self._ends)]
+        if self._like and not self.nodes:
+            self._start = self.links.coordinates(self._like.links.values(np.hstack([each.mode for each in likes])))
         cases = Cases.of(self.model, self.counts, self.axis.backward(u), self.links)
         seeds = [[self.effort.seed, len(self.u) + k] for k in range(len(u))]
         nodes = [MeanScore(each) for each in start_chains(cases, self._start, seeds)]
-        self._each(lambda node: node.start(LEAST_COST), nodes)
+        least = LEAST_COST * min(1, TOLERANCES["sampler"][1] / self.acceptable)
+        self._each(lambda pair: pair[0].start(least, pair[1]), list(zip(nodes, likes, strict=True)))
         order = np.argsort(np.append(self.u, u))
         self.u, self.nodes = np.append(self.u, u)[order], [[*self.nodes, *nodes][k] for k in order]
 
@@ -191,7 +206,7 @@ class Ladder:
     def _run_on(self, table: Table, weights: Array) -> bool:
         """Give each node the moves that lower the error at least cost. False if none is needed, or can be afforded."""
         moves, costs, variances = np.array([(each.moves, each.chains.cost, each.variance) for each in self.nodes]).T
-        unseen, spent = UNSEEN * self.aim, moves @ costs
+        unseen, spent = UNSEEN * self.aim, sum(each.spent for each in self.nodes)
         # Each row's product with the variances must come to at most 1, for an acceptable error.
         shares = (ERRORS_PER_SD * weights / ((self.acceptable - unseen) * self._allowance(table)[:, None])) ** 2
         shares = np.vstack([shares, (_limit_response(table) @ weights / (LIMIT_SCATTER * self.acceptable)) ** 2])
@@ -203,7 +218,7 @@ class Ladder:
         loads, worst = shares @ variances, table.error(self.request.depth)[0]
         # Where the noise is already small, it is the interpolation that is in error.
         if (
-            spent > min(MOST_COST, self.effort.budget)
+            spent > min(MOST_COST * min(TOLERANCES["sampler"][1] / self.acceptable, 2) ** 2, self.effort.budget)
             or loads.max() < 0.1
             or (loads.max() * min(gain, 1 + 9 * (spent < 0.7 * USUAL_COST)) <= 1 and worst <= self.acceptable)
         ):
@@ -216,7 +231,7 @@ class Ladder:
             for k in np.argsort(-more * costs)
             if wanted[k] > 1.15 * moves[k]
         ]
-        self._each(lambda task: task[0].extend(task[1]), tasks)
+        self._each(lambda task: task[0].run_on(task[1]), tasks)
         return bool(tasks)
 
 

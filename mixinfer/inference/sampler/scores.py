@@ -15,6 +15,7 @@ RIDGE = 0.5  # in batches for each control
 STEEP = 0.5  # the stretch of a row whose gradient is twice as large as at the mode
 MOST_BATCHES = 64  # in one run
 FEWEST_INDEPENDENT = 3.0  # draws in a chain; with fewer, the chains may be in different modes for good
+PATIENCE, MOST_RESTARTS = 100, 2  # the moves before chains that disagree are tuned again
 HALVES = (slice(0, LANES // 2), slice(LANES // 2, None))
 
 
@@ -27,12 +28,12 @@ class MeanScore:
 
     def __init__(self, chains: Chains) -> None:
         self.chains, self.moves, self.value, self.variance, self.mixed = chains, 0, 0.0, np.inf, True
-        self._runs: list[tuple[int, Array]] = []
-        self.draws: list[Array] = []
+        self.spent, self._starts = 0.0, 0
 
-    def start(self, least_cost: float) -> None:
+    def start(self, least_cost: float, like: Chains | None = None) -> None:
+        self._runs, self.moves, self._starts = list[tuple[int, Array]](), 0, self._starts + 1
         chains, case = self.chains, self.chains.case
-        chains.warm_up(least_cost / 2)
+        chains.warm_up(least_cost / 2, like)
         background, signal = case.model.parts(np, case.t, x := case.space.values(chains.mode))
         slope = case.model.line(x, case.t)[0] * (np.maximum(background, 0) + signal > 0)
         slope *= case.data.counts.sum() if case.model.conditional else 1
@@ -45,10 +46,17 @@ class MeanScore:
         self._moments = np.zeros((2, len(self._rows) + 4, len(self._rows) + 4))
         self.extend(int(np.clip(least_cost / 2 / chains.cost, 24, 400)))
 
-    def extend(self, moves: int, draws: int = 0) -> None:
+    def run_on(self, moves: int) -> None:
+        """Chains that still disagree may have been tuned badly, so they first get a longer warm-up."""
+        if not self.mixed and self.moves >= PATIENCE * self._starts**2 and self._starts <= MOST_RESTARTS:
+            self.start(2 * self.moves * self.chains.cost)
+        else:
+            self.extend(moves)
+
+    def extend(self, moves: int) -> None:
         each = max(2, -(-moves // MOST_BATCHES))
-        forces, kept = self.chains.run(-(-moves // each), each, draws)
-        self.draws.append(kept)
+        forces = self.chains.run(-(-moves // each), each)[0]
+        self.spent += moves * self.chains.cost
         # The columns are 1, the controls, and the score.
         table = np.concatenate(
             [np.ones_like(forces[:, :1]), self._tangents @ forces[:, :-1], forces[:, self._rows], forces[:, -1:]],
