@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 
 from mixinfer.studies.checkpoints import Checkpoint
 from mixinfer.studies.fitting import Fitter, Need, Piece, Where, warn_of_depth, warn_of_errors
@@ -43,8 +45,13 @@ class Runner:
         """Each task's key and result, as they finish."""
         if isinstance(tasks, Sequence) and len(tasks) < 2:  # not worth starting workers for
             return map(_perform, tasks)
-        parallel = Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)
-        return parallel(delayed(_perform)(task) for task in tasks)
+        if get_active_backend()[0].supports_return_generator:
+            return Parallel(self.n_jobs, return_as="generator_unordered", batch_size=1)(map(delayed(_perform), tasks))
+        # The multiprocessing back end gives its results only at the end, so it gets a few tasks at a time.
+        step = 4 * effective_n_jobs(self.n_jobs)
+        waiting = iter(tasks)
+        rounds = iter(lambda: list(islice(waiting, step)), [])
+        return (done for each in rounds for done in Parallel(self.n_jobs)(map(delayed(_perform), each)))
 
     def run(self, plan: Plan, size: int, folder: PathLike | None = None) -> list[Result]:
         """Each model's counts and curves."""

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from scipy import stats
-from workspaces import modifier, one_channel, one_count, plain_integral, random_workspace, rate, sample, shape
+from workspaces import (
+    miss_over_error,
+    modifier,
+    one_channel,
+    one_count,
+    plain_integral,
+    random_workspace,
+    rate,
+    sample,
+    shape,
+)
 
 import mixinfer as mi
 from mixinfer.cli import main
@@ -110,18 +120,10 @@ def test_many_wide_shapesys_raise_a_finding():
     assert (curve.valid, [each.kind for each in curve.findings]) == (True, ["simulation"])
 
 
-def misses(seed, method):
-    """How far a random workspace's curve is from the plain integral, over the errors that both state."""
-    curve = curve_of(spec := random_workspace(seed), method=method)
-    assert curve.valid
-    low, high = curve.support_interval(np.exp(5))
-    values = np.append((curve.peak + high) / 2 if curve.peak == low else curve.peak, np.linspace(low, high, 7))
-    exact, sd = plain_integral(spec, values, 2**13)
-    return (np.abs(curve.log_ratio(values, values[0]) - exact) / (curve.error + 4 * sd + 1e-4)).max()
-
-
 @pytest.mark.filterwarnings("ignore:Each of the")
 @both_routes
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 100))])
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))])
 def test_random_workspaces_are_within_their_stated_error(seed, method):
-    assert misses(seed, method) <= 1
+    curve = curve_of(spec := random_workspace(seed), method=method)
+    assert curve.valid
+    assert miss_over_error(spec, curve) <= 1

@@ -1,6 +1,5 @@
 """The models in PyMC, and curves through PyMC."""
 
-import functools
 import os
 import subprocess
 import sys
@@ -11,29 +10,12 @@ import plain
 import pymc as pm
 import pytest
 from scipy import stats
+from workspaces import many_shifts
 
 import mixinfer as mi
 
 slow = pytest.mark.slow
 PRIORS = {"b": mi.Gamma(500, 30), "efficiency": mi.LogNormal(1, 0.1)}
-
-
-@pytest.fixture
-def seed():
-    return 0
-
-
-def with_a_second_seed(test):
-    """Stated errors are 95% bounds, and chains amplify rounding, so one miss is allowed but two are not."""
-
-    @functools.wraps(test)
-    def run(*arguments, **options):
-        try:
-            test(*arguments, **options)
-        except (AssertionError, RuntimeWarning):
-            test(*arguments, **options | {"seed": 1})
-
-    return run
 
 
 def case(name):
@@ -77,10 +59,9 @@ def test_numpy_and_pymc_give_the_same_log_density(name):
 @pytest.mark.parametrize(
     "name", ["binned", *(pytest.param(each, marks=slow) for each in ("counting", "fraction", "unbinned"))]
 )
-@with_a_second_seed
-def test_draws_agree_with_the_curve(name, tmp_path, seed):
+def test_draws_agree_with_the_curve(name, tmp_path):
     model, observed = case(name)
-    curve, trace = model.marginal_likelihood(observed), model.sample(observed, seed=seed)
+    curve, trace = model.marginal_likelihood(observed), model.sample(observed)
     draws, levels = trace.posterior[curve.parameter].values, np.array([0.1, 0.5, 0.9])
     effective = min(
         float(az.ess(trace, var_names=[curve.parameter], method=kind)[curve.parameter]) for kind in ("bulk", "tail")
@@ -114,22 +95,20 @@ def test_an_improper_posterior_is_refused():
 
 @slow
 @pytest.mark.parametrize("name", ["counting", "binned", "unbinned", "one-sided"])
-@with_a_second_seed
-def test_the_two_integrators_agree(name, seed):
+def test_the_two_integrators_agree(name):
     model, observed = case(name)
     direct, sampled = (
-        model.marginal_likelihood(observed, method=method, seed=seed, progress=False) for method in ("direct", "pymc")
+        model.marginal_likelihood(observed, method=method, progress=False) for method in ("direct", "pymc")
     )
     assert (direct.method, sampled.method) == ("direct", "pymc")
     assert plain.worst_error(sampled, direct.log_ratio) < sampled.error + direct.error < 0.065
 
 
-@slow
-def test_auto_turns_to_pymc_when_the_direct_error_is_too_large(monkeypatch):
+def test_auto_turns_to_the_sampler_when_the_direct_error_is_too_large(monkeypatch):
     monkeypatch.setattr("mixinfer.inference.direct.importance.USUAL_POINTS", 8)
     monkeypatch.setattr("mixinfer.inference.direct.importance.MOST_POINTS", 8)
     background = mi.Histogram([20.0], variations={"x": ([40], [40]), "y": ([35], [35])})
-    assert mi.HistogramModel([1.0], background).marginal_likelihood([70], progress=False).method == "pymc"
+    assert mi.HistogramModel([1.0], background).marginal_likelihood([70], progress=False).method == "sampler"
 
 
 Y, SIGMA = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
@@ -213,11 +192,40 @@ UNLIKE_MODELS = [
 @pytest.mark.parametrize(
     "make", [pytest.param(each, marks=[] if each is own_term_added else slow) for each in UNLIKE_MODELS]
 )
-@with_a_second_seed
-def test_marginalize_matches_exact_curves(make, seed):
+def test_marginalize_matches_exact_curves(make):
     model, name, exact = make()
-    curve = mi.marginalize(model, name, seed=seed, progress=False)
+    curve = mi.marginalize(model, name, progress=False)
     assert plain.worst_error(curve, exact) < min(0.05, curve.error + 0.002)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("make", "bounds"),
+    [
+        (lambda: pm.HalfNormal("x", 3, default_transform=None), (0, np.inf)),
+        (lambda: pm.VonMises("x", 0, 1), (-np.pi, np.pi)),
+        (lambda: pm.TruncatedNormal("x", 0, 3, upper=1), (-np.inf, 1)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The curve stops at")
+def test_the_range_of_a_curve_is_the_support_of_its_variable(make, bounds):
+    with pm.Model() as model:
+        pm.Normal("y", make() + pm.Normal("offset", 0, 0.3), 0.4, observed=0.5)
+    curve, values = mi.marginalize(model, "x", progress=False), np.array([0.1, 0.5, 0.9])
+    assert curve.table.bounds == pytest.approx(bounds)
+    np.testing.assert_allclose(curve.log_ratio(values, 0.5), -2 * (values - 0.5) ** 2, atol=curve.error + 0.002)
+
+
+@slow
+def test_a_large_model_is_stacked_in_pymc_and_its_trace_has_each_name():
+    model, observed = mi.read_workspace(many_shifts(60)[0])
+    assert len(model.to_pymc(observed).free_RVs) == 2
+    posterior = model.sample(observed, var_names=["mu", "a7"], draws=3000).posterior
+    assert set(posterior.data_vars) == {"mu", "a7"}
+    median = model.marginal_likelihood(observed).posterior().quantile(0.5)
+    assert float(posterior["mu"].median()) == pytest.approx(median, rel=0.04)
+    with pytest.raises(ValueError, match="'a77', which is no variable"):
+        model.sample(observed, var_names=["a77"])
 
 
 def test_marginalize_refuses_what_has_no_curve():

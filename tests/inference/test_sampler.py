@@ -6,7 +6,7 @@ import arviz as az
 import numba
 import numpy as np
 import pytest
-from workspaces import many_shifts
+from workspaces import many_shifts, shape
 
 import mixinfer as mi
 
@@ -50,6 +50,27 @@ def test_the_checks_of_a_large_model_equal_those_of_its_twin(twins):
     assert float(az.rhat(result.draws)["a0"]) < 1.02
 
 
+def test_other_priors_from_reweighted_draws_equal_those_of_the_twin():
+    """One variation is kept apart, so that both models have it."""
+    extra = shape("own", [390, 180, 80, 34], [410, 191, 92, 46])
+    models = []
+    for spec in many_shifts(60):
+        spec["channels"][0]["samples"][1]["modifiers"].append(extra)
+        models.append(mi.read_workspace(spec))
+    priors = {"own": [0.5, mi.Normal(0, 2), mi.Normal(0, 0.5), mi.Normal(1, 1), mi.Uniform(-1, 2)]}
+    large, small = (mi.prior_sensitivity(*each, priors, progress=False) for each in models)
+    assert sum(each.table.depth < 10 for each in large.curves) >= 3
+    np.testing.assert_allclose(large.table["upper_limit"], small.table["upper_limit"], rtol=0.015)
+    assert np.ptp(small.table["change"]) > 0.1
+
+
+def test_pseudo_experiments_on_a_large_model_equal_single_curves_of_the_twin():
+    (large, _), (small, _) = map(mi.read_workspace, many_shifts(60))
+    study = mi.pseudo_experiments(large, mu=0, size=3, progress=False)
+    exact = [small.marginal_likelihood(counts).upper_limit(0.9) for counts in study.counts]
+    np.testing.assert_allclose(study.upper_limit(0.9), exact, rtol=0.02)
+
+
 def test_a_check_refuses_the_curve_of_other_data():
     model = mi.HistogramModel([1, 4, 8], [80, 30, 9], b=mi.Relative(0.05))
     reversed_signal = mi.HistogramModel([8, 4, 1], [80, 30, 9], b=mi.Relative(0.05))
@@ -69,7 +90,7 @@ def test_small_models_compile_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Each of the")
+@pytest.mark.filterwarnings("ignore:Each of the", "ignore:The model does not describe the data closely")
 @pytest.mark.parametrize("row", range(16))
 def test_published_limits(shared, row):
     """The reference is shared/reference/published_limits.csv."""

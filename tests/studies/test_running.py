@@ -4,6 +4,7 @@ import json
 import runpy
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -150,3 +151,13 @@ def test_an_experiment_that_misses_the_tolerance_goes_through_pymc(monkeypatch):
     study = mi.pseudo_experiments(model, mu=1, size=2)
     assert study.errors.max() <= 0.05
     np.testing.assert_allclose(study.upper_limit(), expected, rtol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+def test_the_multiprocessing_back_end_gives_the_serial_result():
+    def limits():
+        return mi.pseudo_experiments(mi.CountingModel(mi.Gamma(3, 1)), s=0, size=600, progress=False).upper_limit()
+
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        found = limits()
+    assert np.array_equal(found, limits())

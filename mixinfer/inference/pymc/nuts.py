@@ -9,6 +9,7 @@ from typing import Any
 import arviz as az
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from mixinfer.inference.branches import branches
 from mixinfer.inference.effort import Effort
@@ -75,7 +76,7 @@ def _unstack(trace: Any, model: pm.Model, wanted: list[str] | None) -> None:
                     (("chain", "draw", f"{name}_bin"), own) if each.labels else (("chain", "draw"), own[..., 0])
                 )
                 found |= {f"{name}_bin": (f"{name}_bin", list(each.labels))} if each.labels else {}
-        posterior.update(found)
+        posterior.update(xr.Dataset(found))
         del posterior[stack]
 
 

@@ -116,7 +116,9 @@ class Chains:
     def _replace_stuck_chains(self) -> None:
         # A chain can also fall onto a floor, and wander there for long although its density is next to nothing.
         heights = np.nan_to_num(self.state.forces[-1], nan=-1e300, neginf=-1e300)
-        good = (heights > max(np.median(heights) - 10 - 5 * (self.size / 2) ** 0.5, -1e299)) & (self.acceptance >= 0.3 * np.median(self.acceptance))
+        good = (heights > max(np.median(heights) - 10 - 5 * (self.size / 2) ** 0.5, -1e299)) & (
+            self.acceptance >= 0.3 * np.median(self.acceptance)
+        )
         if good.any() and not good.all():
             sources = self.rng.choice(np.flatnonzero(good), LANES - good.sum())
             for each in self.state:

@@ -84,7 +84,10 @@ class Ladder:
         x = model.space.values(location.modes)
         self.links = Links(model, self.counts, np.maximum(peak, span[0] + np.ptp(span) / 100), x)
         furthest = max([span[1] + FURTHEST * np.ptp(span), *self.request.reach])
-        self._start, self._wall = self.links.coordinates(x), float(self.axis.forward(np.minimum(furthest, model.bounds[1])))
+        self._start, self._wall = (
+            self.links.coordinates(x),
+            float(self.axis.forward(np.minimum(furthest, model.bounds[1]))),
+        )
         if empties_a_bin(model, self.counts, self.request.depth):
             self._wall = self._furthest(float(peak[0]), 3 * span[1] - 2 * span[0])
             span = span[0], min(span[1], float(self.axis.backward(np.array(self._wall))))
@@ -104,7 +107,9 @@ class Ladder:
         if self.nodes:
             nearest = np.abs(u[:, None] - self.u).argmin(axis=1)
             self._start = np.hstack([self.nodes[k].chains.mode for k in nearest])
-        likes: list[Any] = [self._like and self._like.chains_at(each) for each in (u - self._ends[0]) / np.ptp(self._ends)]
+        likes: list[Any] = [
+            self._like and self._like.chains_at(each) for each in (u - self._ends[0]) / np.ptp(self._ends)
+        ]
         if self._like and not self.nodes:
             self._start = self.links.coordinates(self._like.links.values(np.hstack([each.mode for each in likes])))
         cases = Cases.of(self.model, self.counts, self.axis.backward(u), self.links)
@@ -147,7 +152,7 @@ class Ladder:
         return (self.axis.backward(self.u + 1e-6) - self.axis.backward(self.u - 1e-6)) / 2e-6
 
     def _roughness(self, scores: Array, variances: Array) -> Array:
-        """Each interval's error, from how badly the other nodes foretell its ends. Splines of all orders miss a kink."""
+        """Each interval's error, from how badly the other nodes foretell its ends. All splines miss a kink alike."""
         u, stretch = self.u, self._stretch()
         surprises = np.diag(stretch)[1:-1].copy()
         for node, row in enumerate(surprises, 1):

@@ -47,7 +47,9 @@ class _Node:
         values = self.x[row := case.model.slices[parameter.name].start]
         plain = np.full(len(values), -np.inf)
         if isinstance(new, Prior) and old.lower <= new.lower and new.upper <= old.upper:
-            plain = np.where((values > new.lower) & (values < new.upper), new.logpdf(values) - old.logpdf(values), plain)
+            plain = np.where(
+                (values > new.lower) & (values < new.upper), new.logpdf(values) - old.logpdf(values), plain
+            )
         if isinstance(new, Prior) and not (old.proper and new.proper):
             return plain
         moved, log_factors = _moved(values, old, new)
@@ -77,7 +79,9 @@ def _moved(values: Array, old: Prior, new: Prior | float) -> tuple[Array, Array]
         # Any density of the old values will do. This one favours those with a short way to go, and has light tails.
         centre, sd = (values.mean() + new) / 2, 0.7 * values.std()
         inside = np.log(np.diff(ndtr((np.array([old.lower, old.upper]) - centre) / sd))[0] * sd)
-        return np.full(len(values), new), standard_normal_log_density((values - centre) / sd) - inside - old.logpdf(values)
+        return np.full(len(values), new), standard_normal_log_density((values - centre) / sd) - inside - old.logpdf(
+            values
+        )
     z, on_grid = old.score(values).clip(-8, 8), old.score(new.quantile(SCORES)).clip(-8, 8)
     # The likelihood is taken as normal in the old score, or as a mere tilt where the data have not narrowed it.
     variance = min(z.var(), 1.0)
@@ -109,5 +113,7 @@ class Reweighter:
             return None
         u, table = self.u, self.table
         doubt = np.interp(table.u, u, np.where(effective > LEAST_EFFECTIVE, ERRORS_PER_SD * sds, 1e3))
-        values = table.values + make_interp_spline(u, ratios, min(len(u) - 1, 3))(table.u.clip(u[0] - np.diff(u)[0], u[-1] + np.diff(u)[-1]))
+        values = table.values + make_interp_spline(u, ratios, min(len(u) - 1, 3))(
+            table.u.clip(u[0] - np.diff(u)[0], u[-1] + np.diff(u)[-1])
+        )
         return replace(table, values=values, errors=np.hypot(table.errors, doubt), depth=DEPTH)
