@@ -45,6 +45,7 @@ class Draws:
         return self.t[chosen], self.x[:, chosen]
 
     def for_arviz(self, interest: str, layout: Layout) -> Any:
+        import arviz as az
         import xarray as xr
 
         size = min(RESAMPLED, int(self.effective)) // 4 * 4 or 4
@@ -58,4 +59,5 @@ class Draws:
                 (("chain", "draw", f"{name}_bin"), values) if labels else (("chain", "draw"), values[..., 0])
             )
             coordinates |= {f"{name}_bin": list(labels)} if labels else {}
-        return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coordinates, {"method": self.method})})
+        tree = xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coordinates, {"method": self.method})})
+        return getattr(az, "from_datatree", lambda same: same)(tree)  # ArviZ before 1.0 has a class of its own

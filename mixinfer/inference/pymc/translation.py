@@ -112,7 +112,7 @@ def _nuisances(core: Likelihood, model: pm.Model, stacks: dict[str, list[Paramet
     if not entries:
         return pt.zeros((0, 1))
     places = {row: index for index, row in enumerate(rows)}
-    return pt.concatenate(entries)[np.array([places[row] for row in core.rows]) if stacks else slice(None), None]
+    return pt.concatenate(entries)[np.array([places[row] for row in core.rows]) if stacks else slice(None)][:, None]
 
 
 def signal_prior(core: Likelihood, given: PriorLike) -> Prior:
