@@ -150,7 +150,7 @@ def false_evidence(experiments, masses=50, seed=0):
 
 
 def evidence():
-    found = np.array(list(false_evidence(200)))
+    found = np.array(list(false_evidence(120)))
     for name, values in zip(("averaged Bayes factor", "best point's", "best L(peak) / L(0)"), found.T, strict=True):
         print(f"{name}: above 8 in {(values > 8).sum()} of {len(values)} experiments")
 

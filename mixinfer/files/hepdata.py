@@ -51,6 +51,8 @@ def fill_submission(
 ) -> None:
     """Write the submission's files into an empty folder."""
     for label, curve in curves.items():
+        if not isinstance(curve, Curve):
+            raise TypeError(f"A submission holds curves or one scan, but {label!r} is a {type(curve).__name__}.")
         if serious := [each.message for each in curve.findings if each.serious]:
             raise ValueError(f"The curve {label!r} is not valid, so it cannot go to HEPData. {' '.join(serious)}")
     general = "The likelihood of the signal. No prior on the signal has entered the tabulated values."

@@ -90,12 +90,14 @@ class Hypotheses:
         self.findings += unconverged(best.shortfalls[np.isfinite(best.heights)])
         return Setting(self.model, t, best.v)
 
+    def _starts(self, x: Array) -> list[Array]:
+        """Variations that are each slightly one-sided can together make a second mode, on their other sides."""
+        signed = np.isin(self.model.rows, variations(self.model))[:, None]
+        return [x, np.where(signed, -x, x)] if signed.sum() > 1 else [x]
+
     def given(self, t: float, start: Array | None = None) -> Setting:
         """The best fit at this value of the signal. If it beats the free fit, that was in a lesser mode."""
-        start = self.null.x if start is None else start
-        # Variations that are each slightly one-sided can together make a second mode, on their other sides.
-        mirrored = np.where(np.isin(self.model.rows, variations(self.model))[:, None], -start, start)
-        found = self._fit(self.data, t, start, mirrored, self.best.x)
+        found = self._fit(self.data, t, *self._starts(self.null.x if start is None else start), self.best.x)
         if found.log_density(self.data) > self.best.log_density(self.data) + 10 * ACCURACY:
             again = self._free_fit(self.joined(found))
             self.best = max(again, found, key=lambda each: each.log_density(self.data)[0])
@@ -130,7 +132,9 @@ class Hypotheses:
             np.vstack([0 * self.null.measurements[0], self.null.measurements[0]]),
         )
         depth = (SIGMAS[-1] - ndtri(0.9 * (1 - level))) ** 2 / 2 + 0.5
-        table, doubts = profiles(self.model, data, Request(TOLERANCE, depth, may_level_off=True), self.null.x)
+        table, doubts = profiles(
+            self.model, data, Request(TOLERANCE, depth, may_level_off=True), np.hstack(self._starts(self.null.x))
+        )
         self.findings += doubts
         tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
         if (table.values[0] > tops[0] + TOLERANCE).any():

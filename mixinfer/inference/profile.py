@@ -8,6 +8,7 @@ from mixinfer.inference.branches import best_modes
 from mixinfer.inference.direct.curve import without_nuisances
 from mixinfer.inference.fitting import unconverged
 from mixinfer.inference.location import layout, locate
+from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.results.findings import Finding
@@ -25,15 +26,18 @@ def profile(model: Likelihood, counts: Array, request: Request) -> tuple[Table, 
 
 
 def profiles(
-    model: Likelihood, data: Data, request: Request, start: Array | None = None
+    model: Likelihood, data: Data, request: Request, starts: Array | None = None
 ) -> tuple[Table, list[Finding]]:
-    """The same for several experiments, on common nodes."""
+    """The same for several experiments, on common nodes.
+
+    All begin at the first of the `starts`. If there are more, the first experiment tries each at every node.
+    """
     location, space, size = locate(model, data.counts), model.values, len(data)
     axis, span = layout(model, data.counts, location, request.depth)
     if not model.rows:
         return tabulate(without_nuisances(model, data.counts), axis, model.bounds, span, request), []
     rough = np.where(space.free, model.space.values(location.modes), space.start)
-    known_at, known = np.empty(0), (rough if start is None else np.repeat(start, size, axis=1))[..., None]
+    known_at, known = np.empty(0), (rough if starts is None else starts[:, [0] * size])[..., None]
     shortfalls, forked = dict[float, Array](), False
 
     def evaluate(t: Array) -> tuple[Array, Array]:
@@ -41,6 +45,10 @@ def profiles(
         nearest = np.abs(t[:, None] - known_at).argmin(axis=1) if len(known_at) else np.zeros(len(t), dtype=int)
         cases = Cases(model, space, data[np.repeat(np.arange(size), len(t))], np.tile(t, size))
         modes, forks = best_modes(cases, known[..., nearest].reshape(space.size, -1), ACCURACY)
+        for start in starts.T if starts is not None and starts.shape[1] > 1 else ():
+            other = find_modes(cases[: len(t)], start[:, None], accuracy=ACCURACY)
+            if len(better := np.flatnonzero(other.heights > modes.heights[: len(t)] + 10 * ACCURACY)):
+                modes.update(better, other[better.tolist()])
         found, short = modes.v.reshape(space.size, size, -1), modes.shortfalls.reshape(size, -1)
         known, known_at = np.dstack([known, found]) if len(known_at) else found, np.append(known_at, t)
         shortfalls.update(zip(t.tolist(), short.T, strict=True))

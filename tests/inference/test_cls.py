@@ -263,3 +263,11 @@ def test_published_workspaces_agree_with_pyhf(shared, name):
     result = mi.cls(*mi.read_workspace(shared / "published" / "workspaces" / f"{name}.json"), mu)
     assert [result.observed, result.expected[2]] == pytest.approx(expected, rel=0.01)
     assert result.valid
+
+
+@pytest.mark.slow
+def test_a_second_mode_decides_both_cls_and_its_limit(shared):
+    """The reference has 0.0435, from a mode that is 0.4 lower in pyhf's own log L."""
+    model, observed = mi.read_workspace(shared / "published" / "atlas_1Lbb_patchset.tar.gz", patch=(400, 150))
+    assert mi.cls(model, observed).observed == pytest.approx(0.0684, rel=0.01)
+    assert mi.cls_limit(model, observed, 1 - 0.0684).observed == pytest.approx(1, rel=0.01)
