@@ -1,3 +1,4 @@
+from .analysis.assembly import read_analysis as read_analysis
 from .analysis.chain import analyze as analyze
 from .analysis.events import Events as Events
 from .analysis.result import Analysis as Analysis

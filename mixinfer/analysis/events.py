@@ -48,8 +48,9 @@ class Events:
     table
         A dictionary of columns, a pandas, Polars, Arrow or Awkward table, or a matrix with a row per event.
     weight
-        The expected events that each row stands for: a column's name, an array, or False for none. If left
-        out, a column called "weight" is used, and other columns that look like weights are an error.
+        The expected events that each row stands for: a column's name, a formula such as ``"xsec * genWeight"``, an
+        array, or False for none. If left out, a column called "weight" is used, and other columns that look like
+        weights are an error.
     total
         Rescales the weights to this sum.
     variations

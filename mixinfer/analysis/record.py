@@ -17,8 +17,8 @@ from mixinfer.reporting.record import read_record, relative, versions
 SETTINGS = "analysis.toml"
 
 
-def input_files(settings: Settings) -> list[Path]:
-    """Every file of events that the settings name."""
+def input_files(settings: Settings, *, whole: bool = False) -> list[Path]:
+    """Every file that the settings name. With `whole`, only those of which no part is blind."""
     found: dict[Path, None] = {}
 
     def note(names: list[str]) -> list[str]:
@@ -26,7 +26,9 @@ def input_files(settings: Settings) -> list[Path]:
         return names
 
     with_files(msgspec.to_builtins(settings), note)
-    return list(found)
+    partly = whole and settings.observed and any(each.blind for each in settings.channels.values())
+    withheld = find_files(settings.observed.paths) if partly and settings.observed else []
+    return [path for path in found if path not in withheld]
 
 
 def with_settings(report: Report, settings: Settings, folder: Path) -> Report:

@@ -6,56 +6,82 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.chain import analyze
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from, signal_prior_from
 from mixinfer.analysis.result import Analysis
+from mixinfer.analysis.search import Search
 from mixinfer.analysis.settings import Settings
-from mixinfer.analysis.sources import Reader, as_scores
-from mixinfer.models.mixture import SIGNAL, named_backgrounds
+from mixinfer.analysis.sources import as_scores
+from mixinfer.analysis.whole import Whole
+from mixinfer.models.mixture import SIGNAL
 from mixinfer.results.findings import Finding, reported
+from mixinfer.results.scan import Scan
 
 
-def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis:
+def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
     """Read the events and analyse them. `say` is told what had to be assumed."""
-    model, priors = settings.model, settings.priors
-    options: dict[str, Any] = {
+    assembly, result, prior = Assembly(settings, say), settings.result, settings.priors.signal
+    options: dict[str, Any] = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
+    options |= {name: getattr(result, name) for name in ("flux", "flux_name", "flux_unit", "experiments")}
+    options |= {"prior": prior and signal_prior_from(prior), "seed": settings.seed}
+    options["level"] = 0.9 if result.level is None else result.level
+    if settings.is_simple:
+        return _one_channel(assembly, options)
+    if settings.is_scan:
+        return _scan(assembly)
+    model, observed = assembly.model(), assembly.observed
+    variables = {name: each.label or ", ".join(each.variables) for name, each in settings.channels.items()}
+    options |= {"groups": result.groups, "variables": variables}
+    options["findings"] = assembly.findings + _if_selected_differently(settings)
+    return Whole(assembly, Search(model, observed, **options))
+
+
+def _scan(assembly: Assembly) -> Scan:
+    from mixinfer.studies.scanning import scan
+
+    settings, result, observed = assembly.settings, assembly.settings.result, None
+    keys = {name: tuple(x.point) if isinstance(x.point, list) else x.point for name, x in settings.signals.items()}
+    if any(each.blind for each in settings.channels.values()):
+        assembly.say("A scan with a blind channel reads no data, and so expects the nominal background.")
+    else:
+        observed = assembly.observed
+    sizes = {keys[name]: each.flux for name, each in settings.signals.items() if each.flux is not None}
+    options: dict[str, Any] = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
+    options |= {"cls": result.cls, "toys": result.toys, "labels": result.axes, "unit": result.flux_unit or ""}
+    models = {key: assembly.model(name) for name, key in keys.items()}
+    return scan(models, observed, cross_sections=sizes or None, seed=settings.seed, **options)
+
+
+def _one_channel(assembly: Assembly, options: dict[str, Any]) -> Analysis:
+    """With the best cut, and the three ways to use scores."""
+    settings, events = assembly.settings, assembly.events
+    model, features = settings.model, settings.feature_names
+    options |= {
         "model": model.kind,
         "cut": model.cut,
         "thresholds": model.thresholds,
         "exact_templates": model.exact_templates,
-        "parameter": model.parameter,
-        "method": model.method,
-        "tolerance": model.tolerance,
-        "b": nuisance_prior_from(priors.b),
-        "efficiency": efficiency_from(priors.efficiency),
-        "prior": priors.signal and signal_prior_from(priors.signal),
-        "level": settings.result.level,
-        "flux": settings.result.flux,
-        "flux_name": settings.result.flux_name,
-        "flux_unit": settings.result.flux_unit,
+        "b": nuisance_prior_from(settings.priors.b),
+        "efficiency": efficiency_from(settings.priors.efficiency),
         "statistical_only": settings.result.statistical_only,
-        "experiments": settings.result.experiments,
-        "seed": settings.seed,
     }
-    features = [settings.features] if isinstance(settings.features, str) else settings.features
     if chosen := settings.classifier:
         from mixinfer.analysis.training import named_classifier
 
         options["classifier"] = named_classifier(chosen.name, chosen.settings)
         options |= {"folds": chosen.folds, "holdout": chosen.holdout, "observable": chosen.observable}
-    sources = {SIGNAL: settings.signal} | named_backgrounds(settings.backgrounds)
-    reader = Reader(features, settings.score, settings.selection, settings.id, say)
-    events = {role: reader.events(role, source) for role, source in sources.items()}
     samples = {role: each if features else as_scores(each, role) for role, each in events.items()}
-    observed = settings.observed and reader.observed(settings.observed)
+    observed = settings.observed and assembly.reader.observed(settings.observed)
     analysis = analyze(samples.pop(SIGNAL), samples, observed, features=features, **options)
     before = {role: each.before_selection() for role, each in events.items()}
-    return replace(analysis, before_selection=before).doubted(_if_selected_differently(settings))
+    more = {**analysis._for_the_report, "groups": settings.result.groups}
+    return replace(analysis, before_selection=before, _for_the_report=more).doubted(_if_selected_differently(settings))
 
 
 def _if_selected_differently(settings: Settings) -> tuple[Finding, ...]:
     """The simulation may well have a condition of its own, such as a half kept for testing. So this is no error."""
-    shared, *others = {source.selection for source in (settings.signal, *settings.backgrounds.values())}
+    shared, *others = {source.selection for source in settings.samples.values()}
     if not settings.observed or others or settings.observed.selection == shared:
         return ()
     message = (

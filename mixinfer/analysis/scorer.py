@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.analysis.events import Events
+from mixinfer.analysis.events import Events, Scoring
 from mixinfer.analysis.folds import Dealer
 from mixinfer.analysis.split import Dealt, deal, feature_matrix, if_reused
 from mixinfer.analysis.tables import columns_of
@@ -26,6 +26,7 @@ from mixinfer.support.validation import Array, probability
 
 FORMAT, VERSION = "mixinfer-scorer", 1
 DEFAULT_FOLDS, MOST_FOLDS = 3, 20
+Findings = tuple[Finding, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,14 @@ class Scorer:
 
     @classmethod
     def train(
+        cls, samples: Mapping[str, Events], *how: Any, **named: Any
+    ) -> tuple[Scorer, dict[str, Sample], Findings]:
+        """As :meth:`fit`, with each sample's scores."""
+        scorer, scoring, doubts = cls.fit(samples, *how, **named)
+        return scorer, {name: each.sample(scoring[name]) for name, each in samples.items()}, doubts
+
+    @classmethod
+    def fit(
         cls,
         samples: Mapping[str, Events],
         features: Sequence[str],
@@ -56,8 +65,8 @@ class Scorer:
         holdout: float | None,
         seed: int,
         progress: bool,
-    ) -> tuple[Scorer, dict[str, Sample], tuple[Finding, ...]]:
-        """The scorer, each sample's scores from classifiers that never saw them, and doubts. The signal is first."""
+    ) -> tuple[Scorer, Mapping[str, Scoring], Findings]:
+        """The scorer, what scores each sample by classifiers that never saw it, and doubts. The signal is first."""
         count = _fold_count(folds, holdout)
         classifier = seeded(classifier, seed, progress)
         dealer, dealt = deal(samples, features, seed)
@@ -71,13 +80,12 @@ class Scorer:
             classifiers.append(fitted(classifier, features, X[rows], is_signal[rows], weights[rows], groups[rows], rng))
         scorer = cls(tuple(features), tuple(classifiers), holdout, dealer)
         scoring = {name: cache(partial(scorer._held_out, each)) for name, each in dealt.items()}
-        scored = {name: each.sample(scoring[name]) for name, each in samples.items()}
         signal, *backgrounds = samples
-        median, doubts = np.median(scored[signal].scores), []
+        median, doubts = np.median(scoring[signal](samples[signal])[1]), []
         for name in backgrounds:
             kept, scores = scoring[name](samples[name])
             doubts += if_reused(name, dealt[name], kept, scores >= median)
-        return scorer, scored, reported(doubts)
+        return scorer, scoring, reported(doubts)
 
     def __call__(self, table: Any) -> Array:
         """The scores of events that took no part in the training, such as observed ones."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from mixinfer.inference.routes import Job
 from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model, View
 from mixinfer.models.checking import check
+from mixinfer.models.interest import names_of
 from mixinfer.priors import PriorLike
-from mixinfer.reporting.contents import Report
+from mixinfer.reporting.contents import Report, Section
 from mixinfer.reporting.record import check_folder
 from mixinfer.results import influence
 from mixinfer.results.check import Check
@@ -27,6 +29,7 @@ from mixinfer.results.curve import Curve
 from mixinfer.results.draws import Draws
 from mixinfer.results.findings import Finding, all_valid
 from mixinfer.results.fit import Fit
+from mixinfer.results.record import MEANINGS
 from mixinfer.results.yields import FittedYields
 from mixinfer.studies.hypotheses import frequentist_results
 from mixinfer.studies.truth import hold_nuisances
@@ -56,7 +59,8 @@ def report(
     folder, title, overwrite
         Where to write the page and its files, if anywhere; the page's title; whether to replace an earlier run.
     parameter, method, tolerance, seed, progress
-        As for :meth:`Model.marginal_likelihood`.
+        As for :meth:`Model.marginal_likelihood`. The report is of the signal; a `parameter` that names another, or a
+        pair, adds that curve or surface to it.
     curve
         The marginal likelihood of this model for these data, if you have it already.
     level, prior
@@ -103,7 +107,7 @@ class Search:
     model: Model
     observed: Any
     _: KW_ONLY
-    parameter: str | None = None
+    parameter: str | Sequence[str] | None = None
     level: float = 0.9
     prior: PriorLike = None
     groups: Mapping[str, str | Sequence[str]] | None = None
@@ -142,7 +146,36 @@ class Search:
 
     @property
     def _parameter(self) -> str | None:
-        return self.parameter or (self.given_curve.parameter if self.given_curve else None)
+        signals = (name for name in self._names if name in MEANINGS)
+        return next(signals, self.given_curve.parameter if self.given_curve else None)
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return names_of(self.parameter, getattr(self.model, "poi", None))
+
+    @property
+    def _how(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("method", "tolerance", "seed", "progress")}
+
+    @cached_property
+    def further(self) -> Any:
+        """The surface, or the curve of a parameter other than the signal, if one was named."""
+        if self._names in ((), (self._parameter,)):
+            return None
+        model, data = (_OfCounts(self.model), self._prepared[1]) if self.blind else (self.model, self.observed)
+        found = model.marginal_likelihood(data, parameter=self._names, **self._how)  # type: ignore[arg-type]
+        return replace(found, record=found.record.noting((EXPECTED_CURVE[bool(self.controls)],) * self.blind))
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        if self.further is None:
+            return ()
+        title = f"The {'expected ' * self.blind}likelihood of {' and '.join(self._names)}"
+        return (Section(title, self.further.summary(self.level), {"further": (f"{title}.", self.further.plot)}),)
+
+    def write_more(self, folder: Path) -> None:
+        if self.further is not None:
+            self.further.save(folder / ("surface.json" if self._names[1:] else "further.json"))
 
     @cached_property
     def controls(self) -> list[str]:
@@ -189,10 +222,13 @@ class Search:
             record = self.model.record(self._prepared[0], None).noting((EXPECTED_CURVE[bool(self.controls)],))
             curve = Job(*self._prepared, self.tolerance, self.seed, self.progress).curve(record, self.method)
         elif curve is None:
-            how: dict[str, Any] = {name: getattr(self, name) for name in ("method", "tolerance", "seed", "progress")}
-            curve = self.model.marginal_likelihood(self.observed, parameter=self.parameter, **how)
+            curve = self.model.marginal_likelihood(self.observed, parameter=self._parameter, **self._how)
         more = (*self.findings, *(self.control_fit.findings if self.control_fit else ()))
         return replace(curve, record=curve.record.finding(more)) if more else curve
+
+    @property
+    def labelled_curves(self) -> dict[str, Curve]:
+        return {"Expected with no signal" if self.blind else "Likelihood": self.curve}
 
     @cached_property
     def check(self) -> Check | None:
@@ -233,6 +269,8 @@ class Search:
         result = self.curve.to_dict(self.level, self.prior) | self.goodness() | self.units()
         result |= {"blind": self.blind, "controls": self.controls, "seed": self.seed}
         result["valid"] = all_valid([*self.curve.findings, *(self.check.findings if self.check else ())])
+        if self.further is not None:
+            result |= {"further": self.further.to_dict(self.level), "valid": result["valid"] and self.further.valid}
         if self.blind or expected:
             result |= self.expectation.figures()
         if self.blind:
@@ -265,7 +303,7 @@ class Search:
         return Report(
             result,
             self.curve,
-            {"Expected with no signal" if self.blind else "Likelihood": self.curve},
+            self.labelled_curves,
             self.prior,
             self._yields(predicted, None) if sized else None,
             self.check.fit if self.check else self._yields(0.0, self.control_fit) if self.controls else None,
@@ -274,6 +312,8 @@ class Search:
             influence.split_error(best, self._groups(core, best)) if usable and len(best.names) > 1 else None,
             before.variations(core, predicted or 0.5**core.conditional, float(counts.sum())),
             self.variables,
+            self.sections,
+            more=self.write_more,
         )
 
     def _yields(self, signal: float, fit: Fit | None) -> FittedYields:

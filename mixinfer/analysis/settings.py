@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,10 +18,12 @@ from mixinfer.support.validation import one_of
 VERSION = 1
 LARGEST_FILE = 1_000_000
 MOST_NESTING = 8
-MOST_BACKGROUNDS = 100
+MOST_BACKGROUNDS, MOST_CHANNELS, MOST_SIGNALS, MOST_DEFINITIONS = 100, 200, 1000, 100
+ONLY = "events"  # the channel of an analysis that names none
 
 Names = str | Annotated[list[str], Meta(min_length=1)]
 PriorText = str | float
+Definitions = Annotated[dict[str, str | float], Meta(max_length=MOST_DEFINITIONS)]
 Section = TypeVar("Section", bound=Struct)
 
 
@@ -31,6 +34,9 @@ class Observed(Struct, kw_only=True):
     tree: str | None = None
     selection: str | None = None
     decimal: str | None = None
+    format: str | None = None
+    histogram: str | None = None
+    define: Definitions = {}
     score: str | None = None
     weight: str | bool | None = None  # None if the user has not said
 
@@ -43,6 +49,65 @@ class Simulated(Observed, kw_only=True):
     total: float | None = None
     id: Names | None = None
     variations: dict[str, Any] = {}
+    factor: str | None = None
+    point: float | list[float] | None = None
+    flux: float | None = None
+
+
+class Off(Observed, kw_only=True):
+    """Real events from where there is no signal, with their exposure over that of the observed ones."""
+
+    ratio: float | list[float]
+
+
+class Channel(Struct):
+    """Its bins divide a `score` at `thresholds`, or else `variable`s at the edges `bins`. With neither, it has one."""
+
+    selection: str | None = None
+    score: str | None = None
+    thresholds: list[float] | None = None
+    variable: Names | None = None
+    bins: list[float | list[float]] | None = None
+    label: str | None = None
+    signal: bool = True
+    blind: bool = False
+    ratio: float | list[float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.score and self.variable:
+            raise ValueError("give a score or a variable, not both")
+        if (self.thresholds is not None and not self.score) or (self.bins is not None and not self.variable):
+            raise ValueError("thresholds go with a score, and bins with a variable")
+        if self.variable and (self.bins is not None or self.is_histogram):
+            lists: Any = [self.bins] if self.is_histogram else self.bins
+            if len(lists) != len(self.variables) or not all(map(_are_edges, lists)):
+                raise ValueError("bins must hold two or more rising edges; for several variables, a list for each")
+
+    @property
+    def variables(self) -> list[str]:
+        given = self.score or self.variable or []
+        return [given] if isinstance(given, str) else given
+
+    @property
+    def is_histogram(self) -> bool:
+        """Whether its bins are just as given, in at most one variable, with the signal anywhere among them."""
+        return not self.score and len(self.variables) <= 1
+
+
+def _are_edges(given: Any) -> bool:
+    plain = isinstance(given, list) and len(given) > 1 and not any(isinstance(each, list) for each in given)
+    return plain and all(low < high for low, high in pairwise(given))
+
+
+class Joined(Struct):
+    """A workspace, with any file of patches after it; an archive; or a datacard."""
+
+    files: Names
+    region: str | None = None
+    patch: str | None = None
+    measurement: str | None = None
+    poi: str | None = None
+    mass: float | None = None
 
 
 class Priors(Struct):
@@ -64,17 +129,21 @@ class Model(Struct):
     cut: float | None = None
     thresholds: list[float] | None = None
     exact_templates: bool = False
-    parameter: str | None = None
+    parameter: str | Annotated[list[str], Meta(min_length=2, max_length=2)] | None = None
     method: str = "auto"
     tolerance: float | None = None
 
 
 class Result(Struct):
-    level: float = 0.9
+    level: float | None = None  # 0.9, but 0.95 for CLs and scans
     flux: float | None = None
     flux_name: str | None = None
     flux_unit: str | None = None
     statistical_only: bool = False
+    cls: bool = False
+    toys: int | None = None
+    groups: dict[str, Names] = {}
+    axes: Names | None = None
     experiments: Annotated[int, Meta(ge=20, le=100_000)] = 400
     title: str | None = None
     folder: str | None = None
@@ -92,24 +161,69 @@ class Settings(Struct, kw_only=True):
     score: str | None = None
     selection: str | None = None
     id: Names | None = None
-    signal: Simulated
-    backgrounds: Annotated[dict[str, Simulated], Meta(min_length=1, max_length=MOST_BACKGROUNDS)]
+    define: Definitions = {}
+    shared: list[str | dict[str, str]] = []
+    signal: Simulated | None = None
+    signals: Annotated[dict[str, Simulated], Meta(max_length=MOST_SIGNALS)] = {}
+    backgrounds: Annotated[dict[str, Simulated], Meta(max_length=MOST_BACKGROUNDS)] = {}
+    off: Off | None = None
     observed: Observed | None = None
+    channels: Annotated[dict[str, Channel], Meta(max_length=MOST_CHANNELS)] = {}
+    join: dict[str, Joined] = {}
     priors: Priors = field(default_factory=Priors)
     classifier: Classifier | None = None
     model: Model = field(default_factory=Model)
     result: Result = field(default_factory=Result)
+
+    @property
+    def samples(self) -> dict[str, Simulated]:
+        """All that are simulated, with the signals first."""
+        return ({"signal": self.signal} if self.signal else self.signals) | self.backgrounds
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return [self.features] if isinstance(self.features, str) else self.features
+
+    @property
+    def chosen_classifier(self) -> Classifier:
+        return self.classifier or Classifier()
+
+    @property
+    def parameters(self) -> list[Any]:
+        """Those of the result: one, which may be None for the default, or two."""
+        return self.model.parameter if isinstance(self.model.parameter, list) else [self.model.parameter]
+
+    @property
+    def from_histograms(self) -> bool:
+        return any(each.histogram for each in self.samples.values())
+
+    @property
+    def is_joint(self) -> bool:
+        return bool(self.channels or self.join)
+
+    @property
+    def is_scan(self) -> bool:
+        return any(each.point is not None for each in self.signals.values())
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it is one signal over simulated backgrounds, in one channel of scores, with one parameter."""
+        factors = any(each.factor for each in self.backgrounds.values())
+        others = self.is_joint or self.signals or self.off or self.from_histograms or factors
+        return not others and self.parameters in ([None], ["f"], ["s"], ["mu"])
 
 
 _SECTIONS: dict[str, type[Struct]] = {
     "signal": Simulated,
     "background": Simulated,
     "observed": Observed,
+    "off": Off,
     "priors": Priors,
     "classifier": Classifier,
     "model": Model,
     "result": Result,
 }
+_NAMED: dict[str, type[Struct]] = {"signals": Simulated, "backgrounds": Simulated, "channels": Channel, "join": Joined}
 
 
 def section(table: Any, kind: type[Section], where: str) -> Section:
@@ -127,26 +241,111 @@ def parse_settings(document: Mapping[str, Any]) -> Settings:
     tables = dict(document)
     if tables.get("version", VERSION) != VERSION:
         raise ValueError(f"Its version is {tables['version']!r}, but this mixinfer reads version {VERSION}.")
+    tables = _with_defaults(tables)
     for key, table in tables.items():
-        if one_of(key, [*Settings.__struct_fields__, "background"], "key or section") in _SECTIONS:
+        if one_of(key, [*Settings.__struct_fields__, "background", "simulation"], "key or section") in _SECTIONS:
             section(table, _SECTIONS[key], f"[{key}]")
-    if ("background" in tables) == ("backgrounds" in tables):
-        raise ValueError("Give either a [background] section, or a [backgrounds.NAME] section for each.")
+        for name, each in table.items() if key in _NAMED and isinstance(table, dict) else ():
+            section(each, _NAMED[key], f"[{key}.{name}]")
+    if sum(bool(tables.get(key)) for key in ("background", "backgrounds", "off")) != 1:
+        raise ValueError("Give either a [background] section, or a [backgrounds.NAME] section for each, or [off] data.")
+    if ("signal" in tables) == bool(tables.get("signals")):
+        raise ValueError("Give either a [signal] section, or a [signals.NAME] section for each.")
     if "background" in tables:
         tables["backgrounds"] = {"background": tables.pop("background")}
-    for name, table in tables["backgrounds"].items() if isinstance(tables["backgrounds"], dict) else ():
-        section(table, Simulated, f"[backgrounds.{name}]")
     settings = section(tables, Settings, "the file")
+    _refuse_idle_keys(settings)
     if settings.features in ("", []):
         raise ValueError("The list of features is empty. Name the columns to train on.")
     if settings.features is not None and settings.score is not None:
         raise ValueError("Give features, to train a classifier, or the score of one already trained; not both.")
     if settings.features is None and settings.classifier is not None:
         raise ValueError("A classifier needs features to train on. Name them (--features, or features =).")
-    ids = [settings.id, settings.signal.id, *(each.id for each in settings.backgrounds.values())]
+    ids = [settings.id, *(each.id for each in settings.samples.values())]
     if settings.features is None and any(ids):
         raise ValueError("An id keeps events together in the training, so it needs features to train on.")
     return settings
+
+
+def _with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
+    """Each sample with what [simulation] says of all. Its `label` column tells apart samples that share its files."""
+    common = tables.pop("simulation", {})
+    if not isinstance(common, dict):
+        raise ValueError("simulation must be a section, [simulation], with the keys that all samples share.")
+    common, label = {key: each for key, each in common.items() if key != "label"}, common.get("label")
+    section({"files": ""} | common, Simulated, "[simulation]")
+
+    def filled(name: str, own: Any) -> Any:
+        if not isinstance(own, dict):
+            return own
+        table = common | own
+        for key in ("define", "variations"):
+            if isinstance(own.get(key), dict):
+                table[key] = common.get(key, {}) | own[key]
+        conditions = [each["selection"] for each in (common, own) if "selection" in each]
+        if label and ("files" not in own or "label" in own):
+            values = table.pop("label", name)
+            conditions.append(
+                " or ".join(f"`{label}` == {x!r}" for x in (values if isinstance(values, list) else [values]))
+            )
+        if conditions[1:] or (label and conditions):
+            table["selection"] = " and ".join(f"({each})" for each in conditions)
+        return table
+
+    for key in tables.keys() & {"signal", "background"}:
+        tables[key] = filled(key, tables[key])
+    for key in (key for key in ("signals", "backgrounds") if isinstance(tables.get(key), dict)):
+        tables[key] = {name: filled(name, each) for name, each in tables[key].items()}
+    return tables
+
+
+def _refuse_idle_keys(settings: Settings) -> None:
+    """A key that would have no effect is a misunderstanding, which must not pass in silence."""
+    model, channels = settings.model, settings.channels.values()
+    signals = [settings.signal] if settings.signal else list(settings.signals.values())
+    sources = [*settings.samples.values(), *filter(None, (settings.observed, settings.off))]
+    of_events = ("tree", "selection", "score", "weight", "total", "define")
+    refusals = {
+        "A signal and a background cannot share a name.": {"signal", *settings.signals} & {*settings.backgrounds},
+        "A channel and a joined model cannot share a name.": settings.channels.keys() & settings.join,
+        "Only a background takes a factor, and only one of [signals] a point.": any(each.factor for each in signals)
+        or any(each.point is not None for each in (*settings.backgrounds.values(), *filter(None, [settings.signal]))),
+        "In a scan, every signal needs a point of its own.": settings.is_scan
+        and len({repr(each.point) for each in signals if each.point is not None}) < len(signals),
+        "axes name the entries of a scan's points.": settings.result.axes and not settings.is_scan,
+        "In a scan, give the flux of every signal or of none. Otherwise it belongs in [result].": (
+            any(each.flux is not None for each in settings.samples.values())
+            and not (settings.is_scan and all(each.flux is not None for each in signals))
+        )
+        or (settings.is_scan and settings.result.flux is not None),
+        "A scan has one parameter.": settings.is_scan and len(settings.parameters) > 1,
+        "toys are for CLs, so they need cls = true.": settings.result.toys is not None and not settings.result.cls,
+        "Either all samples and the data name a histogram, or none does.": len({not x.histogram for x in sources}) > 1,
+        "Histograms are already filled, so they take no selection, weight, total, variable or bins.": (
+            settings.from_histograms
+            and any(
+                [getattr(each, key, None) for each in sources for key in of_events]
+                + [each.selection or each.variables for each in channels]
+                + [settings.selection, settings.features, settings.score, model.kind, model.cut, model.thresholds]
+            )
+        ),
+        "With channels, each names its own score and thresholds, and has bins.": channels
+        and (any(each.score for each in sources) or settings.score or model.thresholds or model.cut is not None),
+        "Channels and off data use bins, so leave out the model's kind and cut.": (channels or settings.off)
+        and (model.kind not in (None, "bins") or model.cut is not None),
+        "The three models are compared only in one channel, for one signal and parameter. Choose one kind.": (
+            not settings.is_simple and model.kind == "all"
+        ),
+        "statistical_only is for the best cut, which needs one channel, signal and parameter.": (
+            not settings.is_simple and settings.result.statistical_only
+        ),
+        "A classifier is trained on one [signal] and simulated backgrounds.": settings.features
+        and (settings.signals or settings.off),
+        "A channel's ratio is that of [off] data.": not settings.off and any(x.ratio is not None for x in channels),
+        "shared names the parameters of models under [join].": settings.shared and not settings.join,
+    }
+    for message in (message for message, applies in refusals.items() if applies):
+        raise ValueError(message)
 
 
 def read_document(path: PathLike) -> dict[str, Any]:
@@ -156,7 +355,7 @@ def read_document(path: PathLike) -> dict[str, Any]:
             raise ValueError("It is larger than 1 MB. Event files go after --signal, --background or --observed.")
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         _check_nesting(document, MOST_NESTING)
-        parse_settings(document)
+        parse_settings(document := _with_defaults(document))
     except UnicodeDecodeError:
         raise ValueError(f"Cannot read the analysis file {path}: it is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
 
+from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
 from mixinfer.analysis.settings import Observed, Simulated, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
+from mixinfer.files.selection import Expression, expanded
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.priors.text import parse_prior
 from mixinfer.samples import PerBin, Sample, Variation
 from mixinfer.support.validation import Array, listed, one_of, within
 
-SCORE = "score"
 _VARIATION_KEYS = ("down", "up", "per_bin", "prior", "as_given")
 _NAME_THE_WEIGHT = (
     "Name the column (--weight, or weight = in an analysis file), or say that there is none "
@@ -41,6 +42,10 @@ class Reader:
         The columns that identify an event, for samples that name none.
     say
         Hears of what had to be assumed.
+    define
+        Constants and formulas by name, to which a sample may add.
+    more
+        The columns that channels use, which take the place of the score. They may have values missing.
     """
 
     features: Sequence[str] | None
@@ -48,6 +53,8 @@ class Reader:
     selection: str | None
     id: str | list[str] | None
     say: Callable[[str], Any]
+    define: Mapping[str, Any] = field(default_factory=dict)
+    more: Sequence[str] | None = None
 
     def events(self, role: str, source: Simulated) -> Events:
         """The features, or else the scores under the name `SCORE`."""
@@ -55,57 +62,97 @@ class Reader:
         with within(f"The {role} in {source.paths[0]}"):
             return events.part_of(whole) if self.selection else events
 
-    def observed(self, source: Observed) -> Any:
-        """A table of the features, or else the scores. Each row is one event, so weights are refused."""
-        names = column_names(source.paths[0], source.tree)
+    def observed(self, source: Observed, only: str | None = None) -> Any:
+        """A table, or else the scores, of the events that meet `only`. Each counts once, so weights are refused."""
+        names, selection = self._names(source), _both(self.selection, only)
         with within(f"The observed events in {source.paths[0]}"):
             if source.weight:
                 raise ValueError("Each counts once, so they take no weight.")
             wanted = self._wanted(source, names, [])
             weights = [name for name in weight_like(names) if source.weight is None and name not in wanted]
-        table = _read(source, [*wanted, *weights], self.selection)
+        table = self._with_more(source, [*wanted, *weights], selection)
         for name in weights:
             if (table[name] != 1).any():
                 raise ValueError(
                     f"{source.paths[0]} has weights other than 1 in {name!r}, but observed events count once. If "
                     "they are real events, have the column ignored (--unweighted, or weight = false)."
                 )
-        return table if self.features else table[wanted[0]]
+        return table[wanted[0]] if self._of_scores else table
+
+    @property
+    def _of_scores(self) -> bool:
+        return not self.features and self.more is None
+
+    def feature_columns(self, source: Observed) -> list[str]:
+        return list(match_columns(self.features, self._names(source)))
+
+    def _names(self, source: Observed) -> list[str]:
+        return list(dict.fromkeys([*_stored_names(source), *self.define, *source.define]))
+
+    def _with_more(self, source: Observed, columns: Sequence[str], common: str | None) -> dict[str, Array]:
+        table = self._read(source, columns, common) if columns else {}
+        more = [name for name in self.more or () if name not in table] or ([] if table else _stored_names(source)[:1])
+        return table | self._read(source, more, common, allow_nan=True) if more else table
+
+    def _read(
+        self, source: Observed, columns: Sequence[str], common: str | None, allow_nan: bool = False
+    ) -> dict[str, Array]:
+        """Each entry is a column of the files, a defined name or a formula."""
+        stored, define = _stored_names(source), {**self.define, **source.define}
+        plain = {name.casefold() for name in stored}
+        formulas = {
+            text: Expression(expanded(text, define))
+            for text in columns
+            if text in define or (text.casefold() not in plain and _is_formula(text))
+        }
+        needed = [text for text in columns if text not in formulas] + [
+            x for each in formulas.values() for x in each.names
+        ]
+        selection = _both(source.selection, common)
+        options: dict[str, Any] = {key: getattr(source, key) for key in ("tree", "decimal", "format")}
+        options |= {"selection": selection and expanded(selection, define), "allow_nan": allow_nan}
+        table = read_columns(source.paths, list(dict.fromkeys(needed)) or stored[:1], **options)
+        size = len(next(iter(table.values())))
+        return {
+            text: np.broadcast_to(formulas[text].values(table), size) if text in formulas else table[text]
+            for text in columns
+        }
 
     def _wanted(self, source: Observed, names: Sequence[str], weights: Sequence[str]) -> list[str]:
         if self.features:
             return list(match_columns(self.features, names))
-        return [_score_column(source.score or self.score, names, weights)]
+        return [_score_column(source.score or self.score, names, weights)] if self._of_scores else []
 
     def _selected_and_whole(self, role: str, source: Simulated) -> tuple[Events, Events]:
         """The events that pass both selections, and the weights of all that pass the sample's own."""
-        names = column_names(source.paths[0], source.tree)
+        names = self._names(source)
         with within(f"The {role} in {source.paths[0]}"):
             weight = unnamed_weight(names, _NAME_THE_WEIGHT) if source.weight is None else source.weight
             if weight is True:
                 raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
-            given = {name: _variation(name, each) for name, each in source.variations.items()}
+            given = {name: parsed_variation(name, each) for name, each in source.variations.items()}
             sides = [side for each in given.values() if isinstance(each, tuple) for side in each]
-            weights = [find_name(each, names) for each in (weight, *sides) if isinstance(each, str)]
+            weights = [_spelt(each, names) for each in (weight, *sides) if isinstance(each, str)]
             wanted, groups = self._wanted(source, names, weights), (source.id or self.id) if self.features else None
         if weight and source.weight is None:
             self.say(f"The {role} is weighted by its column {weight!r}.")
-        table = _read(source, [*wanted, *weights, *(column_list(groups) or ())], self.selection)
+        table = self._with_more(source, [*wanted, *weights, *(column_list(groups) or ())], self.selection)
         if self.features and groups is None and ID in map(str.casefold, names):
             with suppress(ValueError):  # nobody asked for it, and it may be a list of particles' kinds
-                table |= _read(source, [find_name(ID, names)], self.selection)
-        if not len(table[wanted[0]]):
+                table |= self._read(source, [find_name(ID, names)], self.selection)
+        if not len(next(iter(table.values()))):
             selection = _both(source.selection, self.selection)
             cause = f"none passes the selection {selection!r}" if selection else "it is empty"
             raise ValueError(f"The {role} in {source.paths[0]} has no events: {cause}.")
-        if not self.features:
+        if self._of_scores:
             table[SCORE] = table.pop(wanted[0])
         inherited: dict[str, Any] = asdict(source) | {"weight": weight or False, "total": None, "variations": {}}
 
         def varied(name: str, side: Any) -> tuple[Any, Any]:
             if not isinstance(side, dict):
                 return side, side
-            own = section(inherited | side, Simulated, f"the variation {name!r}")
+            define = {"define": source.define | side["define"]} if isinstance(side.get("define"), dict) else {}
+            own = section(inherited | side | define, Simulated, f"the variation {name!r}")
             if own.variations:
                 raise ValueError(f"The variation {name!r} cannot have variations of its own.")
             return self._selected_and_whole(f"{role}'s variation {name!r}", own)
@@ -114,12 +161,12 @@ class Reader:
         for name, pair in given.items():
             if isinstance(pair, tuple):
                 selected[name], whole[name] = zip(*(varied(name, side) for side in pair), strict=True)
-        selected = {name: _with_settings(name, each, source.variations[name]) for name, each in selected.items()}
+        selected = {name: with_settings(name, each, source.variations[name]) for name, each in selected.items()}
         events = Events(table, weight or False, total=source.total, variations=selected, groups=groups)
         if not self.selection:
             return events, events
         # Any column tells the number of rows. An event without a weight stands for nothing, selected or not.
-        sizes = _read(source, weights[:1] if weight else wanted[:1], None, allow_nan=True)
+        sizes = self._read(source, weights[:1] if weight else wanted[:1] or list(table)[:1], None, allow_nan=True)
         sizes = {name: np.where(values == values, values, np.zeros_like(values)) for name, values in sizes.items()}
         return events, Events(sizes, weight or False, total=source.total, variations=whole)
 
@@ -134,9 +181,17 @@ def _both(own: str | None, common: str | None) -> str | None:
     return f"({own}) and ({common})" if own and common else own or common
 
 
-def _read(source: Observed, columns: Sequence[str], common: str | None, allow_nan: bool = False) -> dict[str, Array]:
-    options: dict[str, Any] = {"tree": source.tree, "decimal": source.decimal, "allow_nan": allow_nan}
-    return read_columns(source.paths, columns, selection=_both(source.selection, common), **options)
+def _stored_names(source: Observed) -> list[str]:
+    return column_names(source.paths[0], source.tree, format=source.format)
+
+
+def _is_formula(text: str) -> bool:
+    return bool(set(text) & set("*/+-(`<>=")) or text[:1].isdigit()
+
+
+def _spelt(text: str, names: Sequence[str]) -> str:
+    """The file's name for a column; a formula as it is."""
+    return text if _is_formula(text) and text.casefold() not in map(str.casefold, names) else find_name(text, names)
 
 
 def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str]) -> str:
@@ -149,13 +204,13 @@ def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str
             f"Its columns are {listed(names)}. Name the one "
             "with the classifier's scores (--score), or the features to train a classifier on (--features)."
         )
-    name = find_name(score or SCORE, names)
+    name = _spelt(score or SCORE, names)
     if name in weights:
         raise ValueError(f"{name!r} cannot be both the score and a weight.")
     return name
 
 
-def _variation(name: str, given: Any) -> Any:
+def parsed_variation(name: str, given: Any) -> Any:
     """A number, a `PerBin`, or a pair of factors, of weight columns or of tables that name other events."""
     if _is_number(given):
         return given
@@ -173,7 +228,7 @@ def _variation(name: str, given: Any) -> Any:
     )
 
 
-def _with_settings(name: str, sides: Any, given: Any) -> Any:
+def with_settings(name: str, sides: Any, given: Any) -> Any:
     """The sides that were read, with any prior or wish that came with them."""
     if not isinstance(given, Mapping) or not given.keys() & {"prior", "as_given"}:
         return sides

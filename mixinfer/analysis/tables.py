@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.selection import Selection
+from mixinfer.files.selection import Expression, Selection
 from mixinfer.files.table import as_text, find_name, numbered_names
 from mixinfer.support.validation import Array, as_column
 
@@ -39,6 +39,11 @@ def columns_of(table: Any) -> Mapping[str, Any]:
 
 
 def column(table: Mapping[str, Any], name: str, *, allow_infinite: bool = False) -> Array:
+    """The column of that name, or else the values of a formula."""
+    if name.casefold() not in map(str.casefold, table) and set(name) & set("*/+-("):
+        formula = Expression(name)
+        values = formula.values({each: exact_column(table, each) for each in formula.names})
+        return as_column(values, f"The formula {name!r}", allow_infinite=allow_infinite)
     return as_column(table[find_name(name, list(table))], f"Column {name!r}", allow_infinite=allow_infinite)
 
 

@@ -23,7 +23,10 @@ def commented_file(
     tables: Mapping[str, dict[str, Any]], score: str | None, selection: str | None, folder: Path
 ) -> tuple[str, list[str]]:
     """The text for a file in `folder`, and what the user must still decide. `tables` are its samples."""
-    columns = {role: column_names(table["files"][0], table.get("tree")) for role, table in tables.items()}
+    columns = {
+        role: column_names(table["files"][0], table.get("tree"), format=table.get("format"))
+        for role, table in tables.items()
+    }
     samples, questions = {}, []
     for role, table in tables.items():
         samples[role] = with_files(table, lambda names: [relative(name, folder) for name in names])
@@ -62,7 +65,7 @@ def commented_file(
 
 def _numeric(table: Mapping[str, Any], names: list[str]) -> list[str]:
     """All at once if that can be done, since most files hold nothing jagged; else by halves."""
-    options: dict[str, Any] = {key: table.get(key) for key in ("tree", "decimal")}
+    options: dict[str, Any] = {key: table.get(key) for key in ("tree", "decimal", "format")}
     try:
         values = read_columns(table["files"][0], names, allow_nan=True, **options)
     except ValueError:

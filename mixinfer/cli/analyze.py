@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tomllib
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,25 @@ from typing import Any
 import click
 
 from mixinfer.analysis import record
+from mixinfer.analysis.priors import signal_prior_from
 from mixinfer.analysis.run import run_settings
-from mixinfer.analysis.settings import parse_settings, read_document, stated
-from mixinfer.cli.cls import Frequentist, cls_options
+from mixinfer.analysis.settings import parse_settings, stated
+from mixinfer.cli.cls import Frequentist, cls_options, joined
 from mixinfer.cli.options import (
     NEW_FOLDER,
     PRIOR_HELP,
     Output,
-    as_typed,
     integration_options,
     output_options,
     prior_options,
     say,
 )
 from mixinfer.cli.reports import Destination
-from mixinfer.cli.scores import SIMULATED, EventFiles, ModelChoice, score_options
+from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
+from mixinfer.reporting.contents import Report
 from mixinfer.reporting.record import checksums
 from mixinfer.reporting.summary import misfit
+from mixinfer.results.scan import Scan
 
 
 def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -83,74 +86,44 @@ def command(
     mixinfer analyze --signal s.root --background b.root --features 'reco_*' --weight w --b 5%
     mixinfer analyze analysis.toml --output results
     """
-    document = _from_file(analysis_file, files) if analysis_file else _from_options(files)
+    document = files.document(analysis_file)
     if observed:
         described = files.table("observed", observed)
         document["observed"] = document.get("observed", {}) | described
     if blind:
         document.pop("observed", None)
-    _override(document, choice, output, options)
+    chosen = {"level": output.level, "folder": str(options["folder"])}
+    override(document, options | asdict(choice) | chosen)
+    if frequentist.cls or frequentist.toys is not None:
+        document.setdefault("result", {}).update(stated({"cls": True, "toys": frequentist.toys}))
     settings = parse_settings(document)
     destination = Destination(Path(folder) if (folder := settings.result.folder) else None, settings.result.title)
     inputs = record.input_files(settings)
     output.spare([*inputs, *filter(None, [analysis_file])])
-    digests = cache(partial(checksums, inputs))
+    digests = cache(partial(checksums, record.input_files(settings, whole=True)))
     if folder:
         destination.refuse_early(output, inputs)
         digests()  # of the files as they are read
     if analysis_file:
         record.warn_of_changes(analysis_file, digests)
 
-    analysis = run_settings(settings, say)
-    quoted = analysis.models[analysis.kind], analysis.observed, analysis.seed
-    figures, text = frequentist.beside(analysis.to_dict(), analysis.summary(), *quoted)
-    output.show(figures, text)
-    if warning := misfit(figures):
-        say(f"Warning: {warning}")
-    output.write(analysis.curve, analysis.labelled_curves if len(analysis.curves) > 1 or analysis.blind else None)
+    analysis, level = run_settings(settings, say), settings.result.level or 0.95  # as CLs and scans are quoted
+    if isinstance(analysis, Scan):
+        from mixinfer.cli.scan import emit
+        from mixinfer.reporting.scans import scan_report
+
+        prior = signal_prior_from(settings.priors.signal) if settings.priors.signal else None
+        figures = emit(analysis, replace(output, level=level, prior=prior), None, None, None)
+        make: Callable[[], Report] = partial(scan_report, analysis, figures, prior)
+    else:
+        figures, text = analysis.to_dict(), analysis.summary()
+        if settings.result.cls:
+            figures, text = joined(figures, text, analysis.search.frequentist(level, settings.result.toys))
+        output.show(figures, text)
+        if warning := misfit(figures):
+            say(f"Warning: {warning}")
+        curves = analysis.labelled_curves
+        output.write(analysis.curve, curves if len(curves) > 1 or analysis.blind else None)
+        make = analysis.report
     if folder:
-        destination.write(
-            record.with_settings(analysis.report().adding(figures), settings, Path(folder)), output, digests()
-        )
-
-
-def _from_file(path: Path, files: EventFiles) -> dict[str, Any]:
-    for name, value in asdict(files).items():
-        if value not in (None, False, ()):
-            raise click.UsageError(f"{path} describes the events, so set --{name.replace('_', '-')} there.")
-    return read_document(path)
-
-
-def _from_options(files: EventFiles) -> dict[str, Any]:
-    if not files.signal and not files.background:
-        raise click.UsageError("Give --signal and --background, or an analysis file.")
-    return stated(
-        {name: files.table(name) for name in SIMULATED} | {"score": files.score, "selection": files.selection}
-    )
-
-
-def _override(document: dict[str, Any], choice: ModelChoice, output: Output, options: dict[str, Any]) -> None:
-    """Enter the options that were typed, each under its key in an analysis file."""
-    context = click.get_current_context()
-    values = options | asdict(choice) | {"level": output.level, "folder": str(options["folder"])}
-    values |= {name: as_typed(name) for name in ("b", "efficiency", "prior")}
-    places = {
-        "": ("seed", "features", "id"),
-        "priors": ("b", "efficiency", "prior"),
-        "classifier": ("classifier", "setting", "folds", "holdout", "observable"),
-        "model": ("model", "cut", "thresholds", "exact_templates", "parameter", "method", "tolerance"),
-        "result": ("level", "flux", "flux_name", "flux_unit", "statistical_only", "experiments", "title", "folder"),
-    }
-    keys = {"prior": "signal", "classifier": "name", "setting": "settings", "model": "kind"}
-    # What the file says would contradict these options.
-    displaced = {"folds": "holdout", "holdout": "folds", "classifier": "settings", "features": "score"}
-    for place, names in places.items():
-        typed = [name for name in names if context.get_parameter_source(name).name != "DEFAULT"]  # type: ignore[union-attr]
-        if typed:
-            table = document.setdefault(place, {}) if place else document
-            if context.params["analysis_file"]:
-                for name in typed:
-                    table.pop(displaced.get(name, ""), None)
-            if "setting" in typed:
-                values["setting"] = table.get("settings", {}) | values["setting"]
-            table.update({keys.get(name, name): values[name] for name in typed})
+        destination.write(record.with_settings(make().adding(figures), settings, Path(folder)), output, digests())

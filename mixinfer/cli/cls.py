@@ -35,9 +35,13 @@ class Frequentist:
 
         level = typed_level(figures["level"])
         results = frequentist_results(model, observed, level, figures["parameter"], self.toys, seed)
-        added = {name: each.to_dict() for name, each in results.items()}
-        valid = figures.get("valid", True) and all(each.valid for each in results.values())
-        return {**figures, **added, "valid": valid}, "\n\n".join([text, *(each.summary() for each in results.values())])
+        return joined(figures, text, results)
+
+
+def joined(figures: Mapping[str, Any], text: str, results: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    added = {name: each.to_dict() for name, each in results.items()}
+    valid = figures.get("valid", True) and all(each.valid for each in results.values())
+    return {**figures, **added, "valid": valid}, "\n\n".join([text, *(each.summary() for each in results.values())])
 
 
 cls_options = grouped(

@@ -19,12 +19,14 @@ from mixinfer.cli.options import (
     output_options_for,
     prior_options,
 )
+from mixinfer.cli.reports import Destination, report_options
 from mixinfer.cli.scan_inputs import from_model_files, from_scores, read_cross_sections, refuse_typed
 from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
 from mixinfer.files.folders import refuse_folder
 from mixinfer.files.spreadsheets import write_csv
 from mixinfer.priors import Prior
 from mixinfer.priors.text import parse_prior
+from mixinfer.reporting.scans import scan_report
 from mixinfer.results import scan_summary
 from mixinfer.results.loading import load
 from mixinfer.results.scan import Scan
@@ -64,6 +66,7 @@ def _proper_prior(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--checkpoint", type=NEW_FOLDER, help="A folder to resume from if interrupted.")
 @click.option("--table", type=NEW_FILE, help="Write every point's results to this CSV file.")
 @click.option("--hepdata", type=NEW_FOLDER, help="Write a HEPData submission to this new folder.")
+@report_options
 @output_options_for("scan", 0.95)
 def command(
     paths: tuple[Path, ...],
@@ -80,6 +83,7 @@ def command(
     dask: str | None,
     table: Path | None,
     hepdata: Path | None,
+    destination: Destination,
     output: Output,
     **options: Any,
 ) -> None:
@@ -106,6 +110,7 @@ def command(
         models, data, read = from_scores(files, choice, () if blind else observed, b=b, efficiency=efficiency)
         inputs += read
     _refuse_clashes(output, table, hepdata, options["checkpoint"], inputs)
+    destination.refuse_early(output, [table, hepdata, options["checkpoint"], *inputs])
     sizes = (
         None
         if cross_sections is None
@@ -119,7 +124,9 @@ def command(
             if dask:
                 _connect(dask, stack)
             result = scan(models, data, cross_sections=sizes, **options)
-    _emit(result, output, bayes_prior, table, hepdata)
+    figures = emit(result, output, bayes_prior, table, hepdata)
+    if destination.folder:
+        destination.write(scan_report(result, figures, output.prior), output, inputs)
 
 
 def _connect(address: str, stack: ExitStack) -> None:
@@ -146,7 +153,7 @@ def _refuse_clashes(
         refuse_folder(hepdata, overwrite=False)
 
 
-def _emit(result: Scan, output: Output, bayes_prior: Any, table: Path | None, hepdata: Path | None) -> None:
+def emit(result: Scan, output: Output, bayes_prior: Any, table: Path | None, hepdata: Path | None) -> dict[str, Any]:
     """The scan is saved first, so that a later step's refusal loses no work."""
     if output.save:
         result.save(output.save, overwrite=output.overwrite)
@@ -169,3 +176,4 @@ def _emit(result: Scan, output: Output, bayes_prior: Any, table: Path | None, he
         write_hepdata(result, hepdata, level=output.level, prior=output.prior)
     elif hepdata:
         click.echo("The scan is not valid, so it does not go to HEPData.", err=True)
+    return figures

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from mixinfer.analysis.models import build_model, kinds_of
 from mixinfer.analysis.settings import Observed, Simulated
 from mixinfer.analysis.sources import Reader, as_scores
 from mixinfer.cli.model_files import ModelFile
@@ -94,6 +95,10 @@ def from_scores(
     """A model for each signal file, the observed scores if there are any, and all the files that are read."""
     if not files.signal and not files.background:
         raise click.UsageError("Give a patch set, datacards, or --signal files with their --background.")
+    shape = {name: value for name, value in vars(choice).items() if name != "model"}
+    kind, *more = kinds_of(choice.model, choice.cut, choice.thresholds, "bins")
+    if more:
+        raise click.UsageError("Choose one model with --model: cut, bins or unbinned.")
     reader = Reader(None, files.score, files.selection, None, say)
     signals, others = (Simulated(**files.table(name)) for name in ("signal", "background"))
     background, read = as_scores(reader.events("background", others), "background"), [*signals.paths, *others.paths]
@@ -104,7 +109,8 @@ def from_scores(
 
     def build(_: Any, path: Path) -> Any:
         own = Simulated(**files.table("signal", (str(path),)))
-        return choice.build(as_scores(reader.events("signal", own), "signal"), background, **priors)
+        signal = as_scores(reader.events("signal", own), "signal")
+        return build_model(kind, signal, background, **shape, **priors)
 
     return (
         _OnDemand(by_point(find_files(signals.paths)), build),

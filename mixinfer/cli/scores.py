@@ -1,23 +1,17 @@
-"""The options that name event files and a model, for every command that starts from scores.
-
-A command decorated with :func:`score_options` receives ``files`` (:class:`EventFiles`) and ``choice``
-(:class:`ModelChoice`), and gets its model from ``choice.build(*files.samples())``.
-"""
+"""The options that name event files and a model. They are another way to write an analysis file."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import click
 
-from mixinfer.analysis.models import build_model, kinds_of
-from mixinfer.analysis.settings import Simulated, stated
-from mixinfer.analysis.sources import Reader, as_scores
-from mixinfer.cli.options import NUMBERS, grouped, say, together
-from mixinfer.models.base import Model
+from mixinfer.analysis.settings import read_document, stated
+from mixinfer.cli.options import NUMBERS, as_typed, grouped, together
+from mixinfer.files.events import FORMATS
 from mixinfer.reporting.summary import LABELS
-from mixinfer.samples import Sample
 
 SIMULATED = ("signal", "background")
 
@@ -42,6 +36,9 @@ class EventFiles:
     signal_selection: str | None
     background_selection: str | None
     decimal: str | None
+    format: str | None
+    simulation: tuple[str, ...]
+    label_column: str | None
 
     def table(self, name: str, files: tuple[str, ...] | None = None) -> dict[str, Any]:
         """The section of an analysis file that would say the same of one sample."""
@@ -49,25 +46,41 @@ class EventFiles:
         def own(option: str) -> Any:
             return getattr(self, f"{name}_{option}", None)
 
-        files = files or getattr(self, name)
+        if bool(self.simulation) != bool(self.label_column) or (self.simulation and (self.signal or self.background)):
+            raise click.UsageError(
+                "--simulation and --label-column go together, in place of --signal and --background."
+            )
+        files, selection = files or getattr(self, name) or self.simulation, own("selection")
+        if self.label_column and name in SIMULATED:
+            labelled = (
+                f"`{self.label_column}`" if name == "signal" else f"not `{self.label_column}`"
+            )  # refuses all but 1 and 0
+            selection = f"{labelled} and ({selection})" if selection else labelled
         if not files:
             raise click.UsageError(f"Give the simulated {name}, as in --{name} {name}.csv.")
         weight = own("weight") or (self.weight if name in SIMULATED else None)
         table = {
             "files": list(files),
             "tree": own("tree") or self.tree,
-            "selection": own("selection"),
+            "selection": selection,
             "decimal": self.decimal,
+            "format": self.format,
             "weight": weight or (False if self.unweighted else None),
             "total": own("total"),
         }
         return stated(table)
 
-    def samples(self) -> tuple[Sample, Sample]:
-        """The simulated signal and background."""
-        reader = Reader(None, self.score, self.selection, None, say)
-        signal, background = (as_scores(reader.events(name, Simulated(**self.table(name))), name) for name in SIMULATED)
-        return signal, background
+    def document(self, path: Path | None) -> dict[str, Any]:
+        """The tables of the analysis file at `path`, or else of one that says what these options do."""
+        if path:
+            for name in (name for name, value in asdict(self).items() if value not in (None, False, ())):
+                raise click.UsageError(f"{path} describes the events, so set --{name.replace('_', '-')} there.")
+            return read_document(path)
+        if not (self.signal or self.background or self.simulation):
+            raise click.UsageError("Give --signal and --background, or an analysis file.")
+        return stated(
+            {name: self.table(name) for name in SIMULATED} | {"score": self.score, "selection": self.selection}
+        )
 
 
 @dataclass(frozen=True)
@@ -79,24 +92,31 @@ class ModelChoice:
     thresholds: list[float] | None
     exact_templates: bool
 
-    @property
-    def kinds(self) -> tuple[str, ...]:
-        """The keys of `LABELS` that were asked for."""
-        return kinds_of(self.model, self.cut, self.thresholds, "bins")
 
-    def build(self, signal: Sample, background: Sample, kind: str | None = None, **priors: Any) -> Model:
-        """The model of one `kind`, by default the only one asked for. `priors` are b and efficiency."""
-        if kind is None and len(self.kinds) > 1:
-            raise click.UsageError(f"Choose one model with --model: {', '.join(LABELS)}.")
-        return build_model(
-            kind or self.kinds[0],
-            signal,
-            background,
-            cut=self.cut,
-            thresholds=self.thresholds,
-            exact_templates=self.exact_templates,
-            **priors,
-        )
+def override(document: dict[str, Any], values: dict[str, Any]) -> None:
+    """Enter those of the options `values` that were typed, each under its key in an analysis file."""
+    context = click.get_current_context()
+    values = values | {name: as_typed(name) for name in ("b", "efficiency", "prior")}
+    places = {
+        "": ("seed", "features", "id"),
+        "priors": ("b", "efficiency", "prior"),
+        "classifier": ("classifier", "setting", "folds", "holdout", "observable"),
+        "model": ("model", "cut", "thresholds", "exact_templates", "parameter", "method", "tolerance"),
+        "result": ("level", "flux", "flux_name", "flux_unit", "statistical_only", "experiments", "title", "folder"),
+    }
+    keys = {"prior": "signal", "classifier": "name", "setting": "settings", "model": "kind"}
+    # What the file says would contradict these options.
+    displaced = {"folds": "holdout", "holdout": "folds", "classifier": "settings", "features": "score"}
+    for place, names in places.items():
+        typed = [name for name in names if name in values and context.get_parameter_source(name).name != "DEFAULT"]  # type: ignore[union-attr]
+        if typed:
+            table = document.setdefault(place, {}) if place else document
+            if context.params["analysis_file"]:
+                for name in typed:
+                    table.pop(displaced.get(name, ""), None)
+            if "setting" in typed:
+                values["setting"] = table.get("settings", {}) | values["setting"]
+            table.update({keys.get(name, name): values[name] for name in typed})
 
 
 def _for_each_sample(option: str, text: str, **settings: Any) -> list[Any]:
@@ -106,8 +126,10 @@ def _for_each_sample(option: str, text: str, **settings: Any) -> list[Any]:
 _FILE_OPTIONS = together(
     click.option("--signal", metavar="FILE", multiple=True, help="Simulated signal; repeats and patterns too."),
     click.option("--background", metavar="FILE", multiple=True, help="Simulated background."),
+    click.option("--simulation", metavar="FILE", multiple=True, help="Both, in the same files."),
+    click.option("--label-column", metavar="COLUMN", help="Which of those are signal (1) and background (0)."),
     click.option("--score", metavar="COLUMN", help="The scores.  [default: the only column, or 'score']"),
-    click.option("--weight", metavar="COLUMN", help="In expected events.  [default: a column 'weight']"),
+    click.option("--weight", metavar="FORMULA", help="In expected events.  [default: a column 'weight']"),
     *_for_each_sample("weight", "The weights of the {} alone.", metavar="COLUMN"),
     click.option("--unweighted", is_flag=True, help="Ignore columns that look like weights."),
     *_for_each_sample("total", "Rescale the {} to this many events, before --selection.", type=float, metavar="N"),
@@ -116,6 +138,7 @@ _FILE_OPTIONS = together(
     click.option("--selection", metavar="CONDITION", help="Keep these events, as in 'energy > 10'."),
     *_for_each_sample("selection", "Which events are the {}, before its total.", metavar="CONDITION"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear."),
+    click.option("--format", type=click.Choice([name.lower() for name in FORMATS]), help="For files with odd endings."),
 )
 _MODEL_OPTIONS = together(
     click.option(

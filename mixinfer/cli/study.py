@@ -8,11 +8,14 @@ from typing import Any
 
 import click
 
+from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.expectation import Expectation
+from mixinfer.analysis.models import kinds_of
+from mixinfer.analysis.settings import parse_settings
 from mixinfer.cli.model_files import ModelFile, model_file_options
-from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options
+from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options, say
 from mixinfer.cli.reports import Destination, report_options
-from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
+from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
 from mixinfer.reporting.contents import Report, Section
@@ -27,6 +30,7 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 
 
 @click.command(epilog=PRIOR_HELP)
+@click.argument("analysis_file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--s", type=float, help="The true signal, in events.  [default: 0]")
 @click.option("--mu", type=float, help="The true signal, as a multiple of the predicted one.")
 @click.option("--f", type=float, help="The true signal, as a fraction of --n-events.")
@@ -51,6 +55,7 @@ NAMES = LABELS | {"count": "One count", "workspace": "Workspace"}
 @report_options
 @output_options
 def command(
+    analysis_file: Path | None,
     files: EventFiles,
     choice: ModelChoice,
     workspace: Path | None,
@@ -65,7 +70,8 @@ def command(
 ) -> None:
     """Expected results, from pseudo-experiments.
 
-    Without files, the model is one count. --model all compares the three models on the same experiments.
+    The model comes from an ANALYSIS_FILE, whose observed events stay unread, or from the options. Without files,
+    it is one count. --model all compares the three models on the same experiments.
     --plot draws the expected curve, or the limits of several models; --save writes the Asimov curve.
 
     Example: mixinfer study --signal s.csv --background b.csv --b 9960+-300 --s 40
@@ -73,9 +79,19 @@ def command(
     if table and refuse_overwrite(table, output.overwrite) in (output.plot, output.save):
         raise click.UsageError(f"{table} is named for two different outputs.")
     destination.refuse_early(output, [table, options["checkpoint"]])
+    if (
+        not workspace
+        and (analysis_file or files.signal or files.background or files.simulation)
+        and source == ModelFile()
+    ):
+        models = _described(files.document(analysis_file), choice)
+    elif analysis_file:
+        raise click.UsageError(f"{analysis_file} describes the model, so join any published one there.")
+    else:
+        models = _models(files, choice, workspace, source, b, efficiency)
     if all(options[name] is None for name in ("s", "mu", "f")):
-        options["mu" if workspace else "s"] = 0.0
-    models = _models(files, choice, workspace, source, b, efficiency)
+        joint = analysis_file and next(iter(models.values())).default_parameter == "mu"
+        options["mu" if workspace or joint else "s"] = 0.0
     nuisances = "fixed" if fixed else "prior"
     studies = compare_models(models, source=models.get("unbinned"), nuisances=nuisances, **options)
     figures, text = report(studies, NAMES, output.level, output.prior, nuisances, options["checkpoint"])
@@ -98,14 +114,18 @@ def command(
         )
 
 
+def _described(document: dict[str, Any], choice: ModelChoice) -> dict[str, Model]:
+    override(document, asdict(choice))
+    assembly = Assembly(settings := parse_settings(document), say)
+    chosen = settings.model
+    return {kind: assembly.model(kind=kind) for kind in kinds_of(chosen.kind, chosen.cut, chosen.thresholds, "bins")}
+
+
 def _models(
     files: EventFiles, choice: ModelChoice, workspace: Path | None, source: ModelFile, b: Any, efficiency: Any
 ) -> dict[str, Model]:
     if not workspace and source != ModelFile():
         raise click.UsageError("--set, --patch and the other options for a published model need --workspace.")
-    if (files.signal or files.background) and not workspace:
-        samples = files.samples()
-        return {kind: choice.build(*samples, kind, b=b, efficiency=efficiency) for kind in choice.kinds}
     unused = asdict(files) | asdict(choice)
     if workspace:
         unused |= {"b": b, "efficiency": efficiency}

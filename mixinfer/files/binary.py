@@ -1,5 +1,6 @@
 """Parquet, ROOT and NumPy files as tables."""
 
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -135,7 +136,7 @@ def _spans(block_starts: list[int], rows: int) -> Iterator[tuple[int, int]]:
 @contextmanager
 def open_numpy(path: Path) -> Iterator[Table]:
     """An .npy array (a column, rows by columns, or records) or an .npz of columns. Never unpickles."""
-    if path.suffix.lower() == ".npz":
+    if path.suffix.lower() == ".npz" or (path.suffix.lower() != ".npy" and zipfile.is_zipfile(path)):
         with path.open("rb") as source, np.lib.npyio.NpzFile(source, allow_pickle=False) as archive:
             yield table_of_arrays(archive)
         return

@@ -36,6 +36,7 @@ def read_columns(
     selection: str | None = None,
     allow_nan: bool = False,
     decimal: str | None = None,
+    format: str | None = None,
     progress: bool = True,
 ) -> dict[str, Array]:
     """Read columns of events from text, Parquet, ROOT, HDF5 or NumPy files.
@@ -56,6 +57,8 @@ def read_columns(
         Return NaN for NaN, null or blank cells, instead of refusing them.
     decimal
         The decimal mark of text files, ``"."`` or ``","``, where their numbers do not show it.
+    format
+        ``"text"``, ``"parquet"``, ``"root"``, ``"hdf5"`` or ``"numpy"``, for files whose endings do not tell.
     progress
         Show a bar if the reading takes long.
 
@@ -83,7 +86,7 @@ def read_columns(
     gathered: dict[str, _GrowingColumn] = {}
     with progress_bar(description="Reading events", show=progress) as bar:
         for path in files:
-            with _open_table(path, tree, decimal) as table:
+            with _open_table(path, tree, decimal, format) as table:
                 matched = match_columns(wanted, table.names)
                 reserve = table.rows if condition is None else 0
                 gathered = gathered or {key: _GrowingColumn(key, reserve) for key in matched}
@@ -95,12 +98,12 @@ def read_columns(
     return {key: column.values for key, column in gathered.items()}
 
 
-def column_names(path: PathLike, tree: str | None = None) -> list[str]:
+def column_names(path: PathLike, tree: str | None = None, *, format: str | None = None) -> list[str]:
     """The names of the columns in a file, or in the first file that a pattern matches.
 
-    `tree` is as in :func:`read_columns`. Columns with no name are ``column0``, ``column1`` and so on.
+    `tree` and `format` are as in :func:`read_columns`. Columns with no name are ``column0``, ``column1`` and so on.
     """
-    with _open_table(find_files(path)[0], tree, None) as table:
+    with _open_table(find_files(path)[0], tree, None, format) as table:
         return list(table.names)
 
 
@@ -125,9 +128,10 @@ def find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def _open_table(path: Path, tree: str | None, decimal: str | None) -> Iterator[Table]:
+def _open_table(path: Path, tree: str | None, decimal: str | None, format: str | None) -> Iterator[Table]:
     """The file's table. Whatever goes wrong while it is open is reported with the file's name."""
-    kind = _format(path)
+    known = {name.lower(): name for name in FORMATS}
+    kind = _format(path) if format is None else known[one_of(format.lower(), known, "format")]
     openers: dict[str, AbstractContextManager[Table]] = {
         "text": open_text(path, decimal),
         "Parquet": open_parquet(path),
@@ -157,7 +161,10 @@ def _format(path: Path) -> str:
             return kind
     known = ", ".join(suffix for suffixes in FORMATS.values() for suffix in suffixes)
     hint = " For a HistFactory workspace, use read_workspace." if name.endswith(".json") else ""
-    raise ValueError(f"Cannot tell the format of {path}: a file of events must end in one of {known}.{hint}")
+    raise ValueError(
+        f"Cannot tell the format of {path}: a file of events must end in one of {known}, "
+        f"or else its format must be named (--format).{hint}"
+    )
 
 
 def _same_columns(matched: dict[str, str], keys: list[str], first_file: Path) -> list[str]:

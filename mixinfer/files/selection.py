@@ -53,9 +53,12 @@ Term = Callable[[Mapping[str, Array]], Any]
 class Selection:
     """A condition such as ``"energy > 10 and abs(eta) < 2.5"``, with the `names` of the columns it uses."""
 
+    _kind = "selection"
+    _advice = "Write comparisons joined by and, or, not, as in \"energy > 10 and label == 's'\""
+
     def __init__(self, text: str) -> None:
         if len(text) > MAX_LENGTH:
-            raise ValueError(f"A selection can have at most {MAX_LENGTH} characters, not {len(text)}.")
+            raise ValueError(f"A {self._kind} can have at most {MAX_LENGTH} characters, not {len(text)}.")
         self.text = text
         self.names: list[str] = []
         self._quoted: dict[str, str] = {}
@@ -63,20 +66,27 @@ class Selection:
             tree = ast.parse(TOKEN.sub(self._translate, text).strip(), mode="eval")
         except (SyntaxError, RecursionError, MemoryError):
             raise self._refusal("it is not a well-formed condition") from None
-        self._condition = self._logic(tree.body, 0)
+        self._whole = self._compile(tree.body)
         constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
         self._labels = {each for each in constants if isinstance(each, str)}
+
+    def _compile(self, node: ast.expr) -> Term:
+        condition = self._logic(node, 0)
         if not self.names:
             raise self._refusal("it names no column")
+        return condition
 
-    def rows(self, columns: Mapping[str, Array], start: int = 0) -> Array:
-        """The positions of the events that pass. A message counts rows as if these began at `start`."""
+    def _evaluate(self, columns: Mapping[str, Array]) -> Any:
         self._refuse_other_spellings(columns)
         try:
             with np.errstate(all="ignore"):
-                verdicts = self._condition(columns)
+                return self._whole(columns)
         except TypeError:
             raise self._refusal("it mixes text with numbers") from None
+
+    def rows(self, columns: Mapping[str, Array], start: int = 0) -> Array:
+        """The positions of the events that pass. A message counts rows as if these began at `start`."""
+        verdicts = self._evaluate(columns)
         if (undecided := verdicts == UNDECIDED).any():
             raise ValueError(
                 f"The selection {self.text!r} meets NaN or a blank in {first_rows(np.pad(undecided, (start, 0)))}. "
@@ -99,8 +109,8 @@ class Selection:
     def _refusal(self, cause: str) -> ValueError:
         cause = re.sub(r"_quoted_name_\d+", lambda match: self._quoted.get(match[0], match[0]), cause)
         return ValueError(
-            f"Cannot use the selection {self.text!r}: {cause}. Write comparisons joined by and, or, not, as "
-            "in \"energy > 10 and label == 's'\", with `backticks` around names that hold other signs."
+            f"Cannot use the {self._kind} {self.text!r}: {cause}. {self._advice}, with `backticks` around names that "
+            "hold other signs."
         )
 
     def _translate(self, token: re.Match[str]) -> str:
@@ -162,6 +172,40 @@ class Selection:
                 raise self._refusal(f"{ast.unparse(node)} is not allowed")
         terms = [self._value(operand, depth + 1) for operand in operands]
         return lambda columns: _calculate(function, [np.asarray(term(columns)) for term in terms])
+
+
+class Expression(Selection):
+    """A number for each event, such as ``"xsec * lumi * genWeight / sumw"``. In it, a condition counts as 1 or 0."""
+
+    _kind, _advice = "formula", 'Write arithmetic on columns, as in "xsec * genWeight * (n_jets > 1)"'
+
+    def _compile(self, node: ast.expr) -> Term:
+        return self._value(node, 0)
+
+    def values(self, columns: Mapping[str, Array]) -> Any:
+        """NaN where a value is missing. A formula of constants gives a single number."""
+        return self._evaluate(columns)
+
+    def _value(self, node: ast.expr, depth: int) -> Term:
+        compares = isinstance(node, ast.Compare) and all(type(op) in COMPARISONS for op in node.ops)
+        if compares or isinstance(node, ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not):
+            condition = self._logic(node, depth)
+            return lambda columns: np.array([0, np.nan, 1])[condition(columns)]
+        return super()._value(node, depth)
+
+
+def expanded(text: str, definitions: Mapping[str, Any]) -> str:
+    """The text with each defined name written out. Within its own definition, a name is the file's column."""
+
+    def written_out(token: re.Match[str]) -> str:
+        if (name := token[0].strip("`")) not in definitions:
+            return token[0]
+        inner = expanded(str(definitions[name]), {key: each for key, each in definitions.items() if key != name})
+        if len(inner) > MAX_LENGTH:
+            raise ValueError(f"The definition of {name!r} comes to over {MAX_LENGTH} characters.")
+        return f"({inner})"
+
+    return TOKEN.sub(written_out, text) if definitions else text
 
 
 def _plain(label: str) -> str:

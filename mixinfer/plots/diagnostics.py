@@ -77,6 +77,7 @@ def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> A
     reach = 1.1 * np.abs([down, up]).max() or 1.0
     ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} {symbol(result.parameter)}")
     _ranked_rows(ax, names, len(impacts), spare=0.2 * len(names))
+    ax.locator_params(axis="x", nbins=3, symmetric=True)
     ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center", columnspacing=1)
     return ax
 

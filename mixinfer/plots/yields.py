@@ -22,13 +22,13 @@ BAND: dict[str, Any] = {"fill": True, "facecolor": "none", "edgecolor": "0.25", 
 POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
 
 
-def _layers(yields: FittedYields) -> list[tuple[str, str, Array]]:
+def _layers(yields: FittedYields, like: FittedYields) -> list[tuple[str, str, Array]]:
     """From the bottom: the smallest background, where a logarithmic scale shows it, up to the signal.
 
-    The samples are ranked by their shares in all channels, so each has one colour in every plot.
+    The samples are ranked by their shares in all channels of `like`, so each has one colour in every plot.
     """
-    scale = np.maximum(yields.expected, 1e-9)
-    names = sorted(yields.components, key=lambda name: -(yields.components[name] / scale).sum())
+    scale = np.maximum(like.expected, 1e-9)
+    names = sorted(yields.components, key=lambda name: -(like.components[name] / scale).sum())
     layers: list[tuple[str, str, Array]] = []
     for signal, colours in ((False, BACKGROUND_COLOURS), (True, SIGNAL_COLOURS)):
         own = [(name, yields.components[name]) for name in names if (name in yields.signals) == signal]
@@ -82,13 +82,14 @@ def plot_yields(
     log: bool | None = None,
     variable: str | None = None,
     stage: str = "fit",
+    coloured_like: FittedYields | None = None,
 ) -> Axes:
     """`variable` names the horizontal axis, and `stage` what the samples are: a fit or a prediction."""
     names = [one_of(name, yields.channel_names, "channel") for name in channels or yields.channel_names]
     kept, ax = np.isin(yields.channels, names), axes(ax)
     observed, expected, band = yields.observed[kept], yields.expected[kept], yields.band[:, kept]
     centres, edges, below = np.arange(len(expected)), np.arange(len(expected) + 1) - 0.5, np.zeros(len(expected))
-    for name, colour, values in (each for each in _layers(yields) if each[2][kept].any()):
+    for name, colour, values in (each for each in _layers(yields, coloured_like or yields) if each[2][kept].any()):
         label = short(name, 22).lstrip("_")
         ax.stairs(below + values[kept], edges, baseline=below, fill=True, color=colour, label=label, linewidth=0)
         below = below + values[kept]

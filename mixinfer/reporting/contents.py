@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Section:
-    """A further part of the page: a summary as text, and drawings by name, each with its caption."""
+    """A further part of the page: a summary as text, drawings by name, each with its caption, and tables."""
 
     title: str
     text: str
     drawings: Mapping[str, tuple[str, Callable[[Axes], Any]]] = field(default_factory=dict)
+    tables: Mapping[str, Listing] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +63,7 @@ class Report:
     """
 
     result: Mapping[str, Any]
-    curve: Curve
+    curve: Curve | None
     curves: Mapping[str, Curve]
     prior: PriorLike = None
     before: FittedYields | None = None
@@ -110,7 +111,8 @@ class Report:
 
     def summary(self) -> str:
         """The result and what it rests on, as text."""
-        texts = [summary.as_text(self.result, None), display.paragraph(summary.frequentist_sentence(self.result))]
+        texts = [self.lead or summary.as_text(self.result, None)]
+        texts.append(display.paragraph(summary.frequentist_sentence(self.result)))
         texts += [each.text for each in self.sections]
         return "\n\n".join(filter(None, texts))
 

@@ -58,7 +58,8 @@ def plates(report: Report) -> dict[str, Plate]:
 
     caption = f"The {'expected ' * result['blind']}likelihood of {summary.described(result)}."
     caption += " No prior on the signal has entered it." + " The bold curve is quoted." * (len(report.curves) > 1)
-    add("curves", "result", caption, partial(plot_quoted, report.curves, labelled=result["blind"]))
+    if report.curves:
+        add("curves", "result", caption, partial(plot_quoted, report.curves, labelled=result["blind"]))
     for name, caption, draw, height in _yield_drawings(report):
         add(name, "yields", caption, draw, height)
     if check := report.check:
@@ -107,15 +108,14 @@ def _yield_drawings(report: Report) -> Iterator[tuple[str, str, Callable[[Axes],
         for key, yields in stages.items():
             stage = "fit" if key == "after" else "prediction"
             shown = yields.by_channel() if len(channels) > 1 else yields
-            draw = partial(_titled, shown, channels, report.variables.get(channels[0]), stage, len(names) > 1)
+            options = {"variable": report.variables.get(channels[0]), "stage": stage, "coloured_like": first}
+            draw = partial(_titled, shown, channels, options, len(names) > 1)
             height = 4.4 + 0.05 * min(max(map(len, channels)), 26) * (len(channels) > 1)
             yield stage + suffix, f"{subject} {summary.stage(report.result, key)}.", draw, height
 
 
-def _titled(
-    yields: FittedYields, channels: Sequence[str], variable: str | None, stage: str, named: bool, ax: Axes
-) -> None:
-    yields.plot(ax, channels=channels, variable=variable, stage=stage)
+def _titled(yields: FittedYields, channels: Sequence[str], options: dict[str, Any], named: bool, ax: Axes) -> None:
+    yields.plot(ax, channels=channels, **options)
     if named and len(channels) == 1:
         ax.set_title(short(channels[0], 60), fontsize="medium", loc="left")
 

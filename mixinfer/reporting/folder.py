@@ -36,7 +36,8 @@ def write_folder(
         for name in ("figures", "tables"):
             (scratch / name).mkdir()
         write_json({"format": FORMAT, "version": VERSION} | report.to_dict(), scratch / "result.json")
-        write_curve(report.curve, scratch / "curve.json")
+        if report.curve:
+            write_curve(report.curve, scratch / "curve.json")
         _write_tables(report, scratch / "tables")
         images = {}
         for name, plate in progress_bar(plates(report).items(), description="Drawing"):
@@ -44,7 +45,7 @@ def write_folder(
             for suffix in ("pdf", "png"):
                 save_figure(figure, scratch / "figures" / f"{name}.{suffix}")
             images[name] = _compact(scratch / "figures" / f"{name}.png")
-        if report.valid and not result["blind"]:
+        if report.curve and report.valid and not result["blind"]:
             (scratch / "hepdata").mkdir()
             fill_submission(scratch / "hepdata", report.curves, result["level"], report.prior, title)
         (scratch / "report.html").write_text(render(report, title, images, inputs), encoding="utf-8")

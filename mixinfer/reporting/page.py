@@ -29,7 +29,7 @@ def render(report: Report, title: str | None, images: Mapping[str, bytes], input
     return environment.get_template("page.html.jinja").render(
         report=report,
         result=result,
-        title=title or curve_summary.title(result),
+        title=title or (curve_summary.title(result) if report.curve else "A scan over signal models"),
         described=summary.described(result),
         level=display.percent(result["level"]),
         sentence=report.lead or summary.sentence(result),
@@ -38,7 +38,7 @@ def render(report: Report, title: str | None, images: Mapping[str, bytes], input
         misfit=summary.misfit(result),
         verdict=summary.verdict(result),
         doubts=summary.doubts(result),
-        notes=summary.notes(result),
+        notes=summary.notes(result) if report.curve else [],
         flux_sentence=summary.flux_sentence(result),
         frequentist=summary.frequentist_sentence(result),
         figures=[
@@ -46,7 +46,7 @@ def render(report: Report, title: str | None, images: Mapping[str, bytes], input
             for name, plate in plates(report).items()
             if name in images
         ],
-        slider=None if result["blind"] else slider(report.curve, result["level"], report.prior),
+        slider=slider(report.curve, result["level"], report.prior) if report.curve and not result["blind"] else None,
         versions=record.versions(),
         inputs=[(path.name, digest) for path, digest in inputs.items()],
     )

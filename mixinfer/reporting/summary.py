@@ -86,7 +86,7 @@ def misfit(result: Mapping[str, Any]) -> str | None:
 
 def _findings(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Those of the quoted curve, and of what was computed beside it."""
-    others = (result.get(key) or {} for key in ("cls_limit", "cls", "significance"))
+    others = (result.get(key) or {} for key in ("cls_limit", "cls", "significance", "further"))
     found = [
         *result["findings"],
         *result.get("check_findings", ()),

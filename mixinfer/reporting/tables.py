@@ -47,7 +47,9 @@ def tables(report: Report) -> dict[str, Listing]:
     if result.get("samples"):
         header, *rows = summary.sample_table(result)
         found["samples"] = Listing("The simulated samples.", header, rows)
-    found["parameters"] = parameters(result, report.fit)
+    if report.curve:
+        found["parameters"] = parameters(result, report.fit)
+    found |= {name: each for section in report.sections for name, each in section.tables.items()}
     return {name: each for name, each in found.items() if each.rows}
 
 

@@ -100,7 +100,7 @@ def split_error(fit: Fit, groups: Mapping[str, Sequence[str]]) -> dict[str, floa
         return float(np.clip(with_signal @ np.linalg.solve(correlation[np.ix_(rows, rows)], with_signal), 0, 1))
 
     shares = dict(sorted(((name, share(own)) for name, own in groups.items() if own), key=lambda pair: -pair[1]))
-    if rest := list(shares)[MOST_GROUPS:]:
+    if len(rest := list(shares)[MOST_GROUPS:]) > 1:
         others = list(dict.fromkeys(name for group in rest for name in groups[group]))
         shares = dict(list(shares.items())[:MOST_GROUPS]) | {f"The other {len(rest)} groups": share(others)}
     nuisances = share(fit.names[1:])

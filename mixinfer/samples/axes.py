@@ -129,6 +129,8 @@ def fullest_axis(contents: Iterable[Contents]) -> Axis | None:
 
 def read_contents(given: Any, name: str) -> Contents:
     """An array, or a hist, boost-histogram or uproot histogram."""
+    if isinstance(given, Contents):
+        return given
     if not hasattr(given, "axes") or not hasattr(given, "variances"):
         if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
             raise ValueError(f"{name} holds two arrays, as np.histogram gives. Pass the first, with the contents.")

@@ -1,0 +1,287 @@
+"""The model and the data that an analysis's settings describe."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixinfer.analysis import channels as dealing
+from mixinfer.analysis.channels import SCORE, Pooled, Rows
+from mixinfer.analysis.events import Events, Scoring
+from mixinfer.analysis.models import build_model, kinds_of
+from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from
+from mixinfer.analysis.settings import ONLY, Channel, Joined, Observed, Settings, parse_settings, read_document
+from mixinfer.analysis.sources import Reader, as_scores
+from mixinfer.analysis.stored import stored_contents, stored_histogram
+from mixinfer.files.selection import Selection
+from mixinfer.models.base import Model
+from mixinfer.models.binned import BinnedModel
+from mixinfer.models.histograms import HistogramModel
+from mixinfer.models.joint import JointModel
+from mixinfer.models.mixture import SIGNAL
+from mixinfer.models.on_off import OnOffModel
+from mixinfer.priors import Free, Prior, Relative
+from mixinfer.results.findings import Finding, reported
+from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import one_of, warned, within
+
+if TYPE_CHECKING:
+    from mixinfer.analysis.scorer import Scorer
+
+NOTICEABLE = 0.05  # of a channel's background: a missing event of this weight would matter
+
+
+def read_analysis(path: PathLike, *, signal: str | None = None) -> tuple[Model, Any]:
+    """The model that an analysis file describes, and its observed data.
+
+    Parameters
+    ----------
+    path
+        The TOML file.
+    signal
+        Of a scan, the name of the signal to take; the first by default.
+
+    Returns
+    -------
+    tuple
+        The model, and the data in the form that it takes. A blind channel's are None, as :func:`report` expects.
+    """
+    assembly = Assembly(parse_settings(read_document(path)), lambda message: warned([message]))
+    return assembly.model(signal), assembly.observed
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """Each file is read when it is first needed. `say` is told what had to be assumed."""
+
+    settings: Settings
+    say: Callable[[str], Any]
+    _doubts: dict[str, Finding] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Those of the training, and of the models built so far."""
+        return (*(self._training[2] if self._training else ()), *self._doubts.values())
+
+    @property
+    def scorer(self) -> Scorer | None:
+        return self._training[0] if self._training else None
+
+    @cached_property
+    def reader(self) -> Reader:
+        settings, more = self.settings, None
+        if settings.channels:
+            more = [name for name in self._columns if not (settings.features and name == SCORE)]
+        return Reader(
+            settings.feature_names, settings.score, settings.selection, settings.id, self.say, settings.define, more
+        )
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return dealing.columns_used(self.settings.channels)
+
+    @cached_property
+    def events(self) -> dict[str, Events]:
+        """Each simulated sample, after the common selection."""
+        return {role: self.reader.events(role, source) for role, source in self.settings.samples.items()}
+
+    @cached_property
+    def _training(self) -> tuple[Scorer, Mapping[str, Scoring], tuple[Finding, ...]] | None:
+        if not self.settings.features:
+            return None
+        from mixinfer.analysis.leaks import choose_features
+        from mixinfer.analysis.scorer import Scorer
+        from mixinfer.analysis.training import named_classifier
+
+        chosen = self.settings.chosen_classifier
+        names = choose_features(
+            self.reader.feature_columns(self.settings.samples[SIGNAL]), self.events, chosen.observable
+        )
+        classifier = named_classifier(chosen.name, chosen.settings)
+        return Scorer.fit(self.events, names, classifier, chosen.folds, chosen.holdout, self.settings.seed, True)
+
+    @cached_property
+    def _pooled(self) -> dict[str, Pooled]:
+        scoring = self._training[1] if self._training else {}
+        pooled = {role: Pooled.of(role, each, self._columns, scoring.get(role)) for role, each in self.events.items()}
+        for role, each in pooled.items():
+            each.rows.refuse_overlap(self.settings.channels, role)
+        return pooled
+
+    @cached_property
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        """For each channel, the samples that it has events of."""
+        settings, parts = self.settings, {}
+        for name, channel in self._channels.items():
+            roles = [role for role in settings.samples if channel.signal or role in settings.backgrounds]
+            own: dict[str, Any]
+            if settings.from_histograms:
+                own = {role: stored_histogram(settings.samples[role], name) for role in roles}
+            elif settings.channels:
+                pooled = self._pooled
+                with within(f"In the channel {name!r}"):
+                    own = {role: pooled[role].part(name, channel) for role in roles}
+            elif self._training:
+                own = {role: each.sample(self._training[1][role]) for role, each in self.events.items()}
+            else:
+                own = {role: as_scores(each, role) for role, each in self.events.items()}
+            parts[name] = {role: each for role, each in own.items() if each is not None}
+            self._note_the_missing(name, parts[name])
+        return parts
+
+    def _note_the_missing(self, channel: str, parts: Mapping[str, Any]) -> None:
+        backgrounds = self.settings.backgrounds
+        if backgrounds and not backgrounds.keys() & parts:
+            raise ValueError(f"No simulated background is left in the channel {channel!r}. Check its selection.")
+        for role in (role for role in backgrounds if role not in parts and not self.settings.from_histograms):
+            total = sum(
+                getattr(each, "total", None) or each.yields.sum() for key, each in parts.items() if key in backgrounds
+            )
+            if (weight := np.abs(self._pooled[role].numbered.weights).mean()) > NOTICEABLE * total:
+                message = (
+                    f"The simulated {role} adds up to nothing in {channel}, so it is taken as absent. But one of its "
+                    f"events stands for {weight:.2g}, beside {total:.3g} from the other backgrounds. Simulate more."
+                )
+                (self._doubts[message],) = reported([Finding("simulation", message)])
+
+    @property
+    def _channels(self) -> Mapping[str, Channel]:
+        return self.settings.channels or {ONLY: Channel(score=SCORE, thresholds=self.settings.model.thresholds)}
+
+    def _seen(self, source: Observed, wanted: Mapping[str, Channel], role: str) -> dict[str, Any]:
+        """The real events of the `wanted` channels. Those of the others are left unread."""
+        if self.settings.from_histograms:
+            return {name: stored_contents(source, name) for name in wanted}
+        if not self.settings.channels:
+            events = self.reader.observed(source)
+            return {ONLY: self.scorer(events) if self.scorer else events}
+        selections = [each.selection for each in wanted.values()]
+        # A condition on the classifier's score can only be applied once the events have been scored.
+        early = all(each and not (self.scorer and SCORE in Selection(each).names) for each in selections)
+        some = early and len(wanted) < len(self.settings.channels)
+        table = self.reader.observed(source, " or ".join(f"({each})" for each in selections) if some else None)
+        rows: Rows = dealing.rows_of(table, self._columns, self.scorer(table) if self.scorer else None)
+        masks, found = {name: rows.passing(each) for name, each in wanted.items()}, {}
+        rows.refuse_overlap(self.settings.channels, role, np.any(list(masks.values()), axis=0))
+        for name, channel in wanted.items():
+            with within(f"The {role} in the channel {name!r}"):
+                values = rows.values(channel, np.flatnonzero(masks[name]))
+            found[name] = dealing.histogram(channel, values).values if channel.is_histogram else values
+        return found
+
+    @cached_property
+    def _off(self) -> dict[str, Any]:
+        return self._seen(self.settings.off, self._channels, "off events") if self.settings.off else {}
+
+    @cached_property
+    def _published(self) -> dict[str, tuple[Model, Any]]:
+        return {name: _open(each) for name, each in self.settings.join.items()}
+
+    @cached_property
+    def observed(self) -> Any:
+        """In the form that the model takes. Blind channels have None, and with no data at all this is None."""
+        wanted = {name: each for name, each in self._channels.items() if not each.blind}
+        if not (self.settings.observed and wanted):
+            return None
+        seen = self._seen(self.settings.observed, wanted, "observed events")
+        if not self.settings.is_joint:
+            return seen[ONLY]
+        published = {name: observed for name, (_, observed) in self._published.items()}
+        return {name: seen.get(name) for name in self._channels} | published
+
+    def model(self, point: str | None = None, kind: str | None = None) -> Model:
+        """With the signal `point` of a scan. An analysis of one channel has a model of each `kind`."""
+        signals = [role for role in self.settings.samples if role not in self.settings.backgrounds]
+        if self.settings.is_scan:
+            signals = [one_of(point or signals[0], signals, "signal")]
+        elif point is not None:
+            raise ValueError("This analysis is no scan, so there is no signal to choose.")
+        if not any(role in parts for role in signals for parts in self._parts.values()):
+            raise ValueError(f"No event of the {signals[0]} is left in any channel. Check the selections.")
+        models = {}
+        for name, channel in self._channels.items():
+            own = {role: self._parts[name][role] for role in signals if role in self._parts[name]}
+            signal = own if len(signals) > 1 and own else next(iter(own.values()), None)
+            if not self.settings.is_joint:
+                return self._channel_model(name, channel, signal, kind)
+            with within(f"In the channel {name!r}"):
+                models[name] = self._channel_model(name, channel, signal, kind)
+        published = {name: model for name, (model, _) in self._published.items()}
+        return JointModel(models | published, shared=self.settings.shared)
+
+    def _channel_model(self, name: str, channel: Channel, signal: Any, kind: str | None) -> Model:
+        settings, chosen = self.settings, self.settings.model
+        backgrounds = {role: each for role, each in self._parts[name].items() if role in settings.backgrounds}
+        options: dict[str, Any] = {"b": self._b(list(backgrounds)), "efficiency": self._efficiency}
+        binned = settings.from_histograms or (bool(settings.channels) and channel.is_histogram)
+        edges = [each[1:-1] for each in channel.bins] if channel.bins and not binned else channel.thresholds  # type: ignore[index]
+        if settings.off:
+            ratio = settings.off.ratio if channel.ratio is None else channel.ratio
+            if binned:
+                return OnOffModel.from_counts(signal, self._off[name], ratio, **options)
+            return OnOffModel(signal, self._off[name], ratio, edges, **options)
+        options["exact_templates"] = chosen.exact_templates
+        if binned:
+            return HistogramModel(signal, backgrounds, **options)
+        if settings.channels:
+            return BinnedModel(signal, backgrounds, edges, **options)
+        kinds = kinds_of(chosen.kind, chosen.cut, chosen.thresholds, "bins")
+        kind = kind or ("bins" if "bins" in kinds else kinds[0])
+        return build_model(kind, signal, backgrounds, cut=chosen.cut, thresholds=edges, **options)
+
+    @cached_property
+    def _efficiency(self) -> Any:
+        """One for all channels."""
+        prior = efficiency_from(self.settings.priors.efficiency)
+        if isinstance(prior, Prior) and self.settings.is_joint:
+            object.__setattr__(prior := copy.copy(prior), "name", "efficiency")
+        return prior
+
+    def _b(self, present: list[str]) -> Any:
+        """The priors on the backgrounds that a channel has. Each is the same parameter in every channel."""
+        backgrounds, given = self.settings.backgrounds, nuisance_prior_from(self.settings.priors.b)
+        factors = {role: each.factor for role, each in backgrounds.items() if each.factor}
+        if not (factors or self.settings.is_joint):
+            return given
+
+        def shared(prior: Any, name: str) -> Any:
+            if prior is not None and not isinstance(prior, Relative | Free):
+                raise ValueError(
+                    f"With channels or factors, {name} scales the simulation: give it as a share, such as '10%', or as "
+                    "'free'. For a number of events, give the sample a total."
+                )
+            return replace(prior or Relative(0), name=f"{name}_factor")
+
+        if not isinstance(given, dict) and not factors:
+            return shared(given, "b")
+        if given is not None and not isinstance(given, dict):
+            raise ValueError("Some backgrounds have a free factor, so give b as a table, for each of the others.")
+        for role in (one_of(role, backgrounds, "background") for role in given or ()):
+            if role in factors:
+                raise ValueError(f"The background {role!r} has both a free factor and a prior in b. Keep one.")
+        return {
+            role: Free(name=factors[role]) if role in factors else shared((given or {}).get(role), f"b_{role}")
+            for role in present
+        }
+
+
+def _open(joined: Joined) -> tuple[Model, Any]:
+    path, *patches = [joined.files] if isinstance(joined.files, str) else joined.files
+    if Path(path).suffix.lower() in (".txt", ".dat", ".card"):
+        from mixinfer.files.datacard import read_datacard
+
+        if patches or joined.region or joined.patch or joined.measurement or joined.poi:
+            raise ValueError(f"{path} is a datacard, which takes only a mass.")
+        return read_datacard(path, mass=joined.mass)
+    from mixinfer.files.workspace import read_workspace
+
+    if joined.mass is not None or patches[1:]:
+        raise ValueError(f"{path} is a workspace, which takes no mass, and at most one file of patches after it.")
+    options: dict[str, Any] = {key: getattr(joined, key) for key in ("region", "patch", "measurement", "poi")}
+    return read_workspace(path, patchset=patches[0] if patches else None, **options)

@@ -1,0 +1,136 @@
+"""Events dealt out to channels, each with its own selection, variables and bins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixinfer.analysis.events import Events, Scoring
+from mixinfer.analysis.settings import Channel
+from mixinfer.analysis.tables import exact_column
+from mixinfer.files.selection import Expression, Selection
+from mixinfer.models.histograms import Histogram
+from mixinfer.samples import PerBin, Sample, Variation, required_total
+from mixinfer.samples.axes import Contents, Edges
+from mixinfer.samples.variation import as_variation
+from mixinfer.support.validation import Array, as_column, within
+
+SCORE = "score"
+LEAST_FACTOR = 0.05  # for a side of which no event is left in a channel
+
+
+def columns_used(channels: Mapping[str, Channel]) -> list[str]:
+    formulas: list[Any] = []
+    for name, each in channels.items():
+        with within(f"In the channel {name!r}"):
+            formulas += [*map(Expression, each.variables), *([Selection(each.selection)] if each.selection else [])]
+    return list(dict.fromkeys(name for each in formulas for name in each.names))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The columns that the channels use, for `size` events."""
+
+    table: Mapping[str, Array]
+    size: int
+
+    def passing(self, channel: Channel) -> Array:
+        """Whether each event is in the channel."""
+        mask = np.full(self.size, channel.selection is None)
+        if channel.selection:
+            mask[Selection(channel.selection).rows(self.table)] = True
+        return mask
+
+    def values(self, channel: Channel, rows: Array) -> Array:
+        """The channel's variable for these events, or a row of several. With none, all events count as 0."""
+        columns = []
+        for formula in map(Expression, channel.variables):
+            values = formula.values({name: self.table[name][rows] for name in formula.names})
+            columns.append(as_column(values, f"Among its events, {formula.text!r}", allow_infinite=True))
+        return np.column_stack(columns) if columns[1:] else columns[0] if columns else np.zeros(len(rows))
+
+    def refuse_overlap(self, channels: Mapping[str, Channel], role: str, among: Array | slice = slice(None)) -> None:
+        masks = np.array([self.passing(each)[among] for each in channels.values()])
+        if (twice := masks.sum(axis=0) > 1).any():
+            first, second = np.flatnonzero(masks[:, twice.argmax()])[:2]
+            raise ValueError(
+                f"The channels {list(channels)[first]!r} and {list(channels)[second]!r} share "
+                f"{(masks[first] & masks[second]).sum():,} events of the {role}, which would count twice. "
+                "Make their selections exclude each other."
+            )
+
+
+def rows_of(table: Mapping[str, Any], names: list[str], scores: Array | None, kept: Any = slice(None)) -> Rows:
+    """`scores` are those of a trained classifier for the rows `kept`."""
+    own = {name: scores if scores is not None and name == SCORE else exact_column(table, name)[kept] for name in names}
+    return Rows(own, len(np.arange(len(next(iter(table.values()))))[kept]))
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """One simulated sample, with every weight in expected events.
+
+    `numbered` has row numbers in place of scores. They point into `rows`, which holds its sides' events too.
+    """
+
+    numbered: Sample
+    rows: Rows
+
+    @classmethod
+    def of(cls, role: str, events: Events, names: list[str], scoring: Scoring | None) -> Pooled:
+        parts: list[Rows] = []
+
+        def numbering(each: Events) -> tuple[Array | slice, Array]:
+            kept, scores = scoring(each) if scoring else (slice(None), None)
+            parts.append(rows_of(each.table, names, scores, kept))
+            return kept, sum(part.size for part in parts[:-1]) + np.arange(parts[-1].size, dtype=float)
+
+        with within(f"The {role}"):
+            numbered = events.sample(numbering)
+        required_total(numbered.total, role, "An analysis in channels")
+        table = {name: np.concatenate([part.table[name] for part in parts]) for name in names}
+        return cls(numbered, Rows(table, sum(part.size for part in parts)))
+
+    def part(self, name: str, channel: Channel) -> Sample | Histogram | None:
+        """Its events in a channel, as a histogram if that has plain bins; None if they add up to nothing."""
+        passes = self.rows.passing(channel)
+
+        def kept(sample: Sample) -> tuple[Array, Array]:
+            numbers = sample.scores.astype(int)
+            inside = passes[numbers]
+            return self.rows.values(channel, numbers[inside]), sample.weights[inside]
+
+        nominal = kept(self.numbered)
+        if not nominal[1].sum() > 0:
+            return None
+        variations: dict[str, Any] = {}
+        for key, given in self.numbered.variations.items():
+            form = as_variation(key, given)
+            if isinstance(form, PerBin):  # each channel has its own bins
+                variations[f"{name}.{key}"] = form
+            elif isinstance(form, Variation) and isinstance(form.sides[0], Sample):
+                variations[key] = _with_events(form, [kept(side) for side in form.sides], nominal[1].sum(), channel)
+            else:
+                variations[key] = given
+        if not channel.is_histogram:
+            return Sample(*nominal, variations=variations)
+        return Histogram(histogram(channel, *nominal), variations=variations)
+
+
+def _with_events(form: Variation, sides: list[tuple[Array, Array]], total: float, channel: Channel) -> Variation:
+    if not all(weights.sum() > 0 for _, weights in sides):
+        return form.with_sides([max(float(weights.sum() / total), LEAST_FACTOR) for _, weights in sides])
+    # Histograms could not tell whether a side's noise is its own or the nominal one's, so they are taken as given.
+    make: Callable[..., Any] = (lambda *side: histogram(channel, *side).values) if channel.is_histogram else Sample
+    return form.with_sides([make(*side) for side in sides])
+
+
+def histogram(channel: Channel, values: Array, weights: Array | None = None) -> Contents:
+    """Events beyond the first or the last edge join the end bins."""
+    edges = np.array(channel.bins or [0.0, 1.0], dtype=float)
+    bins, weights = np.searchsorted(edges[1:-1], values, "right"), np.ones(len(values)) if weights is None else weights
+    sums, squares = (np.bincount(bins, each, len(edges) - 1) for each in (weights, weights**2))
+    return Contents(sums, squares, Edges(edges))

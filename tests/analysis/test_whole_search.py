@@ -1,0 +1,270 @@
+"""Analysis files with channels, against the same models written in Python."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import hist
+import numpy as np
+import pandas as pd
+import pyhf
+import pytest
+import uproot
+from analysis_tools import figures, refusal, run
+
+import mixinfer as mi
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SAMPLES = """
+[simulation]
+files = "all.csv"
+label = "process"
+weight = "w"
+[signal]
+[backgrounds.top]
+factor = "mu_top"
+[backgrounds.other]
+label = ["w", "z"]
+variations = { rate = 0.1 }
+[observed]
+files = "data.csv"
+"""
+CHANNELS = """
+[channels.control]
+selection = "tag == 1"
+signal = false
+[channels.search]
+selection = "tag == 0"
+score = "x"
+thresholds = [0, 1]
+"""
+
+
+@pytest.fixture
+def events(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+
+    def table(process, size, shift, tagged, total):
+        columns = {"x": rng.normal(shift, 1, size), "y": rng.normal(0, 1, size), "tag": rng.binomial(1, tagged, size)}
+        return pd.DataFrame(columns | {"process": process, "w": total / size})
+
+    kinds = {"signal": (1.5, 0.02, 30), "top": (0, 0.7, 600), "w": (0, 0.1, 100), "z": (-0.3, 0.1, 50)}
+    simulation = pd.concat([table(name, 1500, *each) for name, each in kinds.items()], ignore_index=True)
+    data = pd.concat([table(name, kinds[name][2], *kinds[name]) for name in ("top", "w", "z")])[["x", "y", "tag"]]
+    simulation.to_csv("all.csv", index=False)
+    data.to_csv("data.csv", index=False)
+    return simulation, data
+
+
+def described(text):
+    Path("a.toml").write_text(text, encoding="utf-8")
+    return mi.read_analysis("a.toml")
+
+
+def limit(model, observed):
+    return model.marginal_likelihood(observed).upper_limit()
+
+
+def sample(simulation, query, columns="x", **options):
+    rows = simulation.query(query)
+    return mi.Sample(rows[columns], rows["w"], **options)
+
+
+def by_hand(simulation, data):
+    def backgrounds(tag, kind):
+        top, other = (simulation.query(f"tag == {tag} and process in {names}") for names in (["top"], ["w", "z"]))
+        return {"top": kind(top), "other": kind(other, variations={"rate": 0.1})}
+
+    b = {"top": mi.Free(name="mu_top"), "other": mi.Relative(0)}
+    counted = backgrounds(1, lambda rows, **more: mi.Histogram([rows.w.sum()], [rows.w @ rows.w], **more))
+    scored = backgrounds(0, lambda rows, **more: mi.Sample(rows.x, rows.w, **more))
+    search = mi.BinnedModel(sample(simulation, "tag == 0 and process == 'signal'"), scored, [0, 1], b=b)
+    joint = mi.JointModel({"control": mi.HistogramModel(None, counted, b=b), "search": search})
+    return joint, {"control": [data.tag.sum()], "search": data.query("tag == 0").x}
+
+
+def test_channels_equal_the_joint_model(events):
+    assert limit(*described(SAMPLES + CHANNELS)) == pytest.approx(limit(*by_hand(*events)), rel=1e-6)
+
+
+def test_a_study_takes_the_file_and_leaves_its_data(events):
+    described(SAMPLES + CHANNELS)
+    Path("data.csv").unlink()
+    band = figures("study a.toml --size 20")["models"]["bins"]["upper_limit"]
+    own = mi.pseudo_experiments(by_hand(*events)[0], mu=0, size=20, tolerance=0.05)
+    assert band["median"] == pytest.approx(own.expected_limit().median, rel=1e-4)
+
+
+def test_a_definition_moves_events_between_channels(events):
+    text = SAMPLES.replace("rate = 0.1", 'shift = { up = { define = { y = "y + step" } } }')
+    channels = '[channels.low]\nselection = "z < 0"\n[channels.high]\nselection = "z >= 0"\n'
+    model, observed = described('define = { step = 0.2, z = "2 * y" }' + text + channels)
+    other = events[0].query("process in ['w', 'z']")
+    expected = [other.w[side].sum() for side in (other.y + 0.2 < 0, other.y + 0.2 >= 0)]
+    variations = mi.report(model, observed, experiments=20).variations
+    assert variations.sides["shift"][1, variations.samples == "other"] == pytest.approx(expected, rel=0.01)
+
+
+def test_two_variables_and_a_trained_score(events):
+    grid = 'variable = ["x", "y"]\nbins = [[-9, 1, 9], [-9, 0, 9]]'
+    model, observed = described(SAMPLES + CHANNELS.replace('score = "x"\nthresholds = [0, 1]', grid))
+    seen = events[1].query("tag == 0")
+    cells = np.histogram2d(seen.x, seen.y, [[-9, 1, 9], [-9, 0, 9]])[0]
+    assert sorted(model.counts(observed)[1:]) == sorted(cells.ravel())
+    training = 'features = ["x", "y"]\nclassifier = { name = "LogisticRegression" }'
+    trained = described(training + SAMPLES + CHANNELS.replace('"x"\nthresholds = [0, 1]', '"score"'))
+    given = described(SAMPLES + CHANNELS.replace("thresholds = [0, 1]", ""))
+    assert limit(*trained) == pytest.approx(limit(*given), rel=0.15)  # x is the best score
+
+
+def test_weights_as_formulas_and_files_with_odd_endings(events):
+    simulation = events[0].assign(signal=events[0].process == "signal", half=events[0].w / 2)
+    simulation.to_parquet("all.odd")
+    events[1].to_parquet("data.odd")
+    options = "--simulation all.odd --label-column signal --observed data.odd --format parquet --score x --b 5%"
+    found = figures(f"analyze {options} --weight 'half * 2 * (1 + (y > 0))' --signal-weight w --parameter mu --b 750")
+    rest = simulation.query("not signal")
+    assert found["samples"]["background"]["total"] == pytest.approx(rest.w @ (1 + (rest.y > 0)))
+    assert found["samples"]["signal"]["total"] == pytest.approx(30)
+    assert mi.Events(rest, "half * 2").weights() == pytest.approx(rest.w)
+
+
+def test_histograms_from_root_files(events):
+    def filled(query, factor=1.0, source=events[0]):
+        rows = source.query(query)
+        return hist.new.Var([-2, 0, 1, 3]).Weight().fill(rows.x, weight=factor * rows.get("w", 1))
+
+    stored = {"s": filled("process == 'signal'"), "data": filled("x == x", source=events[1])}
+    stored |= {"b": filled("process != 'signal'"), "b_up": filled("process != 'signal'", 1.2)}
+    with uproot.recreate("h.root") as file:
+        file.update({f"SR/{name}": each for name, each in stored.items()})
+    text = """
+    simulation.files = "h.root"
+    signal.histogram = "{channel}/s"
+    background = { histogram = "{channel}/b", variations.jes.up = "{channel}/b_up" }
+    observed = { files = "h.root", histogram = "{channel}/data" }
+    [channels.SR]
+    """
+    model = mi.HistogramModel(stored["s"], mi.Histogram(stored["b"], variations={"jes": {"up": stored["b_up"]}}))
+    assert limit(*described(text)) == pytest.approx(limit(model, stored["data"]), rel=2e-3)
+    with pytest.raises(ValueError, match="Did you mean 'SR/data'"):
+        described(text.replace("/data", "/dta"))
+
+
+def test_off_data(events):
+    text = """
+    score = "x"
+    signal = { files = "all.csv", selection = "process == 'signal'", weight = "w" }
+    off = { files = "data.csv", selection = "y > -1", ratio = 5.3 }
+    observed = { files = "data.csv", selection = "y <= -1" }
+    """
+    off, on = (events[1].query(each).x for each in ("y > -1", "y <= -1"))
+    model = mi.OnOffModel(sample(events[0], "process == 'signal'"), off, 5.3)
+    assert limit(*described(text)) == pytest.approx(limit(model, on), rel=1e-6)
+
+
+def test_a_joined_workspace(events):
+    mi.write_workspace(mi.HistogramModel([20], [100]), [95], "w.json")
+    published, own = mi.read_workspace("w.json"), by_hand(*events)
+    joint = mi.JointModel(own[0].channels | {"theirs": published[0]})
+    found = described(SAMPLES + CHANNELS + '[join.theirs]\nfiles = "w.json"')
+    assert limit(*found) == pytest.approx(limit(joint, own[1] | {"theirs": published[1]}), rel=1e-6)
+
+
+@pytest.mark.slow
+def test_a_scan_and_a_surface(events):
+    points = '[signals.a]\nlabel = "signal"\npoint = 1\n[signals.b]\nlabel = "signal"\npoint = 2\nweight = "2 * w"'
+    described(SAMPLES.replace("[signal]", points) + CHANNELS)
+    first, second = (each["credible_limit"] for each in figures("analyze a.toml --output scan")["points"])
+    model, observed = by_hand(*events)
+    assert (first, 2 * second) == pytest.approx([model.marginal_likelihood(observed).upper_limit(0.95)] * 2, rel=0.01)
+    run("scan scan/scan.json --output again")
+    assert Path("again/tables/points.csv").read_bytes() == Path("scan/tables/points.csv").read_bytes()
+    described(SAMPLES + CHANNELS + '[model]\nparameter = ["mu", "mu_top"]')
+    run("analyze a.toml --output both")
+    surface = model.marginal_likelihood(observed, parameter=("mu", "mu_top"))
+    assert mi.load("both/surface.json").peak == pytest.approx(surface.peak, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_blind_channels_data_change_no_byte(events):
+    def results(folder):
+        printed = run(f"analyze a.toml --cls --output {folder}").stdout
+        return printed, {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.*")}
+
+    described(SAMPLES + CHANNELS + "blind = true")
+    first, data = results("first"), events[1]
+    pd.concat([data.assign(x=data.x.where(data.tag == 1)), data.query("tag == 0")]).to_csv("data.csv", index=False)
+    assert results("second") == first
+    assert json.loads(Path("first/result.json").read_text())["controls"] == ["control"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("tag == 0", "x > -9", "The channels 'control' and 'search' share"),
+        ("tag == 1", "tag == 2", "No simulated background is left in the channel 'control'"),
+        ("tag == 0", "teg == 0", "Did you mean 'tag'"),
+        ('score = "x"', 'variable = "x"', "thresholds go with a score"),
+        ('score = "x"\nthresholds = [0, 1]', 'variable = "x"\nbins = [1, 0]', "two or more rising edges"),
+        ("signal = false", "blinded = true", "Did you mean 'blind'"),
+        ("[signal]", "[priors]\nb = { other = '150 +- 10' }\n[signal]", "give it as a share"),
+        ("[signal]", "[signal]\nfactor = 'k'", "Only a background takes a factor"),
+        ('weight = "w"', 'weight = "w * __import__(1)"', "Unknown selection function"),
+        ('weight = "w"', 'weight = "w / tag"', "NaN or infinite"),
+    ],
+)
+def test_faults_are_named(events, old, new, message):
+    Path("a.toml").write_text((SAMPLES + CHANNELS).replace(old, new))
+    assert message in refusal("analyze a.toml")
+
+
+def test_overlap_in_the_data_alone_is_refused(events):
+    events[1].assign(tag=2).to_csv("data.csv", index=False)
+    with pytest.raises(ValueError, match="share 750 events of the observed"):
+        described(SAMPLES + CHANNELS.replace("tag == 1", "tag >= 1").replace("tag == 0", "tag != 1"))
+
+
+def example(name, folder):
+    runpy.run_path(str(EXAMPLES / name / "simulate.py"))["main"](folder / "events")
+    return shutil.copy(EXAMPLES / name / "analysis.toml", folder)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The most sensitive bins", "ignore::DeprecationWarning")
+def test_the_collider_example_equals_python_and_pyhf(tmp_path):
+    model, observed = mi.read_analysis(example("collider", tmp_path))
+    regions = {"top_control": (2, [160, 200, 250, 350, 1000]), "search": (0, [250, 300, 375, 450, 550, 1000])}
+    rates = {"wjets": {"wjets_rate": 0.1}, "diboson": {"diboson_rate": 0.2}}
+
+    def filled(process, region, xsec=None, scale=1.0, tilt=0.0):
+        rows, (tags, edges) = pd.DataFrame(mi.read_columns(tmp_path / f"events/{process}.root", "*")), regions[region]
+        rows = rows[(rows.n_bjets == tags) & (scale * rows.met > edges[0])]
+        weights = xsec and xsec * 140 * rows.genWeight / 40_000 * (1 + tilt * (rows.met - 200))
+        return hist.new.Var(edges).Weight().fill((scale * rows.met).clip(upper=999), weight=weights)
+
+    def template(process, region, xsec):
+        variations = {
+            "luminosity": 0.017,
+            "jet_scale": [filled(process, region, xsec, k).values() for k in (0.98, 1.02)],
+        }
+        if process == "ttbar":
+            variations["top_pt"] = {"up": filled(process, region, xsec, tilt=1 / 2000).values()}
+        return mi.Histogram(filled(process, region, xsec), variations=variations | rates.get(process, {}))
+
+    b = {"ttbar": mi.Free(name="mu_top"), "wjets": mi.Relative(0), "diboson": mi.Relative(0)}
+    sizes = {"ttbar": 40, "wjets": 18, "diboson": 2}
+    channels = {
+        region: mi.HistogramModel(
+            template("signal", region, 0.5), {name: template(name, region, xsec) for name, xsec in sizes.items()}, b=b
+        )
+        for region in regions
+    }
+    data = {region: filled("data", region) for region in regions}
+    assert limit(model, observed) == pytest.approx(limit(mi.JointModel(channels), data), rel=1e-6)
+    workspace = pyhf.Workspace(mi.to_workspace(model, observed))
+    theirs, band = pyhf.infer.hypotest(0.6, workspace.data(peer := workspace.model()), peer, return_expected_set=True)
+    ours = mi.cls(model, observed, 0.6)
+    assert (ours.observed, ours.expected[2]) == pytest.approx((float(theirs), float(band[2])), rel=0.02)
