@@ -30,6 +30,7 @@ STEEPEST = 1.5  # the largest sd of its logarithm; a wider one would put its wei
 RISK_LEVEL = 0.9  # the quantile of a tail whose distance from the median is its risk
 MOST_LEFT = 0.2  # the relative variance that a bin's gamma may take over from the modes that were dropped
 MOST_MODES, MOST_RUNS = 3, 6  # parameters for each tail, and for each component's runs of sparse bins
+HEAVY_PULL = 0.35  # in sds of the signal; with less, limits cover too seldom
 NEGLIGIBLE = 0.02  # as a χ² against the bins' noise
 MINOR = 0.3  # of a bin's largest background, whose own error can stand in for a smaller one
 
@@ -287,6 +288,20 @@ def _loadings(draws: Array, importance: Array) -> Array:
     return loadings * np.where(importance @ loadings < 0, -1, 1)
 
 
+def _heavy_prior(sums: ChannelSums, weights: Array) -> float:
+    """The prior of the bins where a heavy part is counted with these `weights`, in half events.
+
+    Each bin ends where the part happens to have enough events, so a few need no prior. Many bins' noise adds up to
+    a pull towards a signal, which a prior of one event would cancel.
+    """
+    if sums.signal is None:
+        return 1.0
+    signal, background = sums.signal.yields, sums.background()
+    slopes = ratio(signal, background.variances + np.abs(background.yields))
+    pull = slopes @ weights / np.sqrt(slopes @ signal + 1e-300)
+    return 2 * (1 - HEAVY_PULL / max(float(pull), HEAVY_PULL))
+
+
 def posteriors(
     fine: ChannelSums, starts: Array, thin: Array, exact: Collection[str] = (), fitted: int = 0, sparse: bool = False
 ) -> dict[str, Posterior]:
@@ -308,8 +323,11 @@ def posteriors(
         if thin[index]:
             below = found[name].add_tail(tails.fit_tail(fine.parts[index], edges, index), part, starts)
         if tier[index] or sparse:
-            # Bins end where a heavy part happens to have enough events, which does the work of a prior's half event.
-            full = sparse * (part.events >= merging.needed_events(part))
+            full = (part.events >= merging.needed_events(part)) & (np.arange(len(sums)) < below)
+            if not sparse:
+                share = share * _heavy_prior(sums, part.scales * full)
+                # The bins were chosen by these same few events, which is worth the variance of one more.
+                found[name].variance[fitted:] += (part.scales**2 * full)[fitted:]
             share = np.maximum(share * full, 1 / len(sums))[:below]
             part = replace(part, columns=part.columns[:, :below])
             if not part.sizes.any():
