@@ -55,20 +55,27 @@ def background_only(model: Model, parameter: str, size: int, seed: int, progress
 
 
 def expectation(
-    model: Model, core: Likelihood, counts: Array, level: float, prior: PriorLike, size: int, seed: int, progress: bool
+    model: Model,
+    core: Likelihood,
+    counts: Array,
+    level: float,
+    prior: PriorLike,
+    size: int | None,
+    seed: int,
+    progress: bool,
 ) -> Expectation:
-    """With the free parameters fitted to the counts. Five typical experiments stand in for many of a large model."""
+    """With the free parameters fitted to the counts. For a large model or no `size`, five typical experiments serve."""
     if any(each.checked_bins == 1 for each in core.channels):
         return Expectation(None)  # a supplied ratio does not say how the scores are distributed
     background = expected_background(core, counts)
     few = sum(each.labels is None for each in core.parameters) <= MOST_FOR_EXPERIMENTS
-    if few and core.interest in ("s", "mu", "f") and (core.conditional or core.interest != "f"):
+    if size and few and core.interest in ("s", "mu", "f") and (core.conditional or core.interest != "f"):
         free = {each.name: background.x[core.slices[each.name], 0] for each in core.parameters if each.prior.is_free}
         events = max(round(counts.sum()), 1) if core.conditional else None
         study = background_only(model, core.interest, size, seed, progress, nuisances=free, n_events=events)
         return Expectation.of(study, level, prior)
     typical = typical_counts(background, float(counts.sum()))
-    fitter, limits = Fitter(core, LARGE_TOLERANCE if core.large else TOLERANCE / 3, "auto", seed), []
+    fitter, limits = Fitter(core, LARGE_TOLERANCE if core.large or not size else TOLERANCE / 3, "auto", seed), []
     try:
         for piece in fitter.fit(typical, np.arange(len(typical)), DEPTH):
             limits += Posteriors(piece.table, prior, core.tail_power).quantiles(np.array([level]))[:, 0].tolist()

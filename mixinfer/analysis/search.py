@@ -241,7 +241,8 @@ class Search:
     def expectation(self) -> Expectation:
         if self.study is not None:
             return Expectation.of(self.study, self.level, self.prior)
-        how = (self.level, self.prior, self.experiments, self.seed, self.progress)
+        size = self.experiments if self.curve.method == "direct" else None  # each would need its own Markov chains
+        how = (self.level, self.prior, size, self.seed, self.progress)
         core, counts = self._prepared
         return expectation(self.model, core, counts, *how)
 

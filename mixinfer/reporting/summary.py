@@ -86,12 +86,10 @@ def misfit(result: Mapping[str, Any]) -> str | None:
 
 def _findings(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Those of the quoted curve, and of what was computed beside it."""
-    others = (result.get(key) or {} for key in ("cls_limit", "cls", "significance", "further"))
-    found = [
-        *result["findings"],
-        *result.get("check_findings", ()),
-        *(x for each in others for x in each.get("findings", ())),
-    ]
+    found = [*result["findings"], *result.get("check_findings", ()), *result.get("further", {}).get("findings", ())]
+    for key in ("cls_limit", "cls", "significance"):
+        own = (result.get(key) or {}).get("findings", ())
+        found += [x | {"message": f"For the frequentist results: {x['message']}"} for x in own if x not in found]
     return list({each["message"]: each for each in found}.values())
 
 

@@ -113,8 +113,10 @@ def impacts(check: Check) -> Listing:
     results = ["peak"] if check.upper_limit is None else ["limit", "peak"]
     found = [check.impacts(on) for on in results]
     rows = [
-        [name, *(float(f"{side:.3g}") for each in found for side in each[name])] for name in list(found[0])[:STRONGEST]
+        [name, *(float(f"{side:.3g}") + 0 for each in found for side in each[name])]
+        for name in list(found[0])[:STRONGEST]
     ]
+    rows = [row for row in rows if any(row[1:])]  # the others are within their noise
     header = ["Parameter", *(f"{on.capitalize()}, {side}" for on in results for side in ("down", "up"))]
     errors = dict(zip(("peak", "limit"), check.impact_errors, strict=True))
     noise = " and ".join(f"{errors[on]:.1g} on the {on}" for on in results)
