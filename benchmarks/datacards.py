@@ -1,9 +1,10 @@
 """Datacards against Combine's recorded results, and the cost of reading, of a card's curve and of other priors.
 
-Usage: python benchmarks/datacards.py [cards] [archive] [priors]. It reads ../shared, and reports CPU seconds.
+Usage: python benchmarks/datacards.py [cards] [archive] [priors] [split]. It reads ../shared, and reports CPU seconds.
 """
 
 import csv
+import json
 import sys
 import time
 import warnings
@@ -50,11 +51,21 @@ def priors():
     print(f"atlas_1Lbb: {table:.2f} for {len(result.table)} rows of priors, {table / seconds:.1f} times a curve")
 
 
+def split():
+    whole = json.loads((WORKSPACES / "atlas_1Lbb.json").read_text())
+    halves = [mi.read_workspace(whole | {"channels": whole["channels"][start::2]}) for start in (0, 1)]
+    joint = mi.JointModel([model for model, _ in halves], shared="*"), [observed for _, observed in halves]
+    for name, (model, observed) in {"whole": mi.read_workspace(whole), "split and joined": joint}.items():
+        curve, seconds = timed(model.marginal_likelihood, observed, progress=False)
+        limit, height = curve.upper_limit(0.95), model.fit(observed).log_likelihood
+        print(f"atlas_1Lbb, {name}: {seconds:.2f} a curve; limit {limit:.4g}; log L at the best fit {height:.5f}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
     # Imports and the loading of compiled code happen once, and belong to no one file.
     mi.read_datacard(CARDS / "template" / "datacard-2-template-analysis.txt")
     first, counts = mi.read_workspace(WORKSPACES / "atlas_stau_lowmass.json")
     first.marginal_likelihood(counts, progress=False)
-    for job in sys.argv[1:] or ("cards", "archive", "priors"):
-        {"cards": cards, "archive": archive, "priors": priors}[job]()
+    for job in sys.argv[1:] or ("cards", "archive", "priors", "split"):
+        {"cards": cards, "archive": archive, "priors": priors, "split": split}[job]()

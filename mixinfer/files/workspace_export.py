@@ -11,6 +11,7 @@ from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
 from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Wiggle
 from mixinfer.models.base import Model
+from mixinfer.models.changed import ChangedModel
 from mixinfer.models.counting import CountingModel
 from mixinfer.models.joint import JointModel
 from mixinfer.models.mixture import SIGNAL
@@ -31,6 +32,8 @@ def _default_parameter(model: Model) -> str:
     """mu where the model knows the signal's size, else s."""
     channels: list[Any] = list(model.channels.values()) if isinstance(model, JointModel) else [model]
     for each in channels:
+        if isinstance(each, ChangedModel):
+            raise TypeError("A model from with_priors cannot be exported. Build it with those priors, and export that.")
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(
                 "Only binned, histogram, on/off and counting models, and joint models of them, can be exported, "

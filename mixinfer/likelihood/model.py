@@ -251,7 +251,10 @@ class Likelihood:
     def only(self, names: Sequence[str]) -> tuple[Likelihood, Array]:
         """The named channels with the parameters that act on them, and which of the bins those are."""
         known = [each.name for each in self.channels]
-        if not (chosen := [one_of(name, known, "channel") for name in names]):
+        # A joint model's member stands for all its channels.
+        members = ([each for each in known if each.startswith(f"{name}.") and name not in known] for name in names)
+        found = (own or [one_of(name, known, "channel")] for name, own in zip(names, members, strict=True))
+        if not (chosen := [name for own in found for name in own]):
             raise ValueError(f"Name at least one of the channels {known}.")
         channels = tuple(each for each in self.channels if each.name in chosen)
         used = {

@@ -137,10 +137,19 @@ class OffSource(Gamma):
         return self.__dict__["count"] / self.shape * self.mean
 
 
+def normal_power_at_zero(peak: float, sd: float) -> float:
+    """From 6σ, its density at 0 moves a limit by under 0.01%, even if a flat prior reaches 10³⁰⁰."""
+    return math.inf if np.all(peak >= 6 * sd) else 1.0
+
+
 class Normal(ByMeanAndSd):
     """A normal prior on the whole line. For b or an efficiency, it is cut at 0."""
 
     lower = -math.inf
+
+    @property
+    def power_at_zero(self) -> float:
+        return normal_power_at_zero(self.mean, self.sd)
 
     def logpdf(self, x: Array) -> Array:
         return standard_normal_log_density(self.coordinate(x)) - np.log(self.sd)
@@ -280,8 +289,7 @@ class TruncatedNormal(Prior):
 
     @property
     def power_at_zero(self) -> float:
-        """From 6σ, its density at 0 moves a limit by under 0.01%, even if a flat prior reaches 10³⁰⁰."""
-        return math.inf if self.mu >= 6 * self.sigma else super().power_at_zero
+        return max(normal_power_at_zero(self.mu, self.sigma), super().power_at_zero)
 
     def logpdf(self, x: Array) -> Array:
         return standard_normal_log_density((x - self.mu) / self.sigma) - math.log(self.sigma * self._mass)

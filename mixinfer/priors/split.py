@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from mixinfer.priors.base import Prior, standard_normal_log_density
+from mixinfer.priors.families import normal_power_at_zero
 from mixinfer.support.validation import Array
 
 
@@ -24,6 +25,7 @@ class SplitNormal(Prior):
     lower = -math.inf
     mean = property(lambda self: self.mu + math.sqrt(2 / math.pi) * (self.above - self.below))
     sd = property(lambda self: math.sqrt((1 - 2 / math.pi) * (self.above - self.below) ** 2 + self.above * self.below))
+    power_at_zero = property(lambda self: normal_power_at_zero(self.mu, self.below))
 
     def logpdf(self, x: Array) -> Array:
         widths = np.where(x < self.mu, self.below, self.above)

@@ -215,9 +215,11 @@ def _alternatives(prior: Prior) -> list[Prior | float]:
 
 
 def _like(prior: Prior, mean: float, sd: float) -> Prior:
-    """Another member of the same family; a gamma stands in for SciPy's."""
+    """Another member of the same family; a gamma or a normal stands in for the others."""
     if isinstance(prior, TruncatedNormal):
         return replace(prior, mu=mean, sigma=sd)
     if isinstance(prior, Uniform):
-        return Uniform(max(mean - math.sqrt(3) * sd, 0.0), mean + math.sqrt(3) * sd)
-    return type(prior)(mean, sd) if isinstance(prior, Beta | LogNormal | Normal) else Gamma(mean, sd)
+        return Uniform(max(mean - math.sqrt(3) * sd, 0.0 if prior.lower >= 0 else -math.inf), mean + math.sqrt(3) * sd)
+    if prior.lower < 0:
+        return Normal(mean, sd)
+    return type(prior)(mean, sd) if isinstance(prior, Beta | LogNormal) else Gamma(mean, sd)

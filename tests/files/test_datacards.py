@@ -186,6 +186,21 @@ def test_gamma_and_uniform_nuisances_give_their_integrals(read):
         assert found == pytest.approx(math.log(far / near), abs=0.01), line
 
 
+def test_a_param_on_the_signal_leaves_a_limit(read):
+    card = "bin a\nobservation 0\nbin a a\nprocess s b\nprocess 0 1\nrate 1 3\nk rateParam a s 1\nk param 1 {}\n"
+    (narrow, observed), (wide, _) = read(card.format(0.1)), read(card.format(0.2))
+    k = np.linspace(0.2, 1.8, 2001)
+    weights = stats.norm.pdf(k, 1, 0.2) / k
+    for model in (wide, narrow.with_priors({"k": mi.Normal(1, 0.2)})):
+        limit = model.marginal_likelihood(observed).upper_limit(0.9)
+        assert weights @ np.exp(-limit * k) / weights.sum() == pytest.approx(0.1, rel=0.01)
+
+
+def test_default_alternatives_keep_both_signs(read):
+    table = mi.prior_sensitivity(*read(COUNTS + "u lnU - 1.2 - -\n"), progress=False).table
+    assert {"Uniform(-0.5, 0.5)", "Uniform(-2, 2)"} < set(table["prior"])
+
+
 def test_a_split_normal_inverts_its_own_distribution():
     prior, z = SplitNormal(1.0, 0.1, 0.6), np.array([-6.0, -1.5, -1, 0, 2])
     below = [integrate.quad(lambda x: np.exp(prior.logpdf(x)), -1, top, points=[0.5])[0] for top in prior.quantile(z)]

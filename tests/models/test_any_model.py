@@ -60,6 +60,13 @@ def test_a_fixed_parameter_can_be_freed():
     assert not freed.marginal_likelihood(observed).record.fixed
 
 
+def test_a_narrow_normal_factor_on_the_signal_leaves_a_limit():
+    spec = workspace({"one": [sample("s", [1], MU, TOP), sample("b", [3])]}, {"one": [0]}, poi="mu_sig")
+    model, observed = mi.read_workspace(spec)
+    curve = model.with_priors({"mu_top": mi.Normal(1, 0.02)}).marginal_likelihood(observed)
+    assert curve.upper_limit(0.9) == pytest.approx(np.log(10), rel=3e-3)
+
+
 def own(**options):
     background = mi.Histogram([30.0, 8.0], variations={"jes": ([28.0, 7.0], [33.0, 9.0])})
     return mi.HistogramModel(mi.Histogram([2.0, 6.0]), background, **options)
@@ -87,6 +94,8 @@ def test_changed_priors_reach_joins_and_pseudo_experiments():
     shifted = mi.HistogramModel(mi.Histogram([2.0, 6.0]), mi.Histogram([33.0, 9.0]), b=42.0)
     limits = [mi.pseudo_experiments(each, s=0, size=20).upper_limit(0.9) for each in (fixed, shifted)]
     np.testing.assert_allclose(*limits, rtol=1e-3)
+    with pytest.raises(TypeError, match="from with_priors cannot be exported"):
+        mi.to_workspace(fixed, [33, 14])
     joint = mi.JointModel({"a": own(b=mi.Gamma(38, 3)).with_priors({"b": mi.Gamma(38, 6)}), "c": own(b=38.0)})
     curve = joint.with_priors({"c.b": mi.Gamma(38, 1), "jes": 0}).marginal_likelihood([[33, 14]] * 2)
     assert curve.nuisances == {"a.b": "Gamma(38 ± 6)", "c.b": "Gamma(38 ± 1)"}
@@ -119,7 +128,8 @@ def test_a_split_workspace_joins_to_its_own_curve(shared):
         curve.log_ratio(POINTS), whole.marginal_likelihood(observed).log_ratio(POINTS), atol=0.03
     )
     np.testing.assert_allclose(profile(joint, data), profile(whole, observed), atol=1e-3)
-    assert joint.fit({"c": second}, channels=["c.low"]).values["mu_top"] == pytest.approx(2, rel=1e-3)
+    for name in ("c.low", "c"):
+        assert joint.fit({"c": second}, channels=[name]).values["mu_top"] == pytest.approx(2, rel=1e-3)
 
 
 def test_models_with_nothing_shared_multiply():

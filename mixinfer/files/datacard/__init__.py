@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from mixinfer.files.datacard.statistics import with_statistics
 from mixinfer.files.datacard.templates import Templates
 from mixinfer.likelihood import Channel, Likelihood, Parameter
 from mixinfer.likelihood.modifiers import Formula, Scale
+from mixinfer.likelihood.parameters import WHOLE_LINE
 from mixinfer.models.published import PublishedModel
+from mixinfer.priors import Normal, PriorLike
+from mixinfer.priors.split import SplitNormal
 from mixinfer.results.findings import Finding
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, as_counts, within
@@ -28,6 +32,26 @@ DATA = "data_obs"
 
 class DatacardModel(PublishedModel):
     """The model of a Combine datacard, from :func:`read_datacard`. Its signal strength, r, is called mu."""
+
+    _cut: frozenset[str] = frozenset()
+
+    def cut_as_in_combine(self, names: Iterable[str]) -> None:
+        """End these normal priors at ±4σ. On a signal, a factor that could reach 0 would leave no limit."""
+        self._cut = frozenset(names)
+        for each in (each for each in self.core.parameters if each.name in self._cut):
+            if isinstance(prior := each.prior, Normal | SplitNormal):
+                down, up = (prior.below, prior.above) if isinstance(prior, SplitNormal) else (prior.sd, prior.sd)
+                self.core = self.core.with_parameters([each.within(prior.measured - 4 * down, prior.measured + 4 * up)])
+
+    def with_priors(self, priors: Mapping[str, PriorLike]) -> Self:
+        """As :meth:`PublishedModel.with_priors`. A range that the card does not state moves with the prior."""
+        uncut = copy.copy(self)
+        uncut.core = self.core.with_parameters(
+            [replace(each, bounds=WHOLE_LINE) for each in self.core.parameters if each.name in self._cut]
+        )
+        other = PublishedModel.with_priors(uncut, priors)
+        other.cut_as_in_combine(self._cut)
+        return other
 
 
 def read_datacard(
@@ -68,6 +92,15 @@ def read_datacard(
         parameters.fixed,
     )
     model.groups, model.observed = groups, observed and {name: each.copy() for name, each in observed.items()}
+    on_signal = {
+        row
+        for part in model.core.components
+        if part.signal
+        for each in part.modifiers
+        if isinstance(each, Scale | Formula)
+        for row in each.rows
+    }
+    model.cut_as_in_combine(on_signal & parameters.unranged())
     model.notes = ("mu is the card's r.", *templates.notes, *parameters.notes)
     model.findings = tuple(Finding("datacard", message) for message in list(dict.fromkeys(card.doubts))[:10])
     if not any(each.signal for each in model.core.components):

@@ -12,7 +12,7 @@ from mixinfer.files.datacard.formulas import Operand, parse_formula
 from mixinfer.likelihood import Parameter
 from mixinfer.likelihood.graph import SAME
 from mixinfer.likelihood.modifiers import ONE, Formula, Operation, Scale
-from mixinfer.likelihood.parameters import RESERVED
+from mixinfer.likelihood.parameters import RESERVED, WHOLE_LINE
 from mixinfer.priors import Flat, Gamma, Normal, Uniform
 from mixinfer.priors.families import STANDARD, FreeFactor
 from mixinfer.priors.split import SplitNormal
@@ -123,6 +123,11 @@ class Parameters:
         if (found := self._formulas[name]) is None:
             raise ValueError(f"The formula of {name} depends on itself.")
         return found
+
+    def unranged(self) -> set[str]:
+        """The rows of the `param` lines that state no range."""
+        params = {each.name for each in self._card.nuisances if each.kind == "param"}
+        return {each.name for name, each in self.declared.items() if name in params and each.bounds == WHOLE_LINE}
 
     def groups(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         """The rows of each group. A member that acts on nothing has none."""
