@@ -57,6 +57,7 @@ from .results.region import Region as Region
 from .results.scan import Scan as Scan
 from .results.surface import Surface as Surface
 from .samples import PerBin as PerBin
+from .samples import Reweight as Reweight
 from .samples import Sample as Sample
 from .samples import Variation as Variation
 from .studies.experiments import compare_models as compare_models

@@ -23,7 +23,7 @@ from mixinfer.models.mixture import SIGNAL, named_backgrounds
 from mixinfer.priors import Prior, PriorLike
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.record import MEANINGS
-from mixinfer.samples import PerBin, Sample, as_sample
+from mixinfer.samples import Sample, Variation, as_sample
 from mixinfer.support.validation import Array, as_column, one_of, positive, probability, within
 from mixinfer.templates.binning import as_thresholds
 
@@ -227,7 +227,7 @@ def _spread_of_total(sample: Sample) -> float:
     """Its relative sd, from the scatter of the weights and from the variations."""
     total = sample.weights.sum()
     variance = max(1 / sample.effective_events - 1 / len(sample), 0)
-    for given in (each for each in sample.variations.values() if not isinstance(each, PerBin)):
+    for given in (each for each in sample.variations.values() if isinstance(each, tuple | Variation)):
         sides = given if isinstance(given, tuple) else given.sides
         factors = [side.weights.sum() / total if isinstance(side, Sample) else side for side in sides]
         variance += max((factor - 1) ** 2 for factor in factors)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mixinfer.analysis.tables import column, column_list, columns_of, passing_rows, take_rows
 from mixinfer.files.selection import Selection
-from mixinfer.samples import Sample, Variation, down_and_up
+from mixinfer.samples import Reweight, Sample, Variation, down_and_up
 from mixinfer.samples.totals import Weighting
 from mixinfer.support.validation import Array, as_column, positive, within
 
@@ -74,6 +74,11 @@ class Events:
         object.__setattr__(self, "table", columns_of(self.table))
         if len({len(values) for values in self.table.values()}) != 1 or not len(self):
             raise ValueError("A table of simulated events needs at least one row, and columns of one length.")
+        for name in (name for name, each in self.variations.items() if isinstance(each, Reweight)):
+            raise ValueError(
+                f"The variation {name!r} is a Reweight, which goes on a mi.Sample of scores and not on Events. Score "
+                "the events first, or give its weights at −1σ and +1σ as (down, up)."
+            )
         forms = {name: each for name, each in self.variations.items() if isinstance(each, Variation)}
         object.__setattr__(self, "_forms", {**self._forms, **forms})
         given = {name: down_and_up(each) for name, each in self.variations.items()}

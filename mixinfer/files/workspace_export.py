@@ -9,7 +9,7 @@ import numpy as np
 from mixinfer.files.workspace import VERSION
 from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
-from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Wiggle
+from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Series, Wiggle
 from mixinfer.models.base import Model
 from mixinfer.models.changed import ChangedModel
 from mixinfer.models.counting import CountingModel
@@ -90,6 +90,11 @@ class _Export:
                 self._note(
                     f"The shape of {component.name} is not normalized, so the simulation's finite size also "
                     "moves its total."
+                )
+            elif isinstance(each, Series):
+                raise ValueError(
+                    f"HistFactory has no counterpart of the Reweight {each.rows[0]!r}. Give the sample its weights at "
+                    "−1σ and +1σ as (down, up), or write one workspace for each value."
                 )
             elif not isinstance(each, Scale):
                 raise TypeError(f"HistFactory has no counterpart of a {type(each).__name__} modifier.")

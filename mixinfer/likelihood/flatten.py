@@ -26,6 +26,7 @@ from mixinfer.likelihood.modifiers import (
     Operation,
     Pooled,
     Scale,
+    Series,
     Share,
     Shift,
     TwoSided,
@@ -173,11 +174,33 @@ class _Flattening:
         exponents += [
             (self._owners(k, len(each.sizes)), each.sizes, self._nodes(each.rows)) for k, each in of_type(Wiggle)
         ]
+        exponents += self._series(of_type(Series))
         if rates := of_type(NormSys):
             polynomials, beyond = self._normsys(rates)
             exponents += beyond
             yield polynomials
         yield self._sums(graph.EXP, exponents)
+
+    def _series(self, placed: Sequence[tuple[int, Series]]) -> Iterator[Terms]:
+        """Series in one row and range share their polynomials."""
+        degrees: dict[tuple[str, float, float], int] = {}
+        for _, each in placed:
+            key = each.rows[0], each.lower, each.upper
+            degrees[key] = max(degrees.get(key, 1), each.coefficients.shape[1] - 1)
+        bases = {key: self._chebyshev(*key, degree) for key, degree in degrees.items()}
+        for index, each in placed:
+            (bins, terms), basis = each.coefficients.shape, bases[each.rows[0], each.lower, each.upper]
+            yield np.repeat(self._owners(index, bins), terms), each.coefficients.ravel(), np.tile(basis[:terms], bins)
+
+    def _chebyshev(self, row: str, lower: float, upper: float, degree: int) -> Array:
+        """The nodes of T₀ to T_degree. Each layer doubles the degree, by T(m + n) = 2 T(m) T(n) − T(m − n)."""
+        scaled = self._each(graph.SAME, self._nodes([row]), 2 / (upper - lower), (upper + lower) / (lower - upper))
+        nodes = np.append(0, scaled)
+        while (top := len(nodes) - 1) < degree:
+            n = np.arange(1, min(top, degree - top) + 1)
+            terms = (n - 1, n - 1), (0 * n + 2.0, 0 * n - 1.0), (nodes[n], nodes[top - n]), (0 * n + nodes[top], 0 * n)
+            nodes = np.append(nodes, self._add(graph.SAME, len(n), *(np.append(*each) for each in terms)))
+        return nodes
 
     def _formulas(self, formulas: Sequence[Formula]) -> Array:
         """The node of each. Operations of one depth and function share a layer."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mixinfer.likelihood.flatten import flatten
 from mixinfer.likelihood.graph import SPARE, Graph, as_index, floored
-from mixinfer.likelihood.modifiers import Channel, Component, Formula, Modifier, Pooled, Scale, Shift
+from mixinfer.likelihood.modifiers import Channel, Component, Formula, Modifier, Pooled, Scale, Series, Shift
 from mixinfer.likelihood.parameters import Parameter, merge_parameters
 from mixinfer.likelihood.reach import Reach
 from mixinfer.likelihood.space import Coordinates, Values
@@ -126,7 +126,20 @@ class Likelihood:
     @cached_property
     def constants(self) -> Array:
         """The constant node and the inputs, with the fixed ones set."""
+        self._require_tabulated()
         return np.array([1.0, 0.0, *(self.fixed.get(row, 0.0) for row in self.graph.inputs)])
+
+    def _require_tabulated(self) -> None:
+        """Past its range a series is wild, so nothing may hold its row there, or let it go there."""
+        for each in (each for _, each in self._modifiers() if isinstance(each, Series)):
+            (row,) = each.rows
+            own = [other.domain for other in self.parameters if other.name == row]
+            low, high = (self.fixed[row],) * 2 if row in self.fixed else own[0] if own else self.bounds
+            if low < each.lower or high > each.upper:
+                raise ValueError(
+                    f"The reweighting {row!r} is tabulated from {each.lower:.6g} to {each.upper:.6g}, and cannot be "
+                    f"taken to {low if low < each.lower else high:g}. Give its mi.Reweight a wider prior."
+                )
 
     @cached_property
     def _where(self) -> tuple[Any, Any]:
@@ -296,7 +309,7 @@ class Likelihood:
         """The names that :meth:`apart` gives the strengths of several signals."""
         names = list(dict.fromkeys(f"mu_{each.name}" for each in self.components if each.signal))
         free = self.guide is None and self.slices.keys().isdisjoint(names) and self.fixed.keys().isdisjoint(names)
-        return names if names[1:] and free else []
+        return names if names != ["mu_signal"] and free else []
 
     def apart(self, name: str) -> Likelihood:
         """From a model in mu: each signal has a strength of its own, with a flat prior. `name` is of interest."""

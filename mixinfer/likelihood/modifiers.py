@@ -59,6 +59,16 @@ class Wiggle:
 
 
 @dataclass(frozen=True, eq=False)
+class Series:
+    """Adds to the log yields a Chebyshev series in its one row, which must stay between `lower` and `upper`."""
+
+    rows: tuple[str, ...]
+    lower: float
+    upper: float
+    coefficients: Array  # (bins, degree + 1)
+
+
+@dataclass(frozen=True, eq=False)
 class NormSys:
     """Factors of `down` at −1 and `up` at +1: exponential beyond, polynomial within (HistFactory's code 4)."""
 
@@ -104,7 +114,7 @@ class Pooled:
     sds: Array  # (bins,)
 
 
-Modifier = Scale | Normalize | Shift | FlooredShift | Morph | Wiggle | NormSys | Share | Formula | Pooled
+Modifier = Scale | Normalize | Shift | FlooredShift | Morph | Wiggle | Series | NormSys | Share | Formula | Pooled
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ class ScoredBins(Scored, Templates):
             self.notes += (f"Thresholds: {edges or 'none'}.",)
 
     def _given_yields(self, name: str) -> Array:
-        sample, score = self.samples[name], self._projection.score
+        sample, score = self._sample(name), self._projection.score
         if self._projection.cell_labels and isinstance(score, Grid):
             return np.bincount(score.cells(sample.scores), sample.weights, len(self._targets))
         return self._projection.binning(self._candidates).yields(sample)
@@ -46,7 +46,7 @@ class BinnedModel(ScoredBins):
     Parameters
     ----------
     signal, background
-        Simulated scores as a :class:`Sample` or an array. `background` may be a dictionary of several, and
+        Simulated scores as a :class:`Sample` or an array. Either may be a dictionary of several, and
         `signal` may be None in a control region.
     thresholds
         The inner edges of the bins; one number is a single cut. By default they are chosen from the simulation.
@@ -65,7 +65,7 @@ class BinnedModel(ScoredBins):
 
     def __init__(
         self,
-        signal: Sample | ArrayLike | None,
+        signal: Sample | ArrayLike | Mapping[str, Sample] | None,
         background: Sample | ArrayLike | Mapping[str, Sample],
         thresholds: Any = None,
         *,

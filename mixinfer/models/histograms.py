@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixinfer.models.mixture import SIGNAL, by_role
+from mixinfer.models.mixture import SIGNAL, by_role, signal_names
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
-from mixinfer.samples import PerBin, Sample, Variation
+from mixinfer.samples import PerBin, Reweight, Sample, Variation
 from mixinfer.samples.axes import (
     Axis,
     Categories,
@@ -26,6 +26,7 @@ from mixinfer.samples.axes import (
     observed_counts,
     read_contents,
 )
+from mixinfer.samples.signals import with_signals_summed
 from mixinfer.samples.variation import as_variation
 from mixinfer.support.validation import Array, within
 from mixinfer.templates import grids, merging
@@ -68,13 +69,16 @@ class Histogram:
                 "This histogram was filled with weights or scaled, but kept no variances. Fill it with Weight storage "
                 "(Sumw2 in ROOT), give variances=, or pass its values as an array to take them as exact."
             )
-        self.variations = {name: read_variation(name, given) for name, given in (variations or {}).items()}
+        self.variations = {
+            name: given if isinstance(given, Reweight) else read_variation(name, given)
+            for name, given in (variations or {}).items()
+        }
 
     def _parts(self) -> Iterator[Contents]:
         sides = (side for each in self.variations.values() if isinstance(each, Variation) for side in each.sides)
         yield from (self._contents, *(side for side in sides if isinstance(side, Contents)))
 
-    def _variations_along(self, axis: Axis | None) -> dict[str, Variation | PerBin]:
+    def _variations_along(self, axis: Axis | None) -> dict[str, Variation | PerBin | Reweight]:
         """Its variations in the bins of `axis`. A plain array lies along its histogram's own axis."""
         own = self._contents
 
@@ -89,6 +93,9 @@ class Histogram:
         for name, given in self.variations.items():
             if isinstance(given, Variation):
                 variations[name] = given.mapped(partial(placed, name=name))
+            elif isinstance(given, Reweight):
+                order = replace(own, values=np.arange(len(own.values)), variances=None).along(axis, "the histogram")
+                variations[name] = given.of_rows(order.values.astype(int), len(own.values))
             elif (size := np.size(given.relative)) > 1:
                 cells = Contents(np.asarray(given.relative), grid=own.shape if size == len(own.values) else None)
                 variations[name] = PerBin(placed(cells, name).values)
@@ -110,7 +117,7 @@ def _size(shape: tuple[int, ...]) -> str:
     return " × ".join(map(str, shape))
 
 
-def _as_events(contents: Contents, variations: Mapping[str, Variation | PerBin]) -> Sample:
+def _as_events(contents: Contents, variations: Mapping[str, Variation | PerBin | Reweight]) -> Sample:
     """A histogram as events whose scores are bin numbers."""
     numbers, forms = np.arange(len(contents.values)), dict(variations)
     for name, each in variations.items():
@@ -120,12 +127,18 @@ def _as_events(contents: Contents, variations: Mapping[str, Variation | PerBin])
     return Sample(numbers, contents.values, variations=forms)
 
 
+def _sums_of(contents: Contents) -> Sums:
+    variances = 0.0 if contents.variances is None else contents.variances
+    return Sums.of_histogram(contents.values, np.maximum(variances, EXACT * contents.values**2))
+
+
 class Histogrammed(Templates):
     """A channel of histograms on common axes, whose observed data are counts."""
 
     normalized = False
 
-    def __init__(self, given: Mapping[str, Any], b: Any, efficiency: PriorLike, exact: bool) -> None:
+    def __init__(self, signal: Any, background: Any, b: Any, efficiency: PriorLike, exact: bool) -> None:
+        given, signals = by_role(signal, background), signal_names(signal)
         histograms = {name: each if isinstance(each, Histogram) else Histogram(each) for name, each in given.items()}
         self._axis = fullest_axis(part for each in histograms.values() for part in each._parts())
         self._contents = {name: each._contents.along(self._axis, name) for name, each in histograms.items()}
@@ -137,13 +150,18 @@ class Histogrammed(Templates):
         if len(set(shapes.values())) > 1 or self.given_bins > MOST_BINS:
             sizes = ", ".join(f"{_size(shape)} in {name}" for name, shape in shapes.items())
             raise ValueError(f"The histograms need the same number of bins, at most {MOST_BINS:,}, not {sizes}.")
-        if SIGNAL in given and not self._contents[SIGNAL].values.any():
-            del self._contents[SIGNAL]
+        for name in (name for name in (SIGNAL, *signals) if name in given and not self._contents[name].values.any()):
+            del self._contents[name]
         self._forms, samples = {}, {}
         for name, each in self._contents.items():
             with within(f"In {name}"):
                 self._forms[name] = histograms[name]._variations_along(self._axis)
                 samples[name] = _as_events(each, self._forms[name])
+        samples = with_signals_summed(samples, signals)
+        if parts := [self._contents[name] for name in signals if name in self._contents]:
+            sums = np.sum([_sums_of(each).columns for each in parts], axis=0)
+            exact_parts = not any(np.any(each.variances) for each in parts)
+            self._contents[SIGNAL] = replace(parts[0], values=sums[0], variances=None if exact_parts else sums[1])
         self.samples, self._all_exact = samples, exact
         self._exact = {name for name, each in self._contents.items() if exact or not np.any(each.variances)}
         super().__init__(
@@ -161,12 +179,11 @@ class Histogrammed(Templates):
         """Whether each bin has just the two neighbours that its number says."""
         return len(self._shape) == 1 and not self._categories
 
-    def _given_sums(self) -> ChannelSums:
-        def sums(each: Contents) -> Sums:
-            variances = 0.0 if each.variances is None else each.variances
-            return Sums.of_histogram(each.values, np.maximum(variances, EXACT * each.values**2))
+    def _signal_sums(self, name: str) -> Sums:
+        return _sums_of(self._contents[name]).gathered(self._targets)
 
-        own = {name: sums(each) for name, each in self._contents.items()}
+    def _given_sums(self) -> ChannelSums:
+        own = {name: _sums_of(each) for name, each in self._contents.items()}
         parts = [
             (name, part)
             for name in self._backgrounds
@@ -230,7 +247,7 @@ class HistogramModel(Histogrammed):
     Parameters
     ----------
     signal, background
-        Each a :class:`Histogram`, or what one takes as its yields. `background` may be a dictionary of
+        Each a :class:`Histogram`, or what one takes as its yields. Either may be a dictionary of
         several, and `signal` may be None in a control region.
     b
         As for :class:`BinnedModel`, but by default the background's yields are taken as they are.
@@ -247,7 +264,7 @@ class HistogramModel(Histogrammed):
         efficiency: PriorLike = None,
         exact_templates: bool = False,
     ) -> None:
-        super().__init__(by_role(signal, background), b, efficiency, exact_templates)
+        super().__init__(signal, background, b, efficiency, exact_templates)
         sums, merge = self._given_sums(), any(name not in self._exact for name in self._backgrounds)
         regions = np.arange(self.given_bins)
         several, logits = merge and len(sums.parts) > 1, regions.astype(float)

@@ -19,6 +19,7 @@ from mixinfer.priors import Free, Jeffreys, Prior, PriorLike, Relative, as_prior
 from mixinfer.results.findings import Finding
 from mixinfer.samples import BACKGROUND, SIGNAL, Sample, as_sample, required_total
 from mixinfer.samples.sample import in_common_columns
+from mixinfer.samples.signals import require_signal_names, signal_parts, with_signals_summed
 from mixinfer.support.validation import Array, one_of
 from mixinfer.templates.binning import ONE_BIN, Binning
 
@@ -56,12 +57,22 @@ def named_backgrounds(background: Any) -> dict[str, Any]:
 
 
 def by_role(signal: Any, background: Any) -> dict[str, Any]:
-    """The signal, if there is one, and each background, by name."""
-    return ({} if signal is None else {SIGNAL: signal}) | named_backgrounds(background)
+    """Each signal, if there is any, and each background, by name."""
+    backgrounds = named_backgrounds(background)
+    if isinstance(signal, Mapping):
+        require_signal_names(signal, backgrounds)
+        return {**signal, **backgrounds}
+    return ({} if signal is None else {SIGNAL: signal}) | backgrounds
+
+
+def signal_names(signal: Any) -> list[str]:
+    """Those of several signals."""
+    return list(signal) if isinstance(signal, Mapping) else []
 
 
 def named_samples(signal: Any, background: Any) -> dict[str, Sample]:
-    return in_common_columns({name: as_sample(each) for name, each in by_role(signal, background).items()})
+    samples = in_common_columns({name: as_sample(each) for name, each in by_role(signal, background).items()})
+    return with_signals_summed(samples, signal_names(signal))
 
 
 def _efficiency(given: PriorLike) -> Prior | float:
@@ -213,7 +224,10 @@ class Mixture(Model):
                 required_total(self._expected[SIGNAL], SIGNAL, "mu")
             unit = 1.0 if conditional else 1 / self.scales(parameter, events).get(parameter, 1.0)
             known, factors = factor("efficiency", self.efficiency)
-            components.append(sources[SIGNAL].component(SIGNAL, None if conditional else unit * known, factors, True))
+            sizes = {name: each.weights.sum() for name, each in signal_parts(self.samples).items()} or {SIGNAL: 1.0}
+            for name, size in sizes.items():
+                total = None if conditional and len(sizes) == 1 else unit * known * size / sum(sizes.values())
+                components.append(sources[name].component(name, total, factors, True))
         for label, members, prior, relative in self._b:
             known, factors = (1.0, ()) if conditional else factor(label, prior)
             together = sum(self._expected[name] or 1.0 for name in members)

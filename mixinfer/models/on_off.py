@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mixinfer.models.binned import ScoredBins
 from mixinfer.models.histograms import Histogram, Histogrammed, read_variation
-from mixinfer.models.mixture import BACKGROUND, SIGNAL, named_samples
+from mixinfer.models.mixture import BACKGROUND, named_samples
 from mixinfer.models.templates import Templates
 from mixinfer.priors import PriorLike, Relative
 from mixinfer.results.findings import Finding
@@ -130,7 +130,7 @@ class OnOffModel(OffMeasured, ScoredBins):
 
     def __init__(
         self,
-        signal: Sample | ArrayLike,
+        signal: Sample | ArrayLike | Mapping[str, Sample],
         off_scores: ArrayLike,
         ratio: ArrayLike,
         thresholds: Any = None,
@@ -142,10 +142,10 @@ class OnOffModel(OffMeasured, ScoredBins):
         _refuse_counts(signal, off_scores)
         if thresholds is None and np.size(ratio) > 1:
             raise ValueError("A ratio for each bin needs the thresholds of those bins.")
-        signal = as_sample(signal)
-        super().__init__(
-            named_samples(signal, _off_sample(off_scores, signal)), Relative(0) if b is None else b, efficiency, False
+        off = _off_sample(
+            off_scores, as_sample(next(iter(signal.values()), ()) if isinstance(signal, Mapping) else signal)
         )
+        super().__init__(named_samples(signal, off), Relative(0) if b is None else b, efficiency, False)
         self._measure(ratio, variations)
         self._projection, channel = self._sorted(thresholds, 0)
         edges = channel.default_thresholds() if self._projection.thresholds is None else self._projection.thresholds
@@ -219,7 +219,7 @@ class ControlRegionModel(OffMeasured, Histogrammed):
         counts = np.maximum(observed_counts(off_counts, None, contents.shape, "The off histogram"), TRACE)
         off = Histogram(counts, counts)
         off._contents = replace(contents, values=counts, variances=counts)
-        super().__init__({SIGNAL: signal, BACKGROUND: off}, b, efficiency, False)
+        super().__init__(signal, off, b, efficiency, False)
         self._measure(ratio, variations)
         sums = self._given_sums()
         self._use(sums, np.arange(self.given_bins), grids.cell_logits(sums, self._shape, self._categories))

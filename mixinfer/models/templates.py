@@ -15,11 +15,15 @@ from mixinfer.models.mixture import SIGNAL, Mixture, Source
 from mixinfer.priors import Prior
 from mixinfer.results.findings import Finding
 from mixinfer.results.record import Record
+from mixinfer.samples import Reweight, Sample
+from mixinfer.samples.signals import signal_parts
 from mixinfer.support.validation import Array
 from mixinfer.templates import estimates, limiting, merging, tails
 from mixinfer.templates.estimates import Estimate, Posterior
 from mixinfer.templates.limiting import Errors
+from mixinfer.templates.reweighting import Tabulated
 from mixinfer.templates.sides import Sides
+from mixinfer.templates.simulation import Sorted
 from mixinfer.templates.sums import ChannelSums, Sums, ratio
 from mixinfer.templates.variations import Target, rate_sd, variation_terms
 
@@ -63,22 +67,39 @@ class Simulated(Mixture):
         errors += [sizes[name] * rate_sd(self.samples[name]) for name in sizes]
         return math.hypot(*errors) / sum(sizes.values())
 
+    def _sample(self, name: str) -> Sample:
+        return {**self.samples, **signal_parts(self.samples)}[name]
+
+    def _signal_sums(self, name: str) -> Sums:
+        """Of one of several signals, in the bins in use."""
+        sample, binning = self._sample(name), self.binning
+        assert binning.thresholds is not None
+        scores = binning.projection(sample.scores) if binning.projection else sample.scores
+        return Sorted(scores, sample.weights).sums(binning.thresholds)
+
     def _own_sums(self, name: str) -> Sums:
+        if name in signal_parts(self.samples):
+            return self._signal_sums(name)
         return self._sums.signal if name == SIGNAL and self._sums.signal else self._sums.background(name)
 
     def _adopt(self, found: Mapping[str, Posterior], signal: Estimate | None, positions: Array | None) -> None:
         """Take on these yields, with the variations. Their noise is removed along `positions`, if there are any."""
         backgrounds, noise = estimates.background_estimates(found, self._in_events)
         self._estimates, self._variations = ({SIGNAL: signal} if signal else {}) | backgrounds, {}
-        for name, estimate in self._estimates.items():
+        self._signals = {
+            name: estimates.signal_estimate(self._own_sums(name), name in self._exact or self._all_exact)
+            for name in signal_parts(self.samples)
+        }
+        for name, estimate in (self._estimates | self._signals).items():
             weight = self._own_sums(name).scales / self._factors().get(name, 1.0)
             target = Target(
                 name,
                 self.binning.labels,
                 partial(self._compare, name),
                 partial(self._per_bin, name),
-                None if name in self._exact else weight / 2,
+                None if name in self._exact or self._all_exact else weight / 2,
                 positions,
+                partial(self._tabulate, name),
             )
             self._variations[name] = own = variation_terms(self._given_variations(name), target)
             if name in backgrounds and not self._all_exact:
@@ -96,10 +117,13 @@ class Simulated(Mixture):
             )
 
     def _given_variations(self, name: str) -> Mapping[str, Any]:
-        return self.samples[name].variations
+        return self._sample(name).variations
+
+    def _tabulate(self, name: str, variation: str, reweight: Reweight) -> Tabulated:
+        return Tabulated(variation, reweight, self._sample(name), self.binning)
 
     def _compare(self, name: str, variation: str, sides: list[Any]) -> Sides:
-        return Sides.of_samples(self.binning, self.samples[name], sides)
+        return Sides.of_samples(self.binning, self._sample(name), sides)
 
     def _per_bin(self, name: str, relative: Array) -> Array:
         raise ValueError("This model has no bins for a PerBin array to refer to; give one number, or a varied sample.")
@@ -149,9 +173,11 @@ class Simulated(Mixture):
 
     def _sources(self, prefix: str) -> Mapping[str, Source]:
         sources = {}
-        for name, estimate in self._estimates.items():
+        for name, estimate in (self._signals | self._estimates).items():
+            if name == SIGNAL and self._signals:
+                continue
             statistics, parameters = estimate.terms(prefix + name, self.binning.labels)
-            if name == SIGNAL and self.normalized and len(self.binning) == 1:
+            if name not in self._backgrounds and self.normalized and len(self.binning) == 1:
                 statistics, parameters = (), ()  # all of the signal is in the one bin
             own = self._variations[name]
             nominal = estimate.nominal / self._factors().get(name, 1.0)

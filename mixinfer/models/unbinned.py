@@ -43,7 +43,7 @@ class UnbinnedModel(Scored):
 
     def __init__(
         self,
-        signal: Sample | ArrayLike,
+        signal: Sample | ArrayLike | Mapping[str, Sample],
         background: Sample | ArrayLike | Mapping[str, Sample],
         *,
         b: Any = None,
@@ -92,6 +92,8 @@ class UnbinnedModel(Scored):
         density = gamma_factors(f"{prefix}density", fit.pooled**-0.5, labels[:size])
         spline = Parameter(f"{prefix}log_ratio", STANDARD, terms, description=f"a spline of {len(terms)} terms")
         for name, source in sources.items():
+            if name in self._signals:  # the fit is of their sum, so each keeps its own cells
+                continue
             # The ratio moves only that share of a background which the fit describes.
             share = (
                 np.ones(size) if name == SIGNAL else ratio(fit.backgrounds[name], self._estimates[name].nominal[:size])

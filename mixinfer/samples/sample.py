@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer.samples.columns import as_events, column_names
+from mixinfer.samples.reweight import Reweight
 from mixinfer.samples.totals import Weighting
 from mixinfer.samples.variation import PerBin, Variation, as_variation
 from mixinfer.support.validation import Array, as_column, frozen, positive, within
@@ -35,7 +36,7 @@ class Sample:
         The simulator's uncertain inputs by name; a name used twice is one parameter. Each value is
         ``(down, up)`` at ∓1σ, as two samples, two arrays of weights for these events, or two factors on
         the yield; or one number, a relative uncertainty on the yield; or a :class:`PerBin`; or a
-        :class:`Variation`, for one side only or another prior.
+        :class:`Variation`, for one side only or another prior; or a :class:`Reweight`.
         Arrays take the place of the nominal weights (1, if there are none), and `total` rescales them alike.
         A varied sample has its own `total` if it states one, and the nominal yield if it is only a shape. Else
         its weights are expected events, unless the nominal sample has weights too: then both are rescaled alike.
@@ -81,7 +82,7 @@ class Sample:
         )
 
     @property
-    def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin | Variation]:
+    def variations(self) -> Mapping[str, tuple[Sample, Sample] | tuple[float, float] | PerBin | Variation | Reweight]:
         """By name: two samples in the units of `weights`, two factors on the yield, or a :class:`PerBin`.
 
         A :class:`Variation` that says more than its pair of sides stays one, with sides of those two kinds.
@@ -105,12 +106,15 @@ class Sample:
         def ordered(given: Any) -> Any:
             return given.in_columns(columns, variables) if isinstance(given, Sample) else given
 
-        other, forms = copy(self), {name: as_variation(name, each) for name, each in self._variations.items()}
+        other = copy(self)
         vars(other).update(
             scores=frozen(self.scores[:, [self.columns.index(name) for name in columns]]),
             columns=columns,
             _variations={
-                k: each if isinstance(each, PerBin) else each.mapped(ordered).simplest() for k, each in forms.items()
+                name: each
+                if isinstance(each, PerBin | Reweight)
+                else as_variation(name, each).mapped(ordered).simplest()  # type: ignore[union-attr]
+                for name, each in self._variations.items()
             },
         )
         return other
@@ -144,6 +148,8 @@ class Sample:
 
 
 def _variation(name: str, given: Any, scores: Array, columns: tuple[str, ...] | None, nominal: Weighting) -> Any:
+    if isinstance(given, Reweight):
+        return given.of_rows(np.flatnonzero(nominal.expected), nominal.rows)
     if isinstance(variation := as_variation(name, given), PerBin):
         return variation
     with within(f"Variation {name!r}"):

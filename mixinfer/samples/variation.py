@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixinfer.samples.reweight import Reweight
 from mixinfer.support.validation import as_column, frozen, positive
 
 
@@ -97,6 +98,11 @@ def as_variation(name: str, given: Any) -> Variation | PerBin:
     """Any of the forms that users give, as one of two."""
     if isinstance(given, PerBin | Variation):
         return given
+    if isinstance(given, Reweight):
+        raise ValueError(
+            f"The variation {name!r} is a Reweight, which only a model's simulated samples and histograms can have. "
+            "Here, give its weights at −1σ and +1σ as (down, up)."
+        )
     if np.isscalar(given):
         up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
         return Variation(1 / up, up)

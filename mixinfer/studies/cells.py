@@ -14,6 +14,7 @@ import numpy as np
 from mixinfer.likelihood import Channel
 from mixinfer.models.mixture import BACKGROUND, SIGNAL
 from mixinfer.samples import Sample
+from mixinfer.samples.signals import signal_parts
 from mixinfer.support.validation import Array
 from mixinfer.templates.binning import Binning, scale_of
 
@@ -55,6 +56,8 @@ def find_cells(
             "The models' bins differ from those of the source, which has no scores "
             "to fill them from. Use source=mi.Pool(signal, background), or a source built from samples."
         )
+    signals = {} if pooled else signal_parts(events)
+    events = {**events, **signals}
     scores = np.concatenate([each.scores for each in events.values()])
     parents = np.zeros(len(scores), dtype=int) if pooled else source.index(scores)
     bins = np.array([parents, *(each.index(scores) for each in binnings)])
@@ -68,7 +71,9 @@ def find_cells(
         for (name, sample), own in zip(events.items(), by_sample, strict=True)
     }
     # One background may be negative by chance, where the others make up for it.
-    together = sum(each * events[name].weights.sum() for name, each in weights.items() if name != SIGNAL)
+    together = sum(
+        each * events[name].weights.sum() for name, each in weights.items() if name not in (SIGNAL, *signals)
+    )
     for name, summed in ((SIGNAL, weights.get(SIGNAL, 0)), (BACKGROUND, together)):
         if np.min(summed) < -1e-12:
             raise ValueError(

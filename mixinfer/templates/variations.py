@@ -14,9 +14,10 @@ from mixinfer.likelihood.modifiers import Modifier, Morph, Wiggle
 from mixinfer.priors import Prior, as_prior
 from mixinfer.priors.families import STANDARD
 from mixinfer.results.findings import Finding
-from mixinfer.samples import Sample
+from mixinfer.samples import Reweight, Sample
 from mixinfer.samples.variation import PerBin, Variation, as_variation
-from mixinfer.support.validation import Array, listed
+from mixinfer.support.validation import Array, listed, within
+from mixinfer.templates.reweighting import Tabulated
 from mixinfer.templates.shrinkage import Effect, smooth_terms
 from mixinfer.templates.sides import Sides, without_noise
 
@@ -31,7 +32,7 @@ class Target:
 
     `compare` gives the sides of a variation, from its name. `per_bin` maps an array of relative uncertainties onto
     the bins. `half_event` is what an empty bin stands for, or None if the yields are exact. Noise is removed
-    along `positions`, unless that is None.
+    along `positions`, unless that is None. `tabulate` gives the yields under a Reweight.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Target:
     per_bin: Callable[[Array], Array]
     half_event: Array | None
     positions: Array | None
+    tabulate: Callable[[str, Reweight], Tabulated]
 
 
 @dataclass
@@ -67,7 +69,8 @@ def prior_of(name: str, variation: Variation) -> Prior:
 
 def rate_sd(sample: Sample) -> float:
     """The relative uncertainty that a sample's variations put on its total."""
-    forms, total = (as_variation(*each) for each in sample.variations.items()), sample.weights.sum()
+    total = sample.weights.sum()
+    forms = (as_variation(name, each) for name, each in sample.variations.items() if not isinstance(each, Reweight))
     sides = (each.sides[-1] for each in forms if isinstance(each, Variation))
     return math.hypot(*(math.log(side.weights.sum() / total if isinstance(side, Sample) else side) for side in sides))
 
@@ -87,6 +90,14 @@ def variation_terms(variations: Mapping[str, Any], target: Target) -> Variations
     """One parameter for each variation, which acts on the log yields."""
     found, bins, morphs, noisy = Variations(), len(target.labels), {}, []
     for name, given in variations.items():
+        if isinstance(given, Reweight):
+            with within(f"The reweighting {name!r} of {target.name}"):
+                table = target.tabulate(name, given)
+            found.parameters.append(table.parameter)
+            found.modifiers.append(table.series)
+            found.slopes.append(table.slope)
+            found.findings += table.findings(target.name, target.half_event is None)
+            continue
         if isinstance(variation := as_variation(name, given), PerBin):
             found.parameters.append(Parameter(name, STANDARD, tuple(map(str, range(bins))), shared=True))
             relative = np.asarray(variation.relative)
