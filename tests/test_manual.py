@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 QUICK = ["README.md", "docs/guide.md", "docs/systematics.md", "docs/surfaces.md", "docs/cuts.md", "docs/cls.md"]
 QUICK += ["docs/simulation.md", "docs/on-off.md", "docs/several-variables.md"]
 QUICK += ["docs/datacards.md", "docs/reusing.md", "docs/scans.md"]
-SLOW = ["docs/pymc.md", "docs/checks.md"]
+SLOW = ["docs/pymc.md", "docs/checks.md", "docs/results.md"]
 WITH_EXAMPLES = sorted(path for path in (ROOT / "mixinfer").rglob("*.py") if ">>> " in path.read_text())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,20 +22,22 @@ from mixinfer.support.validation import Array, listed
 FAR_OUT = np.geomspace(3, 1e4, 9)  # times a free factor's own scale, in steps that a search can follow
 BOUNDING_DROP = 10.0  # in log L; a plateau below this adds nothing, up to any bound that one could state
 STAND_IN_BOUND = 10.0  # times its scale, as in pyhf
-MOST_TESTED = 100
+MOST_TESTED = 100  # those on the smallest yields, which are the likeliest to be unbounded
 MANY_COUNTED = 4  # with fewer, a shift is the ordinary skew of a count, not a sum of many small biases
+WIDE = 10.0  # the prior's mean of a factor whose uncertainty is three times its yield
 NOTABLE_SHIFT = 0.25  # of the signal's sd
 
 
 def about_the_fit(model: Likelihood, counts: Array, peak: float, *, marginal: bool = True) -> list[Finding]:
     case = Cases.of(model, counts, np.array([peak]), model.values)
     counted = [each for each in model.parameters if each.flat_under_count and marginal]
+    findings = [*_far_wider_than_yields(counted)]
     counted *= sum(len(each.rows) for each in counted) >= MANY_COUNTED
     if not counted and not is_gross(case, model.vector()):
-        return []
+        return findings
     rough = model.space.values(locate(model, counts[None]).modes)
     best = maximize(model, case.data, case.t, np.where(model.values.free, rough, model.values.start), 0.02).v
-    findings = misfit_at(case, best)
+    findings += misfit_at(case, best)
     if counted and abs(shift := _shift_by_priors(case, best, [each.name for each in counted])) > NOTABLE_SHIFT:
         message = (
             f"Each of the {sum(len(each.rows) for each in counted)} shapesys or gmN factors has a flat prior under its "
@@ -44,6 +47,19 @@ def about_the_fit(model: Likelihood, counts: Array, peak: float, *, marginal: bo
         )
         findings.append(Finding("simulation", message))
     return findings
+
+
+def _far_wider_than_yields(counted: list[Parameter]) -> Iterator[Finding]:
+    wide = [
+        row for each in counted for row, mean in zip(each.rows, np.ravel(each.prior.mean), strict=True) if mean > WIDE
+    ]
+    if wide:
+        message = (
+            f"The uncertainty of {listed(wide, 3)} is over three times its yield. The flat prior under its constraint "
+            "then adds uncertainty² / yield events to that bin, which can hide a signal. Merge the bin, or set the "
+            "yield to 0 if no event was simulated."
+        )
+        yield Finding("simulation", message)
 
 
 def _shift_by_priors(case: Cases, x: Array, names: list[str]) -> float:
@@ -78,7 +94,11 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
         if each.name not in idle and not _has_plain_use(each.name, scaled[each.name], vanishing)
     ]
     model = model.fixing({name: model.vector()[model.slices[name]] for name in idle}) if idle else model
-    if not (suspects := suspects[:MOST_TESTED]):
+    if not (
+        suspects := sorted(suspects, key=lambda each: sum(np.abs(part.nominal).sum() for part in scaled[each.name]))[
+            :MOST_TESTED
+        ]
+    ):
         return model, []
     location, space = locate(model, counts[None]), model.values
     t = np.unique(

@@ -25,7 +25,10 @@ def with_efficiency_last(
         return integrate(model, request)
     prior = model.efficiency.bounded_prior
     reach = tuple(float(value * prior.quantile(np.array(2.0))) for value in request.reach)
-    inner = integrate(model.without_efficiency, Request(0.85 * request.tolerance, request.depth + 4, reach))
+    inner = integrate(
+        model.without_efficiency,
+        replace(request, tolerance=0.85 * request.tolerance, depth=request.depth + 4, reach=reach),
+    )
     return _average_over_efficiency(inner, prior, model.bounds, request)
 
 
@@ -44,7 +47,8 @@ def _average_over_efficiency(inner: Table, prior: Prior, bounds: tuple[float, fl
 
     relevant = inner.nodes[(inner.depths() < request.depth + 4).any(axis=0)]
     low, middle, high = prior.quantile(np.array([-3.5, 0.0, 5.0]))
-    span = relevant[0] / high, min(relevant[-1] / max(low, middle / 10) * 1.5, bounds[1])
+    request = replace(request, furthest=max([request.furthest / middle, *request.reach]))
+    span = relevant[0] / high, min(relevant[-1] / max(low, middle / 10) * 1.5, bounds[1], request.furthest)
     gaps = (min(-inner.axis.low_pole / high, span[1] / 10), bounds[1])
     outer = tabulate(evaluate, axis_for(bounds, gaps, span), bounds, span, replace(request, tolerance=tolerance), 22)
     outer = replace(outer, growth=inner.growth)

@@ -12,7 +12,7 @@ from mixinfer.likelihood.density import Cases
 from mixinfer.support.validation import Array
 
 LENGTHS = np.array([0.0, 1.0, 1.7, 0.5, 0.15, 0.02])  # of Newton's step, all tried at once
-MOST_STEPS = 200
+MOST_STEPS, MOST_RAISES = 200, 40
 SOFTNESSES = (0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in events
 SHORT_STEPS = 3  # so many suggest that the search is zigzagging along a floor's corner
 NEAR_WALL = 0.03  # the share of its distance from a wall that a step must leave
@@ -44,6 +44,9 @@ def find_modes(cases: Cases, start: Array, *, accuracy: float = 0.02, box: Array
         box = np.broadcast_to(cases.space.box, (2, len(start), len(cases)))
     start = np.broadcast_to(start, (len(start), len(cases)))
     modes = _climb(cases, start, accuracy, box, SHORT_STEPS if cases.model.signed else MOST_STEPS)
+    if cases.model.signed and len(lost := np.flatnonzero((modes.heights == -np.inf) & (cases.t > 0))):
+        own = None if box is None else box[..., lost]
+        modes.update(lost, _from_no_signal(cases[lost], start[:, lost], accuracy, own))
     if cases.model.signed and len(stuck := np.flatnonzero(~(modes.shortfalls <= accuracy))):
         # They lie in the corner of a floor, or started beyond one. So round the corners, less and less.
         some, v, own = cases[stuck], modes.v[:, stuck], None if box is None else box[..., stuck]
@@ -57,6 +60,20 @@ def find_modes(cases: Cases, start: Array, *, accuracy: float = 0.02, box: Array
             local = expand(some[better], v[:, better])
             modes.update(stuck[better], Modes(v[:, better], heights[better], shortfalls[better], local))
     return modes
+
+
+def _from_no_signal(cases: Cases, v: Array, accuracy: float, box: Array | None) -> Modes:
+    """Where a negative signal empties a bin at the start, raise it from 0 in steps that the mode can follow."""
+    t = np.zeros(len(cases))
+    for _ in range(MOST_RAISES):
+        v = _climb(replace(cases, t=t), v, 0.3, box, SHORT_STEPS).v
+        slope, background = cases.model.line(cases.space.values(v))
+        with np.errstate(all="ignore"):
+            ends = np.where((cases.data.counts.T > 0) & (slope < 0), background / -slope, np.inf).min(axis=0)
+        t, before = np.fmin(cases.t, t + 0.8 * np.maximum(ends - t, 0)), t
+        if ((t == cases.t) | (t - before < 1e-3 * (cases.t - t))).all():
+            break
+    return _climb(cases, v, accuracy, box, SHORT_STEPS)
 
 
 def _climb(cases: Cases, start: Array, accuracy: float, box: Array | None, most_short_steps: int) -> Modes:

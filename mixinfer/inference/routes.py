@@ -17,6 +17,7 @@ from mixinfer.inference.effort import Effort, TooHard, direct_budget
 from mixinfer.inference.location import empties_a_bin
 from mixinfer.inference.profile import profile
 from mixinfer.inference.survey import cut_short
+from mixinfer.inference.tails import LEAST_DEPTH, attainable, with_tail_ended
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
@@ -26,8 +27,6 @@ from mixinfer.results.tabulation import DEPTH, Request
 from mixinfer.support.validation import Array
 
 METHODS = ("auto", "direct", "sampler", "pymc")
-# Further down, only a sliver of the priors leaves the bin any events, and no integrator finds it reliably.
-DEPTH_AT_A_WALL = 9.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +66,17 @@ class Job:
         if not self.model.large:
             with suppress(TooHard):
                 effort = replace(self.effort, budget=direct_budget(self.model))
-                if not (outcome := self._by("direct", effort, depth, reach)).findings:
+                outcome = self._by("direct", effort, depth, reach)
+                if all(each.kind != "tolerance" for each in outcome.findings):
                     return outcome
         return self._by("sampler", self.effort, depth, reach, like)
 
     def _by(self, method: str, effort: Effort, depth: float, reach: tuple[float, ...], like: Any = None) -> Outcome:
-        if self.model.rows and empties_a_bin(self.model, self.counts, depth):
-            depth = min(depth, DEPTH_AT_A_WALL)
         request, findings, ladder = Request(effort.aim(method), depth, reach), list[Finding](), None
+        if method != "profile":
+            request = attainable(self.model, self.counts, request)
+        elif self.model.rows and empties_a_bin(self.model, self.counts, depth):
+            request = replace(request, depth=min(depth, LEAST_DEPTH))
 
         def integrate(model: Likelihood, request: Request) -> Table:
             nonlocal ladder
@@ -94,10 +96,17 @@ class Job:
             table = integrate_rate_model(self.model, self.counts, request, self.seed, self.progress)
         else:
             table = with_efficiency_last(integrate, self.model, request)
-        return Outcome(method, table, (*findings, *missed_tolerance(table, depth, effort.acceptable(method))), ladder)
+        if request.furthest < math.inf:
+            table, about_the_tail = with_tail_ended(table)
+            findings += about_the_tail
+        findings += missed_tolerance(table, request.depth, effort.acceptable(method))
+        return Outcome(method, table, tuple(findings), ladder)
 
     def tabulate(self, method: str, depth: float, reach: tuple[float, ...] = ()) -> Table:
-        return self.run(method, depth, reach).table
+        """For a curve that is asked for values further out, and has no place for new findings."""
+        outcome = self.run(method, depth, reach)
+        reported(each for each in outcome.findings if each.serious)
+        return outcome.table
 
     def curve(self, record: Record, method: str = "auto", depth: float = DEPTH) -> Curve:
         return self.curve_and_ladder(record, method, depth)[0]

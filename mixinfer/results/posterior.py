@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from mixinfer.support.validation import Array, probability
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FAINT_TAIL = 0.01  # of the posterior, in the upper half of its range
 _FINE = np.linspace(0, 1, 257)
 _POWERS = np.arange(1, len(POINTS) + 1)
 # From the density at a panel's points to its integral up to each of the fine points.
@@ -63,6 +65,15 @@ def mass_past_the_nodes(table: Table, prior: Prior) -> Array:
     return middles[~table.covers(middles) & steep & (masses > 1e-7)]
 
 
+def _ended(table: Table, prior: Prior) -> Table:
+    """The table up to its last node, if its level tail is so faint that it hardly matters where that is."""
+    whole, half = (replace(table, bounds=(table.bounds[0], end)) for end in table.nodes[-1] * np.array([1, 0.5]))
+    if not half.bounds[1] > max(table.bounds[0], 0):
+        return table
+    lost = weigh(whole, prior).log_values - weigh(half, prior).log_values
+    return whole if (lost < FAINT_TAIL).all() else table
+
+
 class Posteriors:
     """The posteriors of all the experiments in a table.
 
@@ -71,6 +82,8 @@ class Posteriors:
 
     def __init__(self, table: Table, prior: PriorLike = None, tail_power: float = math.inf) -> None:
         self.table, self.prior = table, signal_prior(prior, table.bounds)
+        if not self.prior.proper and math.isinf(tail_power) and table.levels_off.any():
+            self.table = table = _ended(table, self.prior)
         self.integrals = weigh(table, self.prior)
         if not np.isfinite(self.integrals.log_values).all():
             raise ValueError(f"The prior ({self.prior}) has no mass where the likelihood has any.")

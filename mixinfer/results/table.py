@@ -15,6 +15,7 @@ from mixinfer.support.validation import Array
 STENCIL = 6  # nodes under each interpolating polynomial
 FINE_STEPS = 64  # between two nodes, in the search for a peak
 PLATEAU_SLOPE = 0.02
+SLOWEST_FALL = -1.5  # in u; at −1 the integral is infinite
 ZERO_DEPTH = 100.0  # L(0) is held to the full tolerance unless it lies further below the peak than this
 
 
@@ -90,6 +91,11 @@ class Table:
         mean_slopes = self.depths()[:, [0, -1]] / np.where(distances == 0, 1, distances)
         slopes = np.where((slopes * [-1, 1] > 0) & (distances != 0), mean_slopes, slopes)
         return np.where(np.abs(slopes) < PLATEAU_SLOPE, 0.0, slopes)
+
+    @property
+    def levels_off(self) -> Array:
+        """Whether each curve falls too slowly, towards an infinite bound, for a flat prior to end it."""
+        return (self.end_slopes[:, 1] > SLOWEST_FALL) & math.isinf(self.bounds[1])
 
     @cached_property
     def _ceilings(self) -> Array | None:

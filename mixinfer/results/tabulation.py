@@ -29,6 +29,7 @@ class Request:
     depth: float = DEPTH
     reach: tuple[float, ...] = ()
     may_level_off: bool = False  # towards an infinite bound, which a Poisson likelihood never does
+    furthest: float = math.inf  # no node is added beyond it
 
 
 def slack(excess_depth: Array) -> Array:
@@ -185,4 +186,12 @@ def extensions(table: Table, limits: Array, request: Request) -> Array:
             further = edge + outward * offsets[:count]
             near_limit = (limits[end] - further) * outward < step / 3
             extra.append(np.where(near_limit, limits[end], further))
-    return np.concatenate([np.empty(0), *extra])
+    wanted = np.concatenate([np.empty(0), *extra])
+    if request.furthest >= table.bounds[1]:
+        return wanted
+    last = float(table.axis.forward(np.array(request.furthest)))
+    return (
+        np.minimum(wanted, last)
+        if last > table.u[-1] + 0.1 or request.furthest in request.reach
+        else wanted[wanted < table.u[-1]]
+    )

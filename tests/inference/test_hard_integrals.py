@@ -96,6 +96,43 @@ def test_scipy_priors(prior):
         np.testing.assert_allclose(curve.log_ratio(values), exact - exact[0], atol=curve.error + 0.002)
 
 
+@both_routes
+@pytest.mark.filterwarnings("ignore:A variation can remove the signal")
+@pytest.mark.parametrize("kind", ["histosys", "staterror"])
+@pytest.mark.parametrize("sd", [0.08, 0.13, 0.15, 0.22])
+def test_a_signal_that_can_vanish_far_out_in_its_prior_keeps_its_limit(sd, kind, method):
+    own = shape("a", [1 - sd], [1 + sd]) if kind == "histosys" else modifier("a", kind, [sd])
+    curve = curve_of(one_channel([10], [1], [10], rate("b", 1, 1), on_signal=[own]), method=method)
+    mu, size = np.linspace(0, 100, 4001), 1 + sd * np.linspace(-7, 7, 701)
+    running = np.cumsum(stats.poisson.pmf(10, np.maximum(10 + mu[:, None] * size, 0)) @ stats.norm.pdf(size, 1, sd))
+    assert curve.valid
+    assert curve.upper_limit(0.9) == pytest.approx(np.interp(0.9 * running[-1], running, mu), rel=0.006)
+
+
+@both_routes
+def test_a_negative_signal_far_out_in_a_prior_makes_no_peak(method):
+    with pytest.warns(RuntimeWarning, match="turns the signal negative"):
+        curve = curve_of(one_channel([0], [1], [10], on_signal=[shape("a", [0.75], [1.25])]), method=method)
+    mu, size = np.linspace(0, 15, 3001), np.linspace(-0.75, 2.75, 701)
+    running = np.cumsum(np.exp(-np.maximum(10 + mu[:, None] * size, 0)) @ stats.norm.pdf(size, 1, 0.25))
+    assert (curve.peak, curve.valid) == (0, True)
+    assert curve.upper_limit(0.9) == pytest.approx(np.interp(0.9 * running[-1], running, mu), rel=0.015)
+
+
+def test_a_prior_with_steps_does_not_bias_the_sampler():
+    prior = stats.rv_histogram(([1, 3, 8, 3, 1], np.linspace(95, 105, 6)), density=False).freeze()
+    curve, b = mi.CountingModel(prior).marginal_likelihood(112, method="sampler"), np.linspace(95, 105, 2001)
+    values = np.array([0.0, 5, 15, 30])
+    exact = np.log(stats.poisson.pmf(112, b + values[:, None]) @ prior.pdf(b))
+    np.testing.assert_allclose(curve.log_ratio(values), exact - exact[0], atol=curve.error)
+
+
+def test_an_uncertainty_far_above_its_yield_raises_a_finding():
+    thin = sample("thin", [0.01], modifier("g", "shapesys", [1.0]))
+    with pytest.warns(RuntimeWarning, match="over three times its yield"):
+        assert curve_of(one_channel([15], [1], [3], others=[thin])).findings[0].kind == "simulation"
+
+
 def test_an_uncertainty_on_an_empty_bin_counts():
     """It is an exponential background of mean 0.3, for which L(mu) is proportional to (mu + 0.3/1.3) exp(−mu)."""
     curve = curve_of(one_count(1, 0.0, modifier("g", "shapesys", [0.3])))
@@ -120,9 +157,11 @@ def test_many_wide_shapesys_raise_a_finding():
     assert (curve.valid, [each.kind for each in curve.findings]) == (True, ["simulation"])
 
 
-@pytest.mark.filterwarnings("ignore:Each of the")
+@pytest.mark.filterwarnings("ignore:Each of the", "ignore:A variation can remove the signal")
 @both_routes
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))])
+@pytest.mark.parametrize(
+    "seed", [*range(12), 1050, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))]
+)
 def test_random_workspaces_are_within_their_stated_error(seed, method):
     curve = curve_of(spec := random_workspace(seed), method=method)
     assert curve.valid

@@ -6,7 +6,7 @@ import arviz as az
 import numba
 import numpy as np
 import pytest
-from workspaces import many_shifts, shape
+from workspaces import many_shifts, one_channel, rate, shape
 
 import mixinfer as mi
 
@@ -64,6 +64,19 @@ def test_other_priors_from_reweighted_draws_equal_those_of_the_twin():
     assert np.ptp(small.table["change"]) > 0.1
 
 
+@pytest.mark.parametrize(
+    ("n", "prior"), [(11_800, mi.Normal(0, 2)), (10_000, mi.Normal(0, 5)), (10_000, mi.Normal(-6, 1))]
+)
+def test_reweighting_holds_at_zero_and_in_the_tail(n, prior):
+    idle = [rate(f"idle{k}", 0.999999, 1.000001) for k in range(45)]
+    large, small = (
+        mi.prior_sensitivity(*mi.read_workspace(spec), {"a": [prior]}, progress=False).curves[1]
+        for spec in (one_channel([n], [100], [10_000], shape("a", [9800], [10_200]), *each) for each in (idle, []))
+    )
+    assert large.upper_limit() == pytest.approx(small.upper_limit(), rel=0.015)
+    assert large.log_ratio_peak_to_zero == pytest.approx(small.log_ratio_peak_to_zero, abs=0.2)
+
+
 def test_pseudo_experiments_on_a_large_model_equal_single_curves_of_the_twin():
     (large, _), (small, _) = map(mi.read_workspace, many_shifts(60))
     study = mi.pseudo_experiments(large, mu=0, size=3, progress=False)
@@ -90,7 +103,9 @@ def test_small_models_compile_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Each of the", "ignore:The model does not describe the data closely")
+@pytest.mark.filterwarnings(
+    "ignore:Each of the", "ignore:The uncertainty of", "ignore:The model does not describe the data closely"
+)
 @pytest.mark.parametrize("row", range(16))
 def test_published_limits(shared, row):
     """The reference is shared/reference/published_limits.csv."""

@@ -39,7 +39,7 @@ def integrate(model: Likelihood, counts: Array, request: Request, effort: Effort
             replace(effort, budget=effort.budget / len(parts)),
         )
         evaluate = summed([ImportanceSampler(each, counts, start.modes, own, shared) for each, start in parts])
-        request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), 17 if _has_bends(model) else 11
+        request, first_nodes = replace(request, tolerance=0.3 * request.tolerance), _first_nodes(model, counts)
     else:  # nodes are mostly cheap here, so accuracy is too
         gain, first_nodes = (5, 12) if _one_factor_in_many_bins(model) else (50, 24)
         request = replace(request, tolerance=request.tolerance / gain)
@@ -51,9 +51,11 @@ def integrate(model: Likelihood, counts: Array, request: Request, effort: Effort
     )
 
 
-def _has_bends(model: Likelihood) -> bool:
-    """Whether log L can bend sharply, where a parameter meets a bound or a rate its floor."""
-    return model.signed or any(each.prior.is_free and each.prior.proper for each in model.parameters)
+def _first_nodes(model: Likelihood, counts: Array) -> int:
+    """log L can bend sharply where a parameter meets a bound, or a rate its floor."""
+    if model.signed or any(each.prior.is_free and each.prior.proper for each in model.parameters):
+        return 21
+    return 15 if len(counts) == 1 else 11  # for one experiment, a second round costs more than a few spare nodes
 
 
 def forks_along(model: Likelihood, counts: Array, location: Location, span: tuple[float, float]) -> list[Fork]:

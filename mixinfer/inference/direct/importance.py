@@ -20,6 +20,7 @@ from mixinfer.support.validation import Array
 GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
+CHEAP_POINTS, AIM_DEPTH = 1024, 8.0
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072
 MOST_BENT = 600  # parameters; its matrices grow as their square
 USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
@@ -102,7 +103,11 @@ class ImportanceSampler:
         self._highest = np.maximum(self._highest, table.max(axis=1, keepdims=True))
         with np.errstate(invalid="ignore"):
             slack = np.nan_to_num(slack_at(t, self._highest - table, self.request.depth), posinf=1)[wanted]
+        # Where points turn out costly, those far below the peak settle for less than the aim.
+        deep = ((self._highest - table > AIM_DEPTH) & (t != 0))[wanted]
+        settled = slack * np.where(deep, max(0.4 * self.effort.acceptable("direct") / self.request.tolerance, 1), 1)
         while count < most:
+            slack = settled if count >= CHEAP_POINTS else slack
             going_on = ((errors > self.request.tolerance * slack) & (effective > good_fit))[active]
             if not going_on.any():
                 break
@@ -110,7 +115,7 @@ class ImportanceSampler:
             log_weights, count = np.hstack([log_weights[going_on], weigh(active, more)]), 2 * count
             values[active], errors[active], effective[active] = log_mean(log_weights)
         table[wanted] = values
-        return errors, effective, slack
+        return errors, effective, settled
 
     def _around_own_modes(self, t: Array, table: Array, wanted: Array) -> tuple[Array, Array]:
         """log L and its error for the `wanted` pairs of an experiment and a signal."""
@@ -155,9 +160,9 @@ class ImportanceSampler:
             z, log_weights = proposal.weigh(count, seed, len(kept))
             kept = np.append(kept, log_weights)
             value, error, effective = (float(each[0]) for each in log_mean(kept[None]))
-            allowed = slack * max(
-                self.request.tolerance, 0.75 * self.effort.acceptable("direct") * (count * size**2 > USUAL_WORK)
-            )
+            allowed = slack * self.request.tolerance
+            if count * size**2 > USUAL_WORK or (count >= CHEAP_POINTS and self.effort.tolerance is None):
+                allowed = max(allowed, 0.4 * self.effort.acceptable("direct"))
             if error <= allowed or count >= MOST_POINTS or count * size**2 > MOST_WORK:
                 return value, error
             if count <= USUAL_POINTS and effective < GOOD_FIT and proposal.adapt(z, log_weights):

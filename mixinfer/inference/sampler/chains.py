@@ -47,6 +47,7 @@ class Chains:
         self.size, self.rng, self.step, self.steps = len(mode), np.random.default_rng(seed), 0.4, 5.0
         model, links, counts = case.model, case.space, np.array(case.data.counts[0], dtype=float)
         assert isinstance(links, Links)
+        self.smooth = links.is_smooth_near(mode)
         self.metric, tape = Metric(local.precision), tape_of(model.graph)
         scratch, scored = scratch_for(tape), np.array([model.place_of_interest])
         scratch.nodes[: len(model.constants)] = model.constants[:, None]

@@ -91,7 +91,9 @@ class Ladder:
         if empties_a_bin(model, self.counts, self.request.depth):
             self._wall = self._furthest(float(peak[0]), 3 * span[1] - 2 * span[0])
             span = span[0], min(span[1], float(self.axis.backward(np.array(self._wall))))
-        first = first_nodes_across(self.axis, self._limits, np.array(span), FIRST_NODES)
+        first = first_nodes_across(
+            self.axis, self._limits, np.array(span), FIRST_NODES if model.large else 2 * FIRST_NODES - 1
+        )
         self._ends = np.array([first.min(), first.max()])
         self._add(first)
 
@@ -127,7 +129,7 @@ class Ladder:
             t = np.linspace(near, far, 13)
             modes = find_modes(Cases.of(self.model, self.counts, t, self.links), start, accuracy=0.2)
             highest = np.maximum.accumulate(np.append(top, modes.heights))[1:]
-            last = max(int(np.append(modes.heights > highest - self.request.depth - 1, False).argmin()) - 1, 0)
+            last = max(int(np.append(modes.heights > highest - self.request.depth - 5, False).argmin()) - 1, 0)
             near, far, start, top = t[last], t[min(last + 1, 12)], modes.v[:, [last]], highest[last]
         return float(self.axis.forward(np.array(near)))
 

@@ -28,6 +28,7 @@ LINK = np.dtype(
 )
 LINEAR = 3.0
 NEAR = 8.0  # widths; a bound further out is a plain wall, which chains do not reach
+STEP = 0.02  # in log density, between neighbours in a table, beyond what their slope foretells
 TABLE_POINTS, TABLE_REACH = 8192, 9.0  # even in asinh of the distance in widths
 
 
@@ -105,6 +106,16 @@ class Links(Space):
         x, log_slopes = self._linked(v)
         inside = x.clip(np.nextafter(self.domain[0], np.inf), np.nextafter(self.domain[1], -np.inf))
         return x, log_slopes + self._by_block(lambda prior, own: prior.logpdf(own), inside)
+
+    def is_smooth_near(self, v: Array) -> bool:
+        """Whether chains around `v` meet no wall and no step in a prior. Only then is the gradient's mean 0."""
+        return not self._stepped and bool((np.abs(v - self.box) > NEAR / 2).all())
+
+    @cached_property
+    def _stepped(self) -> bool:
+        densities = self.tables[:, 2:]
+        matters = densities[:, 1:-1] > densities.max(axis=1, keepdims=True, initial=-np.inf) - 12
+        return bool((np.abs(np.diff(densities, 2)) * matters > STEP).any())
 
     @cached_property
     def tables(self) -> Array:

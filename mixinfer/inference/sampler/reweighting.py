@@ -96,10 +96,8 @@ class Reweighter:
     """From a finished `ladder` and its `table`."""
 
     def __init__(self, ladder: Ladder, table: Table) -> None:
-        near = np.interp(ladder.u, table.u, table.depths()[0]) < DEPTH
-        near = np.convolve(near, [1, 1, 1], "same") > 0  # and their neighbours, so that the nodes span that depth
-        self.u, self.table = ladder.u[near], table
-        self.nodes = in_threads(lambda index: _Node.of(ladder.nodes[index].chains), np.flatnonzero(near))
+        self.u, self.table = ladder.u, table
+        self.nodes = in_threads(lambda node: _Node.of(node.chains), ladder.nodes)
 
     @np.errstate(all="ignore")
     def table_for(self, parameter: Parameter, new: Prior | float) -> Table | None:
@@ -112,8 +110,12 @@ class Reweighter:
         if not np.isfinite(ratios).all():
             return None
         u, table = self.u, self.table
-        doubt = np.interp(table.u, u, np.where(effective > LEAST_EFFECTIVE, ERRORS_PER_SD * sds, 1e3))
-        values = table.values + make_interp_spline(u, ratios, min(len(u) - 1, 3))(
-            table.u.clip(u[0] - np.diff(u)[0], u[-1] + np.diff(u)[-1])
-        )
-        return replace(table, values=values, errors=np.hypot(table.errors, doubt), depth=DEPTH)
+        table = replace(table, values=table.values + make_interp_spline(u, ratios)(table.u), depth=DEPTH)
+        depths = np.interp(u, table.u, table.depths()[0])
+        # Degenerate weights make a node seem deeper than it is, so they may do so only far out in the upper tail.
+        harmless = (depths > 3 * DEPTH) & (u > u[depths.argmin()])
+        if ((effective < LEAST_EFFECTIVE) & ~harmless).any() or depths[-1] < min(DEPTH, self.table.depths()[0, -1] - 1):
+            return None
+        between = make_interp_spline(u, ratios, 5)(table.u) - make_interp_spline(u, ratios)(table.u)
+        doubt = np.hypot(np.interp(table.u, u, ERRORS_PER_SD * sds), between)
+        return replace(table, errors=np.hypot(table.errors, doubt))

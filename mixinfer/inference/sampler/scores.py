@@ -16,6 +16,7 @@ STEEP = 0.5  # the stretch of a row whose gradient is twice as large as at the m
 MOST_BATCHES = 64  # in one run
 FEWEST_INDEPENDENT = 3.0  # draws in a chain; with fewer, the chains may be in different modes for good
 PATIENCE, MOST_RESTARTS = 100, 2  # the moves before chains that disagree are tuned again
+SUSPECT = 12.0  # standard errors
 HALVES = (slice(0, LANES // 2), slice(LANES // 2, None))
 
 
@@ -43,6 +44,7 @@ class MeanScore:
         steep = chains.metric.stretches < STEEP
         self._tangents = np.array([tangent * ~steep, tangent * steep])
         self._rows = np.argsort(-np.abs(tangent), kind="stable")[:MOST_CONTROLS]
+        self._controlled = chains.smooth
         self._moments = np.zeros((2, len(self._rows) + 4, len(self._rows) + 4))
         self.extend(int(np.clip(least_cost / 2 / chains.cost, 24, 400)))
 
@@ -82,8 +84,16 @@ class MeanScore:
                 [0, 0], np.full(len(self._rows), np.median(scales[2:]) * RIDGE * len(scales) / batches_seen)
             )
             weights = np.append(-np.linalg.solve(gram + np.diag(ridge + 1e-9 * scales), centred[:-1, -1]), 1)
+            weights[:-1] *= self._controlled
             residuals[half], batches[:, half] = weights @ means[1:, half], weights @ latest[:, 1:, half]
+        corrections = residuals - means[-1]
+        biased = abs(corrections.mean()) > SUSPECT * corrections.std(ddof=1) / LANES**0.5 + 1e-12
+        if self._controlled and biased and self.moves >= PATIENCE:
+            self._controlled = False  # the gradient's mean is not 0 after all
+            self._estimate(latest)
+            return
         between, within = residuals.var(ddof=1), batches.var(axis=0, ddof=1).mean()
         self.mixed = bool(between * FEWEST_INDEPENDENT <= within + 1e-24)
         # Chains that keep to their own modes say how far apart those are, but nothing of their weights.
+        residuals[~np.isfinite(self.chains.state.forces[-1])] = np.nan  # such a chain has no score
         self.value, self.variance = float(residuals.mean()), float(between / (LANES if self.mixed else 2))
