@@ -146,7 +146,7 @@ def random(_, count=500):
     for seed in range(1000, 1000 + count):
         model, observed = mi.read_workspace(spec := random_workspace(seed))
         curve, seconds = timed(lambda: model.marginal_likelihood(observed, progress=False))  # noqa: B023
-        misses.append(miss_over_error(spec, curve))
+        misses.append(miss_over_error(spec, curve) if curve.valid else np.inf)
         times.append(seconds)
         if not curve.valid:
             invalid.append(seed)

@@ -142,7 +142,7 @@ def plain_integral(spec, values, points=2**15, runs=8):
 
 def miss_over_error(spec, curve):
     """How far a curve is from the plain integral within 5 of its peak, over the errors that both state."""
-    low, high = curve.support_interval(np.exp(5))
+    low, high = np.minimum(curve.support_interval(np.exp(5)), curve.table.nodes[-1])
     values = np.append(curve.peak, np.linspace(low, high, 7))
     exact, sd = plain_integral(spec, values, 2**13)
     return float((np.abs(curve.log_ratio(values, values[0]) - exact) / (curve.error + 4 * sd + 1e-4)).max())

@@ -372,10 +372,18 @@ class Likelihood:
 
 def join(models: Sequence[Likelihood]) -> Likelihood:
     """One model for all the channels, with parameters shared by name."""
+    fixed = {row: value for model in models for row, value in model.fixed.items()}
+    for model in models:
+        differing = [row for row, value in model.fixed.items() if fixed[row] != value]
+        for row in (*differing, *(row for row in model.rows if row in fixed)):
+            raise ValueError(
+                f"The shared parameter {row!r} is fixed at {fixed[row]:g} in one model, but not in another. "
+                "Join the models first, and fix it in the joint one."
+            )
     return Likelihood(
         tuple(channel for model in models for channel in model.channels),
         merge_parameters([parameter for model in models for parameter in model.parameters]),
         models[0].interest,
         bounds=(max(model.bounds[0] for model in models), min(model.bounds[1] for model in models)),
-        fixed={row: value for model in models for row, value in model.fixed.items()},
+        fixed=fixed,
     )

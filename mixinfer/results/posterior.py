@@ -82,6 +82,7 @@ class Posteriors:
 
     def __init__(self, table: Table, prior: PriorLike = None, tail_power: float = math.inf) -> None:
         self.table, self.prior = table, signal_prior(prior, table.bounds)
+        self._unbounded = math.isinf(min(table.bounds[1], self.prior.upper))
         if not self.prior.proper and math.isinf(tail_power) and table.levels_off.any():
             self.table = table = _ended(table, self.prior)
         self.integrals = weigh(table, self.prior)
@@ -140,7 +141,7 @@ class Posteriors:
         parts = self._densities * self._points @ WEIGHTS
         # A tail too faint to move a limit can still carry the mean.
         unending = (np.abs(parts[:, -1]) > 1e-4 * np.abs(parts).sum(axis=1)) & (not self.prior.proper)
-        unending &= math.isinf(min(self.table.bounds[1], self.prior.upper)) and math.isinf(self._falloff)
+        unending &= self._unbounded and math.isinf(self._falloff)
         return np.where(unending | (self._falloff <= 2 + 1e-9), np.inf, parts.sum(axis=1))
 
 

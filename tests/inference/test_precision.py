@@ -10,8 +10,11 @@ from mixinfer.likelihood.density import Cases
 def channels(rng, normalized):
     yields = rng.uniform(20, 90, (3, 30))
     cuts = np.linspace(-1, 2, 120 if normalized else 5)
-    varied = mi.Histogram(yields[0], yields[0], variations={"x": (yields[0] ** 0.97, yields[0] ** 1.03)})
-    signal, backgrounds = mi.Histogram(yields[2] / 9, yields[2] / 99), {"a": varied, "b": mi.Histogram(*yields[1:])}
+    varied = mi.Histogram(yields[0], yields[0] / 99, variations={"x": (yields[0] ** 0.97, yields[0] ** 1.03)})
+    signal, backgrounds = (
+        mi.Histogram(yields[2] / 9, yields[2] / 99),
+        {"a": varied, "b": mi.Histogram(yields[1], yields[2] / 99)},
+    )
     return [
         mi.HistogramModel(signal, backgrounds, b=mi.Relative(0.1)),
         mi.BinnedModel(mi.Sample(rng.normal(1, 1, 9000), total=5), rng.normal(0, 1, 9000), cuts, b=mi.Gamma(900, 90)),

@@ -223,3 +223,14 @@ def test_events_are_ordered_by_score_alone_whatever_the_order_of_the_file(seed):
     assert np.array_equal(ordered[0], np.sort(scores))
     assert sorted(zip(*ordered, strict=True)) == sorted(zip(scores, weights, strict=True))
     assert np.array_equal(ordered, by_score(scores[shuffle], weights[shuffle]))
+
+
+@pytest.mark.parametrize("other", [{"jes": -1.0}, {}])
+def test_a_shared_parameter_that_the_members_fix_differently_is_refused(other):
+    model = mi.HistogramModel(
+        mi.Histogram([5.0]), mi.Histogram([100.0], variations={"jes": (0.8, 1.2)}), b=mi.Relative(0)
+    )
+    with pytest.raises(ValueError, match="'jes' is fixed at"):
+        mi.JointModel([model.with_priors({"jes": 1.0}), model.with_priors(other) if other else model]).fit([[99], [99]])
+    alike = mi.JointModel([model.with_priors({"jes": 1.0})] * 2).fit([[120], [120]], fixed={"mu": 0})
+    assert np.concatenate(list(alike.expected.values())) == pytest.approx([120, 120])
