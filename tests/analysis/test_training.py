@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-import sklearn
-from packaging.version import Version
 from sklearn import get_config
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -75,8 +73,6 @@ COMPOSITES = {
 
 @pytest.mark.parametrize("name", COMPOSITES)
 def test_weights_and_names_arrive(name):
-    if name == "bagged by default" and Version(sklearn.__version__) < Version("1.8"):
-        pytest.skip("until 1.8, bagging only passed weights on, to trees that grow until weights make no difference")
     before = repr(COMPOSITES[name])
     first, second = (scores_of(trained(COMPOSITES[name], seed), FEATURES, ROWS) for seed in (0, 1))
     assert np.corrcoef(first, ROWS[:, 1])[0, 1] > 0.7
