@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from mixinfer.analysis import channels as dealing
 from mixinfer.analysis.channels import SCORE, Pooled, Rows
@@ -19,6 +20,7 @@ from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from
 from mixinfer.analysis.settings import ONLY, Channel, Joined, Observed, Settings, parse_settings, read_document
 from mixinfer.analysis.sources import Reader, as_scores
 from mixinfer.analysis.stored import stored_contents, stored_histogram
+from mixinfer.files.events import find_files
 from mixinfer.files.selection import Selection
 from mixinfer.models.base import Model
 from mixinfer.models.binned import BinnedModel
@@ -189,11 +191,21 @@ class Assembly:
         wanted = {name: each for name, each in self._channels.items() if not each.blind}
         if not (self.settings.observed and wanted):
             return None
+        self._refuse_off_among_the_observed(self.settings.observed)
         seen = self._seen(self.settings.observed, wanted, "observed events")
         if not self.settings.is_joint:
             return seen[ONLY]
         published = {name: observed for name, (_, observed) in self._published.items()}
         return {name: seen.get(name) for name in self._channels} | published
+
+    def _refuse_off_among_the_observed(self, on: Observed) -> None:
+        off = self.settings.off
+        if not off or (off.tree, off.histogram) != (on.tree, on.histogram):
+            return
+        if shared := [str(path) for path in find_files(off.paths) if path in find_files(on.paths)]:
+            both = " and ".join(f"({each.selection})" for each in (on, off) if each.selection)
+            if not both or self.reader.count(structs.replace(on, files=shared, selection=both)):
+                raise ValueError("Some events are both off and observed. Make their selections exclude each other.")
 
     def model(self, point: str | None = None, kind: str | None = None) -> Model:
         """With the signal `point` of a scan. An analysis of one channel has a model of each `kind`."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from mixinfer.analysis.settings import Channel
 from mixinfer.analysis.tables import exact_column
 from mixinfer.files.selection import Expression, Selection
 from mixinfer.models.histograms import Histogram
-from mixinfer.samples import PerBin, Sample, Variation, required_total
+from mixinfer.samples import PerBin, Reweight, Sample, Variation, required_total
 from mixinfer.samples.axes import Contents, Edges
 from mixinfer.samples.variation import as_variation
 from mixinfer.support.validation import Array, as_column, within
@@ -108,8 +109,12 @@ class Pooled:
             return None
         variations: dict[str, Any] = {}
         for key, given in self.numbered.variations.items():
-            form = as_variation(key, given)
-            if isinstance(form, PerBin):  # each channel has its own bins
+            form = given if isinstance(given, Reweight) else as_variation(key, given)
+            if isinstance(form, Reweight):
+                form = form.of_rows(np.flatnonzero(passes[self.numbered.scores.astype(int)]), len(self.numbered))
+                in_bins = replace(form, factors=partial(_factors_in_bins, form, channel, *nominal))
+                variations[key] = in_bins if channel.is_histogram else form
+            elif isinstance(form, PerBin):  # each channel has its own bins
                 variations[f"{name}.{key}"] = form
             elif isinstance(form, Variation) and isinstance(form.sides[0], Sample):
                 variations[key] = _with_events(form, [kept(side) for side in form.sides], nominal[1].sum(), channel)
@@ -118,6 +123,11 @@ class Pooled:
         if not channel.is_histogram:
             return Sample(*nominal, variations=variations)
         return Histogram(histogram(channel, *nominal), variations=variations)
+
+
+def _factors_in_bins(form: Reweight, channel: Channel, values: Array, weights: Array, parameter: float) -> Array:
+    before, after = (histogram(channel, values, each).values for each in (weights, weights * form.factors(parameter)))
+    return np.divide(after, before, out=np.ones(len(before)), where=before != 0)
 
 
 def _with_events(form: Variation, sides: list[tuple[Array, Array]], total: float, channel: Channel) -> Variation:

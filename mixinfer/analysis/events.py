@@ -74,11 +74,6 @@ class Events:
         object.__setattr__(self, "table", columns_of(self.table))
         if len({len(values) for values in self.table.values()}) != 1 or not len(self):
             raise ValueError("A table of simulated events needs at least one row, and columns of one length.")
-        for name in (name for name, each in self.variations.items() if isinstance(each, Reweight)):
-            raise ValueError(
-                f"The variation {name!r} is a Reweight, which goes on a mi.Sample of scores and not on Events. Score "
-                "the events first, or give its weights at −1σ and +1σ as (down, up)."
-            )
         forms = {name: each for name, each in self.variations.items() if isinstance(each, Variation)}
         object.__setattr__(self, "_forms", {**self._forms, **forms})
         given = {name: down_and_up(each) for name, each in self.variations.items()}
@@ -160,7 +155,7 @@ class Events:
             return side if side is None or _is_factor(side) else replace(self, weight=side)._kept_weights(rows) * unit
 
         weights = None if self.weight is False else self._kept_weights(rows)
-        variations = self._with_sides(varied)
+        variations: dict[str, Any] = self._with_sides(varied) | self._reweights(rows)
         for name in variations.keys() & self._forms.keys():
             variations[name] = replace(self._forms[name], down=variations[name][0], up=variations[name][1])
         return Sample(scores, weights, total=self.total, variations=variations)
@@ -177,6 +172,10 @@ class Events:
                 changed[name] = tuple(map(change, given)) if isinstance(given, tuple) else given
         return changed
 
+    def _reweights(self, rows: Array | slice) -> dict[str, Reweight]:
+        own = {name: each for name, each in self.variations.items() if isinstance(each, Reweight)}
+        return {name: each.of_rows(np.arange(len(self))[rows], len(self)) for name, each in own.items()}
+
     def _subset(self, selection: Selection) -> Events:
         rows = passing_rows(self.table, selection)
         if not len(rows):
@@ -191,7 +190,7 @@ class Events:
                 raise ValueError(f"There are {len(self)} events but {len(given)} weights or groups.")
             return np.asarray(given)[rows]
 
-        table, variations = take_rows(self.table, rows), self._with_sides(kept)
+        table, variations = take_rows(self.table, rows), self._with_sides(kept) | self._reweights(rows)
         return replace(self, table=table, weight=kept(self.weight), groups=kept(self.groups), variations=variations)
 
     def _kept_weights(self, rows: Array | slice) -> Array:

@@ -26,8 +26,9 @@ def input_files(settings: Settings, *, whole: bool = False) -> list[Path]:
         return names
 
     with_files(msgspec.to_builtins(settings), note)
-    partly = whole and settings.observed and any(each.blind for each in settings.channels.values())
-    withheld = find_files(settings.observed.paths) if partly and settings.observed else []
+    blind = not settings.observed or any(each.blind for each in settings.channels.values())
+    real = [each for each in (settings.observed, settings.off) if each and whole and blind]  # off files may hold both
+    withheld = [path for each in real for path in find_files(each.paths)]
     return [path for path in found if path not in withheld]
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.chain import analyze
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from, signal_prior_from
@@ -14,9 +16,11 @@ from mixinfer.analysis.search import Search
 from mixinfer.analysis.settings import Settings
 from mixinfer.analysis.sources import as_scores
 from mixinfer.analysis.whole import Whole
+from mixinfer.files import read_columns
 from mixinfer.models.mixture import SIGNAL
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.scan import Scan
+from mixinfer.support.validation import listed
 
 
 def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
@@ -29,11 +33,12 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Wh
     if settings.is_simple:
         return _one_channel(assembly, options)
     if settings.is_scan:
+        _doubts(settings)  # as warnings
         return _scan(assembly)
     model, observed = assembly.model(), assembly.observed
     variables = {name: each.label or ", ".join(each.variables) for name, each in settings.channels.items()}
     options |= {"groups": result.groups, "variables": variables}
-    options["findings"] = assembly.findings + _if_selected_differently(settings)
+    options["findings"] = assembly.findings + _doubts(settings)
     return Whole(assembly, Search(model, observed, **options))
 
 
@@ -76,7 +81,26 @@ def _one_channel(assembly: Assembly, options: dict[str, Any]) -> Analysis:
     analysis = analyze(samples.pop(SIGNAL), samples, observed, features=features, **options)
     before = {role: each.before_selection() for role, each in events.items()}
     more = {**analysis._for_the_report, "groups": settings.result.groups}
-    return replace(analysis, before_selection=before, _for_the_report=more).doubted(_if_selected_differently(settings))
+    return replace(analysis, before_selection=before, _for_the_report=more).doubted(_doubts(settings))
+
+
+def _doubts(settings: Settings) -> tuple[Finding, ...]:
+    return _if_selected_differently(settings) + _if_unclaimed(settings)
+
+
+def _if_unclaimed(settings: Settings) -> tuple[Finding, ...]:
+    """A process that no sample names may be left out on purpose, or be a background that was forgotten."""
+    claimed: dict[tuple[Any, ...], set[Any]] = {}
+    for each in (each for each in settings.samples.values() if each.label_column):
+        place = (tuple(each.paths), each.label_column, each.tree, each.decimal, each.format)
+        claimed.setdefault(place, set()).update(each.labels)
+    found = []
+    for (paths, name, tree, decimal, kind), labels in claimed.items():
+        values = read_columns(paths, name, tree=tree, decimal=decimal, format=kind)[name]
+        if others := [each for each in np.unique(values).tolist() if each not in labels]:
+            message = f"No sample takes the simulated events whose {name} is {listed(others, 8)}, so they are left out."
+            found.append(Finding("label", message))
+    return reported(found)
 
 
 def _if_selected_differently(settings: Settings) -> tuple[Finding, ...]:

@@ -91,7 +91,10 @@ def report(
         raise TypeError(f"A report needs a model, such as mi.BinnedModel, not a {type(model).__name__}.")
     if folder is not None:
         check_folder(folder, overwrite)
-    found = Search(model, observed, given_curve=options.pop("curve", None), **options).report()
+    search = Search(model, observed, given_curve=options.pop("curve", None), **options)
+    if search.flux is not None:
+        search.curve.record.factor_to("mu")  # refuses a signal of unknown size, for which a flux means nothing
+    found = search.report()
     if folder is not None:
         found.save(folder, title=title, overwrite=overwrite)
     return found

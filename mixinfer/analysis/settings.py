@@ -44,6 +44,11 @@ class Observed(Struct, kw_only=True):
     def paths(self) -> list[str]:
         return [self.files] if isinstance(self.files, str) else self.files
 
+    @property
+    def condition(self) -> str | None:
+        """Which rows of the files are meant."""
+        return self.selection
+
 
 class Simulated(Observed, kw_only=True):
     total: float | None = None
@@ -52,6 +57,29 @@ class Simulated(Observed, kw_only=True):
     factor: str | None = None
     point: float | list[float] | None = None
     flux: float | None = None
+    label_column: str | None = None
+    label: str | int | list[str | int] | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.labels) != bool(self.label_column):
+            raise ValueError("a label needs the column that holds it: label = in [simulation]")
+
+    @property
+    def labels(self) -> list[str | int]:
+        return self.label if isinstance(self.label, list) else [] if self.label is None else [self.label]
+
+    @property
+    def condition(self) -> str | None:
+        labelled = " or ".join(f"`{self.label_column}` == {each!r}" for each in self.labels)
+        return (
+            f"({self.selection}) and ({labelled})"
+            if self.selection and labelled
+            else self.selection or labelled or None
+        )
+
+
+def reweights(variation: Any) -> bool:
+    return isinstance(variation, dict) and "reweight" in variation
 
 
 class Off(Observed, kw_only=True):
@@ -210,6 +238,7 @@ class Settings(Struct, kw_only=True):
         """Whether it is one signal over simulated backgrounds, in one channel of scores, with one parameter."""
         factors = any(each.factor for each in self.backgrounds.values())
         others = self.is_joint or self.signals or self.off or self.from_histograms or factors
+        others = others or any(reweights(x) for each in self.samples.values() for x in each.variations.values())
         return not others and self.parameters in ([None], ["f"], ["s"], ["mu"])
 
 
@@ -282,14 +311,10 @@ def _with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
         for key in ("define", "variations"):
             if isinstance(own.get(key), dict):
                 table[key] = common.get(key, {}) | own[key]
-        conditions = [each["selection"] for each in (common, own) if "selection" in each]
+        if "selection" in common and "selection" in own:
+            table["selection"] = f"({common['selection']}) and ({own['selection']})"
         if label and ("files" not in own or "label" in own):
-            values = table.pop("label", name)
-            conditions.append(
-                " or ".join(f"`{label}` == {x!r}" for x in (values if isinstance(values, list) else [values]))
-            )
-        if conditions[1:] or (label and conditions):
-            table["selection"] = " and ".join(f"({each})" for each in conditions)
+            table = {"label_column": label, "label": name} | table
         return table
 
     for key in tables.keys() & {"signal", "background"}:
@@ -321,10 +346,11 @@ def _refuse_idle_keys(settings: Settings) -> None:
         "A scan has one parameter.": settings.is_scan and len(settings.parameters) > 1,
         "toys are for CLs, so they need cls = true.": settings.result.toys is not None and not settings.result.cls,
         "Either all samples and the data name a histogram, or none does.": len({not x.histogram for x in sources}) > 1,
-        "Histograms are already filled, so they take no selection, weight, total, variable or bins.": (
+        "Histograms are already filled, so they take no selection, weights, total, variable or bins.": (
             settings.from_histograms
             and any(
                 [getattr(each, key, None) for each in sources for key in of_events]
+                + [reweights(x) for each in settings.samples.values() for x in each.variations.values()]
                 + [each.selection or each.variables for each in channels]
                 + [settings.selection, settings.features, settings.score, model.kind, model.cut, model.thresholds]
             )

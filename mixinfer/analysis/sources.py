@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,16 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
-from mixinfer.analysis.settings import Observed, Simulated, section
+from mixinfer.analysis.settings import Observed, Simulated, reweights, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.selection import Expression, expanded
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.priors.text import parse_prior
-from mixinfer.samples import PerBin, Sample, Variation
+from mixinfer.samples import PerBin, Reweight, Sample, Variation
 from mixinfer.support.validation import Array, listed, one_of, within
 
-_VARIATION_KEYS = ("down", "up", "per_bin", "prior", "as_given")
+_VARIATION_KEYS = ("down", "up", "per_bin", "prior", "as_given", "reweight")
 _NAME_THE_WEIGHT = (
     "Name the column (--weight, or weight = in an analysis file), or say that there is none "
     "(--unweighted, or weight = false)."
@@ -83,6 +84,9 @@ class Reader:
     def _of_scores(self) -> bool:
         return not self.features and self.more is None
 
+    def count(self, source: Observed) -> int:
+        return len(next(iter(self._stored(source, [], self.selection, True).values())))
+
     def feature_columns(self, source: Observed) -> list[str]:
         return list(match_columns(self.features, self._names(source)))
 
@@ -108,20 +112,37 @@ class Reader:
         needed = [text for text in columns if text not in formulas] + [
             x for each in formulas.values() for x in each.names
         ]
-        selection = _both(source.selection, common)
-        options: dict[str, Any] = {key: getattr(source, key) for key in ("tree", "decimal", "format")}
-        options |= {"selection": selection and expanded(selection, define), "allow_nan": allow_nan}
-        table = read_columns(source.paths, list(dict.fromkeys(needed)) or stored[:1], **options)
+        table = self._stored(source, needed, common, allow_nan)
         size = len(next(iter(table.values())))
         return {
             text: np.broadcast_to(formulas[text].values(table), size) if text in formulas else table[text]
             for text in columns
         }
 
+    def _stored(self, source: Observed, names: Sequence[str], common: str | None, allow_nan: bool) -> dict[str, Array]:
+        """With no `names`, any column, which tells the number of events."""
+        selection, define = _both(source.condition, common), {**self.define, **source.define}
+        options: dict[str, Any] = {key: getattr(source, key) for key in ("tree", "decimal", "format")}
+        options |= {"selection": selection and expanded(selection, define), "allow_nan": allow_nan}
+        return read_columns(source.paths, list(dict.fromkeys(names)) or _stored_names(source)[:1], **options)
+
     def _wanted(self, source: Observed, names: Sequence[str], weights: Sequence[str]) -> list[str]:
         if self.features:
             return list(match_columns(self.features, names))
         return [_score_column(source.score or self.score, names, weights)] if self._of_scores else []
+
+    def _reweight(self, name: str, given: Mapping[str, Any], source: Simulated) -> Reweight:
+        """In its formula, the variation's name stands for its parameter."""
+        with within(f"The variation {name!r}"):
+            if set(given) != {"reweight", "prior"}:
+                raise ValueError('Write it as { reweight = "energy ** (2 - index)", prior = "uniform:1.5:3.5" }.')
+            define = {key: each for key, each in {**self.define, **source.define}.items() if key != name}
+            formula = Expression(expanded(str(given["reweight"]), define))
+            if name not in formula.names:
+                raise ValueError(f"Its formula must use its own name, {name}, as the parameter.")
+            # The formula is written out already, so its names are the files' own.
+            columns = self._stored(source, [each for each in formula.names if each != name], self.selection, False)
+            return Reweight(partial(_factors, formula, columns, name), parse_prior(str(given["prior"])))
 
     def _selected_and_whole(self, role: str, source: Simulated) -> tuple[Events, Events]:
         """The events that pass both selections, and the weights of all that pass the sample's own."""
@@ -130,7 +151,9 @@ class Reader:
             weight = unnamed_weight(names, _NAME_THE_WEIGHT) if source.weight is None else source.weight
             if weight is True:
                 raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
-            given = {name: parsed_variation(name, each) for name, each in source.variations.items()}
+            given = {
+                name: parsed_variation(name, each) for name, each in source.variations.items() if not reweights(each)
+            }
             sides = [side for each in given.values() if isinstance(each, tuple) for side in each]
             weights = [_spelt(each, names) for each in (weight, *sides) if isinstance(each, str)]
             wanted, groups = self._wanted(source, names, weights), (source.id or self.id) if self.features else None
@@ -141,7 +164,7 @@ class Reader:
             with suppress(ValueError):  # nobody asked for it, and it may be a list of particles' kinds
                 table |= self._read(source, [find_name(ID, names)], self.selection)
         if not len(next(iter(table.values()))):
-            selection = _both(source.selection, self.selection)
+            selection = _both(source.condition, self.selection)
             cause = f"none passes the selection {selection!r}" if selection else "it is empty"
             raise ValueError(f"The {role} in {source.paths[0]} has no events: {cause}.")
         if self._of_scores:
@@ -162,6 +185,9 @@ class Reader:
             if isinstance(pair, tuple):
                 selected[name], whole[name] = zip(*(varied(name, side) for side in pair), strict=True)
         selected = {name: with_settings(name, each, source.variations[name]) for name, each in selected.items()}
+        selected |= {
+            name: self._reweight(name, each, source) for name, each in source.variations.items() if reweights(each)
+        }
         events = Events(table, weight or False, total=source.total, variations=selected, groups=groups)
         if not self.selection:
             return events, events
@@ -179,6 +205,10 @@ def as_scores(events: Events, role: str) -> Sample:
 
 def _both(own: str | None, common: str | None) -> str | None:
     return f"({own}) and ({common})" if own and common else own or common
+
+
+def _factors(formula: Expression, columns: Mapping[str, Array], name: str, value: float) -> Array:
+    return formula.values({**columns, name: np.asarray(float(value))})
 
 
 def _stored_names(source: Observed) -> list[str]:

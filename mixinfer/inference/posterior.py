@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
 from mixinfer.inference.direct.draws import importance_draws
 from mixinfer.inference.effort import Effort
 from mixinfer.likelihood import Likelihood
 from mixinfer.priors import Flat, Prior
+from mixinfer.priors.improper import Density
 from mixinfer.results.curve import Curve
-from mixinfer.results.draws import Draws
+from mixinfer.results.draws import ENOUGH_EFFECTIVE, Draws
+from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array
 
 
@@ -19,6 +26,14 @@ def posterior_draws(
         draws = importance_draws(core, counts, curve.posterior(cut), effort.seed)
         if method == "direct" or not draws.findings:
             return draws
+    if isinstance(cut, Density):  # no sampler can take a Python function, so it acts through the weights
+        flat = posterior_draws(core, counts, curve, None, "pymc" if method == "pymc" else "sampler", effort)
+        with np.errstate(divide="ignore"):
+            weights = softmax(cut.logpdf(flat.t))
+        effective = flat.effective / (len(weights) * (weights @ weights))
+        doubt = Finding("draws", "These checks may be inaccurate: the prior is far from flat. Give a mixinfer prior.")
+        findings = (*flat.findings, *[doubt] * bool(effective < ENOUGH_EFFECTIVE))
+        return replace(flat, weights=weights, effective=effective, findings=findings, chains=0)
     prior: Prior | None = cut or (Flat() if core.bounds[0] < 0 and core.interest == core.strength else None)
     if method == "pymc":
         from mixinfer.inference.pymc.nuts import nuts_draws

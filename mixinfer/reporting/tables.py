@@ -98,7 +98,9 @@ def worst_bins(yields: FittedYields) -> Listing:
     order = [index for index in np.argsort(-np.abs(residuals), kind="stable") if not np.isnan(observed[index])]
     places = [f"{channel}: {label}" for channel, label in zip(yields.channels, yields.bins, strict=True)]
     labels = places if len(yields.channel_names) > 1 else yields.bins
-    rows = [[labels[k], observed[k].item(), expected[k].item(), f"{residuals[k]:+.1f}"] for k in order[:WORST_BINS]]
+    rows = [
+        [labels[k], observed[k].item(), expected[k].item(), round(residuals[k].item(), 2)] for k in order[:WORST_BINS]
+    ]
     caption = "The bins that lie farthest from the fit, in units of their Poisson error."
     return Listing(caption, ["Bin", "Data", "Fit", "Residual (σ)"], rows)
 

@@ -107,6 +107,7 @@ def test_a_definition_moves_events_between_channels(events):
     assert variations.sides["shift"][1, variations.samples == "other"] == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 def test_two_variables_and_a_trained_score(events):
     grid = 'variable = ["x", "y"]\nbins = [[-9, 1, 9], [-9, 0, 9]]'
     model, observed = described(SAMPLES + CHANNELS.replace('score = "x"\nthresholds = [0, 1]', grid))
@@ -163,6 +164,14 @@ def test_off_data(events):
     off, on = (events[1].query(each).x for each in ("y > -1", "y <= -1"))
     model = mi.OnOffModel(sample(events[0], "process == 'signal'"), off, 5.3)
     assert limit(*described(text)) == pytest.approx(limit(model, on), rel=1e-6)
+    with pytest.raises(ValueError, match="both off and observed"):
+        described(text.replace("y <= -1", "y <= 0"))
+
+
+@pytest.mark.filterwarnings("ignore:No sample takes")
+def test_a_forgotten_process_is_a_finding(events):
+    described(SAMPLES.replace('["w", "z"]', '"w"') + CHANNELS)
+    assert "events whose process is 'z', so they are left out" in figures("analyze a.toml")["findings"][0]["message"]
 
 
 def test_a_joined_workspace(events):
@@ -268,3 +277,51 @@ def test_the_collider_example_equals_python_and_pyhf(tmp_path):
     theirs, band = pyhf.infer.hypotest(0.6, workspace.data(peer := workspace.model()), peer, return_expected_set=True)
     ours = mi.cls(model, observed, 0.6)
     assert (ours.observed, ours.expected[2]) == pytest.approx((float(theirs), float(band[2])), rel=0.02)
+
+
+@pytest.mark.slow
+def test_the_diffuse_flux_example_equals_python(tmp_path):
+    run("analyze", example("diffuse_flux", tmp_path))
+    edges = [3.8, 4.1, 4.4, 4.7, 5, 5.3, 5.6, 6, 7]
+    events, data = (
+        pd.read_parquet(tmp_path / f"events/{name}.parquet").query("log_energy > 3.8")
+        for name in ("simulation", "data")
+    )
+    energy = events.true_energy / 1e5
+
+    def filled(weights, rows=events):
+        return hist.new.Var(edges).Weight().fill(rows.log_energy.clip(upper=6.9), weight=weights)
+
+    def spectrum(index):
+        return filled(events.exposure * energy**-index)
+
+    index = mi.Reweight(lambda index: spectrum(index).values() / spectrum(2.5).values(), mi.Uniform(1.8, 3.2))
+    slope = [filled(events.atmospheric * energy**tilt).values() for tilt in (-0.05, 0.05)]
+    model = mi.HistogramModel(
+        mi.Histogram(spectrum(2.5), variations={"acceptance": 0.05, "index": index}),
+        mi.Histogram(filled(events.atmospheric), variations={"acceptance": 0.05, "slope": slope}),
+        b=mi.Free(),
+    )
+    theirs = model.marginal_likelihood(filled(None, data), parameter=("mu", "index"))
+    ours, truth = mi.load(tmp_path / "results/surface.json"), (1.4, 2.4)
+    assert ours.peak == pytest.approx(theirs.peak, rel=0.01)
+    assert ours.log_ratio(truth, ours.peak) == pytest.approx(theirs.log_ratio(truth, theirs.peak), abs=0.05)
+    assert ours.log_ratio(truth, ours.peak) > -4.6  # within the 99% region
+
+
+def test_a_reweight_follows_its_events_into_a_channel(events):
+    text = SAMPLES.replace("[signal]", '[signal]\nvariations.k = { reweight = "exp(k * x)", prior = "uniform:0:1" }')
+    rows = events[0].query("process == 'signal' and tag == 0 and y > 0")
+    expected = np.histogram(rows.x, [-99, 0, 1, 99], weights=rows.w * np.exp(0.8413 * rows.x))[0]  # at its +1σ
+    variations = mi.report(*described('selection = "y > 0"' + text + CHANNELS), experiments=20).variations
+    centre = np.histogram(rows.x, [-99, 0, 1, 99], weights=rows.w * np.exp(0.5 * rows.x))[0]
+    assert variations.changes("k", signal=True)[1, 1:] + 1 == pytest.approx(expected / centre, rel=0.01)
+
+
+def test_signals_that_occur_together(events):
+    two = "".join(f'[signals.{name}]\nlabel = "signal"\nselection = "x {sign} 1"\n' for name, sign in ("a<", "b>"))
+    model, observed = described(SAMPLES.replace("[signal]", two) + CHANNELS)
+    assert limit(model, observed) == pytest.approx(limit(*by_hand(*events)), rel=0.03)
+    report = mi.report(model, observed, parameter="mu_b", experiments=20)
+    assert report.after.signals == ("a", "b")
+    assert report.result["further"]["parameter"] == "mu_b"

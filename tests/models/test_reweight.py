@@ -159,11 +159,9 @@ def test_bad_functions_and_priors_are_refused(function, prior, message):
 
 
 def test_what_cannot_hold_it_says_so(model):
-    index = model.samples["signal"].variations["index"]
     for ask in (
         lambda: mi.to_workspace(model, OBSERVED),
         lambda: mi.optimize_cut(*model.samples.values()),
-        lambda: mi.Events({"energy": ENERGY}, variations={"index": index}),
     ):
         with pytest.raises(ValueError, match="Reweight"):
             ask()

@@ -76,6 +76,17 @@ def test_limits_come_in_the_fluxs_unit():
     report = mi.report(mi.CountingModel(3.0, signal=5), 0, flux=20, flux_name="cross-section", flux_unit="fb")
     assert report.tables["limits"].rows[1][:2] == ["90% credible, on the cross-section (fb)", pytest.approx(9.21, 1e-3)]
     assert "cross-section is 9.21 fb" in " ".join(report.summary().split())
+    with pytest.raises(ValueError, match="mu needs the expected signal"):
+        mi.report(mi.CountingModel(3.0), 0, flux=20)
+
+
+@pytest.mark.parametrize("method", ["direct", pytest.param("sampler", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("prior", [mi.Jeffreys(), lambda s: np.exp(-s / 3)])
+def test_a_check_draws_under_the_prior(prior, method):
+    model = mi.CountingModel(mi.Gamma(3, 0.5))
+    mean = model.marginal_likelihood(5).posterior(prior).mean
+    check = mi.check(model, 5, prior=prior, method=method)
+    assert check.fit.components["signal"][0] == pytest.approx(mean, rel=0.06)
 
 
 def test_the_bold_curve_is_the_quoted_one():

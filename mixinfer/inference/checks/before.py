@@ -5,11 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from mixinfer.inference.checks.yields import DRAWS
-from mixinfer.likelihood import Likelihood
+from mixinfer.likelihood import Likelihood, Parameter
 from mixinfer.likelihood.density import blocks
+from mixinfer.priors import Uniform
 from mixinfer.results.fit import Fit
 from mixinfer.results.influence import Variations
 from mixinfer.support.validation import Array
+
+
+def _says_nothing(parameter: Parameter) -> bool:
+    """Whether its prior leaves it to the data. A uniform one states a range, though a fit takes it as free."""
+    return parameter.prior.is_free and type(parameter.prior) is not Uniform
 
 
 def prior_points(core: Likelihood, rng: np.random.Generator, fit: Fit | None = None) -> tuple[Array, Array]:
@@ -18,7 +24,8 @@ def prior_points(core: Likelihood, rng: np.random.Generator, fit: Fit | None = N
     The parameters that a `fit` has measured follow its values and covariance instead.
     """
     centre = core.vector()
-    x = np.where(core.values.free, centre, core.space.draw(rng, DRAWS))
+    held = np.array([_says_nothing(each) for each in core.parameters for _ in each.rows], dtype=bool)
+    x = np.where(held[:, None], centre, core.space.draw(rng, DRAWS))
     if fit is not None and fit.values:
         position = {row: index for index, row in enumerate(core.rows)}
         rows, scales = [position[name] for name in fit.names], np.sqrt(np.diag(fit.covariance))[:, None]
@@ -30,7 +37,7 @@ def prior_points(core: Likelihood, rng: np.random.Generator, fit: Fit | None = N
 
 def variations(core: Likelihood, t: float, events: float) -> Variations:
     """Of each constrained parameter that is not one for each bin. A conditional model's yields sum to `events`."""
-    varied = [each for each in core.parameters if each.labels is None and not each.prior.is_free]
+    varied = [each for each in core.parameters if each.labels is None and not _says_nothing(each)]
     x = np.repeat(core.vector(), 1 + 2 * len(varied), axis=1)
     for index, each in enumerate(varied):
         x[core.slices[each.name], 2 * index + 1 : 2 * index + 3] = each.bounded_prior.quantile(np.array([-1.0, 1.0]))
