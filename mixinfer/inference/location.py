@@ -17,6 +17,8 @@ from mixinfer.results.table import Axis
 from mixinfer.results.tabulation import axis_for
 from mixinfer.support.validation import Array
 
+EMPTIED = 0.03  # of a nominal background: the best fit can empty it, but the fit without signal then does not
+
 
 @dataclass(frozen=True)
 class Location:
@@ -47,6 +49,7 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
         return (slope * events).T, (background * events).T
 
     slope, background = line(v)
+    least = EMPTIED * background if model.signed and lower == 0 else -np.inf
     gained, lost = (np.maximum(sign * slope, 0).sum(axis=1) for sign in (1, -1))
     one_event = 1 / np.maximum(np.maximum(gained, lost), 1e-100)
     margin = np.minimum(one_event / 2, (upper - lower) / 4)
@@ -76,7 +79,7 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
         if (shift**2 * information + (solved[:, :, 0] * local.gradient).sum(axis=1) < 4).all():
             break
     with np.errstate(all="ignore"):
-        cancelling = np.where((counts > 0) & (slope > 0), background / slope, np.inf).min(axis=1)
+        cancelling = np.where((counts > 0) & (slope > 0), np.maximum(background, least) / slope, np.inf).min(axis=1)
     return Location(peak, information**-0.5, one_event, cancelling + max(lower, -1e300), v)
 
 

@@ -140,7 +140,9 @@ def surface(job: Job, names: tuple[str, str], record: Record, method: str, depth
         float(own.summits()[0][0]),
         marginal=method != "profile",
     )
-    findings = [*unbounded, *slicer.findings.values(), *cut_short(model, own), *cut_short(across, sheet.ridge), *doubts]
+    # Chains that part in a slice's far tail do no harm.
+    own_doubts = [each for each in slicer.findings.values() if each.kind != "chains" or sheet.error > tolerance]
+    findings = [*unbounded, *own_doubts, *cut_short(model, own), *cut_short(across, sheet.ridge), *doubts]
     record = replace(record, method=slicer.ran).finding(reported(findings) + too_rough(sheet, tolerance))
     return Surface(names, sheet, record, tolerance, partial(_sheet, job, across, slicer.ran))
 

@@ -95,6 +95,11 @@ class Sheet:
         """The depth from which the slices' errors were allowed to grow in proportion."""
         return min(each.table.growth for each in self.slices)
 
+    @property
+    def _known_depth(self) -> float:
+        """The sampler's slices can stop well short of the depth that was asked for."""
+        return KNOWN_DEPTH if self.growth == np.inf else HELD_DEPTH + 2
+
     @cached_property
     def _frames(self) -> Array:
         return np.array([each.frame for each in self.slices]).T
@@ -168,7 +173,7 @@ class Sheet:
         known[STRAIGHT] &= self._overlapping(self._stencils(u)[0])[:, None]
         # A path can lead through the rough depths of other slices, or off their ends.
         rough = np.maximum(noise - 3 * own, 0)
-        between = between + rough + UNKNOWN * (~known & (depths < KNOWN_DEPTH))
+        between = between + rough + UNKNOWN * (~known & (depths < self._known_depth))
         best = (between / self.slack(depths)).max(axis=2).argmin(axis=0)
         between, rough = between[best, np.arange(count)], rough[best, np.arange(count)]
         if self.growth < np.inf:  # chains are rough where they fail, and more slices there would fail alike
@@ -177,7 +182,7 @@ class Sheet:
 
     def _overlapping(self, stencils: Array) -> Array:
         """For each interval, whether all the slices of its stencil reach the high parts of the two beside it."""
-        x, high = self._marks[0], self._marks[1] + self.ridge.depths().T < KNOWN_DEPTH
+        x, high = self._marks[0], self._marks[1] + self.ridge.depths().T < self._known_depth
         covered = np.array([(each.table.covers(x) | ~high).all(axis=1) for each in self.slices])
         intervals = np.arange(len(stencils))[:, None]
         return (covered[stencils, intervals] & covered[stencils, intervals + 1]).all(axis=1)

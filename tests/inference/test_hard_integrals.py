@@ -166,3 +166,16 @@ def test_random_workspaces_are_within_their_stated_error(seed, method):
     curve = curve_of(spec := random_workspace(seed), method=method)
     assert curve.valid
     assert miss_over_error(spec, curve) <= 1
+
+
+@both_routes
+def test_a_background_that_the_best_fit_empties_still_gives_a_likelihood_at_zero(method):
+    n, signal, b, change = np.array([[55, 3], [0, 1], [100, 1], [10, 0.5]])
+    spec = one_channel(
+        n, signal, b, shape("shift", b - change, b + change), modifier("idle", "normsys", {"lo": 1, "hi": 1})
+    )
+    curve, shift = curve_of(spec, method=method), np.linspace(-5, 5, 20_001)[:, None]
+    rates = (np.maximum(b + shift * change, 0) + mu * signal for mu in (0.0, 2.0))
+    none, two = (stats.poisson.pmf(n, each).prod(axis=1) @ stats.norm.pdf(shift[:, 0]) for each in rates)
+    assert curve.log_ratio(2.0) == pytest.approx(np.log(two / none), abs=0.1)
+    assert curve.table.nodes[0] == 0  # an extrapolation to 0 from noisy nodes can reach −inf
