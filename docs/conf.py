@@ -7,5 +7,5 @@ myst_heading_anchors = 3
 exclude_patterns = ["_build"]
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # a plain list, since many classes share these names
 autodoc_default_options = {"exclude-members": ", ".join(f"set_{each}_request" for each in METHODS)}

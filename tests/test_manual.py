@@ -15,8 +15,8 @@ ROOT = Path(__file__).parents[1]
 # The other pages' examples start from files or variables that only the reader has.
 QUICK = ["README.md", "docs/guide.md", "docs/systematics.md", "docs/surfaces.md", "docs/cuts.md", "docs/cls.md"]
 QUICK += ["docs/simulation.md", "docs/on-off.md", "docs/several-variables.md"]
-QUICK += ["docs/datacards.md", "docs/reusing.md", "docs/scans.md"]
-SLOW = ["docs/pymc.md", "docs/checks.md", "docs/results.md"]
+QUICK += ["docs/datacards.md", "docs/reusing.md", "docs/scans.md", "docs/other-tools.md"]
+SLOW = ["docs/paper.md", "docs/pymc.md", "docs/checks.md", "docs/results.md"]
 WITH_EXAMPLES = sorted(path for path in (ROOT / "mixinfer").rglob("*.py") if ">>> " in path.read_text())
 
 
@@ -37,6 +37,19 @@ def test_docstring_examples(path):
 def test_every_name_in_the_manual_exists():
     text = "".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
     assert all(hasattr(mi, name) for name in {*re.findall(r"\bmi\.(\w+)", text), *mi.__all__})
+
+
+def test_the_manual_lists_every_kind_of_finding():
+    source = "".join(path.read_text() for path in (ROOT / "mixinfer").rglob("*.py"))
+    kinds = set(re.findall(r'Finding\(\s*"(\w+)"', source))
+    assert "misfit" in kinds
+    assert kinds <= set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/findings.md").read_text(), flags=re.MULTILINE))
+
+
+def test_the_code_map_names_files_that_exist():
+    names = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/code-map.md").read_text())) - {"tests/", "mixinfer/"}
+    assert names
+    assert [name for name in names if not any((ROOT / "mixinfer").rglob(name.rstrip("/")))] == []
 
 
 def test_a_direct_curve_imports_nothing_heavy():
