@@ -13,6 +13,7 @@ from mixinfer.inference.expansion import STENCIL, STEP
 from mixinfer.inference.fitting import freed, maximize, unconverged
 from mixinfer.inference.forks import variations
 from mixinfer.inference.misfit import misfit_at
+from mixinfer.inference.modes import find_modes
 from mixinfer.inference.profile import profiles
 from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
@@ -21,7 +22,7 @@ from mixinfer.results.findings import Finding
 from mixinfer.results.tabulation import Request
 from mixinfer.support.validation import Array
 
-ACCURACY = 1e-5  # of each fit, in log L
+ACCURACY, ROUGH = 1e-5, 0.01  # in log L: of each fit, and of the searches that choose its start
 TOLERANCE = 0.003  # of a tabulated profile, in log L
 ON_THE_FLOOR = 1e-3  # of a bin's nominal rate, and of one event
 FEW, TOO_FEW = 10.0, 1.0  # background events; docs/cls.md has the asymptotic limit's error at each
@@ -68,7 +69,10 @@ class Hypotheses:
         places = {row: index for index, row in enumerate(self.whole.rows)}
         self.signal, self.others = places[model.interest], np.array([places[row] for row in self.model.rows], dtype=int)
         self.best = self._free_fit(start)
-        self.null = self.given(0.0, start[self.others])
+        self._signed = np.isin(self.model.rows, variations(self.model))[:, None]
+        self.null = self.best
+        if self.best.t > 0:
+            self.null = self._compared(self._fits(self.data, 0.0, self.best.x)[0])
         self.findings += misfit_at(Cases.of(self.whole, counts, np.zeros(1), self.whole.values), self.joined(self.best))
 
     def joined(self, setting: Setting) -> Array:
@@ -82,26 +86,36 @@ class Hypotheses:
         self.findings += unconverged(modes.shortfalls)
         return Setting(self.model, float(modes.v[self.signal, 0]), modes.v[self.others])
 
-    def _fit(self, data: Data, t: float, *starts: Array) -> Setting:
-        """The best of the fits from each start."""
-        modes = maximize(self.model, data[[0] * len(starts)], np.full(len(starts), t), np.hstack(starts), ACCURACY)
-        best = modes[[int(modes.heights.argmax())]]
+    def _fits(self, data: Data, t: float, starts: Array) -> list[Setting]:
+        """One for each experiment. The first has any further starts too, and goes on from the best."""
+        size = len(data)
+        if more := starts.shape[1] - size:
+            rows = [*range(size), *[0] * more]
+            cases = Cases(self.model, self.model.values, data[rows], np.full(len(rows), t))
+            rough = find_modes(cases, starts, accuracy=ROUGH)
+            starts = rough.v[:, [np.where(np.equal(rows, 0), rough.heights, -np.inf).argmax(), *range(1, size)]]
+        modes = maximize(self.model, data, np.full(size, t), starts, ACCURACY)
         # A signal at which the data are impossible is rejected outright, which is no fault of the fit.
-        self.findings += unconverged(best.shortfalls[np.isfinite(best.heights)])
-        return Setting(self.model, t, best.v)
+        self.findings += unconverged(modes.shortfalls[np.isfinite(modes.heights)])
+        return [Setting(self.model, t, modes.v[:, [each]]) for each in range(size)]
 
-    def _starts(self, x: Array) -> list[Array]:
+    def _mirrored(self, x: Array) -> list[Array]:
         """Variations that are each slightly one-sided can together make a second mode, on their other sides."""
-        signed = np.isin(self.model.rows, variations(self.model))[:, None]
-        return [x, np.where(signed, -x, x)] if signed.sum() > 1 else [x]
+        return [np.where(self._signed, -x, x)] if self._signed.sum() > 1 else []
 
-    def given(self, t: float, start: Array | None = None) -> Setting:
-        """The best fit at this value of the signal. If it beats the free fit, that was in a lesser mode."""
-        found = self._fit(self.data, t, *self._starts(self.null.x if start is None else start), self.best.x)
+    def _starts(self, t: float) -> list[Array]:
+        return [self.best.x if t > self.best.t / 2 else self.null.x, *self._mirrored(self.null.x)]
+
+    def _compared(self, found: Setting) -> Setting:
+        """If a fit at one signal beats the free fit, that was in a lesser mode."""
         if found.log_density(self.data) > self.best.log_density(self.data) + 10 * ACCURACY:
             again = self._free_fit(self.joined(found))
             self.best = max(again, found, key=lambda each: each.log_density(self.data)[0])
         return found
+
+    def given(self, t: float) -> Setting:
+        """The best fit at this value of the signal."""
+        return self._compared(self._fits(self.data, t, np.hstack(self._starts(t)))[0])
 
     def _twice_the_fall(self, data: Data, top: Setting, other: Setting) -> float:
         return max(2 * float(top.log_density(data)[0] - other.log_density(data)[0]), 0.0)
@@ -109,6 +123,12 @@ class Hypotheses:
     @cached_property
     def asimov(self) -> Data:
         return self.null.asimov(self.events)
+
+    @cached_property
+    def _both(self) -> Data:
+        """The data, and the Asimov set."""
+        means = self.null.measurements[0]
+        return Data(np.vstack([self.data.counts, self.asimov.counts]), np.vstack([0 * means, means]))
 
     def q(self, given: Setting) -> float:
         """q̃ of the data; or q₀, if the signal `given` is 0."""
@@ -118,22 +138,28 @@ class Hypotheses:
         """The observed value and the five expected ones."""
         if t == 0:
             return np.zeros(1 + len(SIGMAS))
-        q_asimov = self._twice_the_fall(self.asimov, self.null, self._fit(self.asimov, t, self.null.x))
-        return asymptotic_log_cls(np.array(self.q(self.given(t))), np.array(q_asimov))
+        start, *more = self._starts(t)
+        given, of_asimov = self._fits(self._both, t, np.hstack([start, self.null.x, *more]))
+        q_asimov = self._twice_the_fall(self.asimov, self.null, of_asimov)
+        return asymptotic_log_cls(np.array(self.q(self._compared(given))), np.array(q_asimov))
+
+    def q_zero(self) -> float:
+        """A lesser mode without signal would fake an excess, so that fit is tried from more starts."""
+        starts = np.hstack([self.null.x, *self._mirrored(self.null.x), self.model.values.start])
+        return min(self.q(self._compared(self._fits(self.data, 0.0, starts)[0])), self.q(self.null))
 
     def expected_z(self, truth: Setting) -> float:
         data = truth.asimov(self.events)
-        return math.sqrt(self._twice_the_fall(data, truth, self._fit(data, 0.0, truth.x, self.null.x)))
+        return math.sqrt(self._twice_the_fall(data, truth, self._fits(data, 0.0, np.hstack([truth.x, self.null.x]))[0]))
 
     def profiles(self, level: float) -> Profiles:
         """Deep enough for all six limits at this level."""
-        data = Data(
-            np.vstack([self.data.counts, self.asimov.counts]),
-            np.vstack([0 * self.null.measurements[0], self.null.measurements[0]]),
-        )
         depth = (SIGMAS[-1] - ndtri(0.9 * (1 - level))) ** 2 / 2 + 0.5
         table, doubts = profiles(
-            self.model, data, Request(TOLERANCE, depth, may_level_off=True), np.hstack(self._starts(self.null.x))
+            self.model,
+            self._both,
+            Request(TOLERANCE, depth, may_level_off=True),
+            np.hstack([self.null.x, *self._mirrored(self.null.x)]),
         )
         self.findings += doubts
         tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])

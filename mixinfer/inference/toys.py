@@ -138,7 +138,7 @@ class Toys:
             z, error = -ndtri(p_value), np.linalg.norm(self._null * (beyond - p_value))
             return float(z) + 0.0, float(ndtri(p_value + error) + z) if 0 < p_value < 0.5 else 0.0
 
-        z, error = z_and_error(self.fits.q(self.fits.null))
+        z, error = z_and_error(self.fits.q_zero())
         if truth is None:
             return z, None, error
         return z, z_and_error(_quantiles(q, self._weights(truth), np.array([0.5]))[0])[0], error

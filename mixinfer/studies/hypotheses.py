@@ -225,7 +225,7 @@ def significance(
         truth = None if signal is None else fits.given(signal) if observed is not None else replace(fits.null, t=signal)
         signals = [fits.best.t, *([] if signal is None else [signal])]
         if toys is None:
-            z, expected, error = math.sqrt(fits.q(fits.null)), None if truth is None else fits.expected_z(truth), 0.0
+            z, expected, error = math.sqrt(fits.q_zero()), None if truth is None else fits.expected_z(truth), 0.0
             doubts = fits.few_events(fits.best.t if z > 0.01 else signal or 0.0)
         else:
             drawn = Toys(fits, signals, number_of_toys(toys), seed, progress)

@@ -123,7 +123,7 @@ class Recipe:
         tested = [] if predicted is None else [predicted]
         found, drawn = tabulated(fits, CLS_LEVELS[bool(self.toys)], self.toys, self.seed, False, [fits.best.t, *tested])
         values = [each for t in tested for each in (drawn.cls(t)[0] if drawn else np.exp(fits.log_cls(t))).tolist()]
-        z = drawn.significances(None)[0] if drawn else math.sqrt(fits.q(fits.null))
+        z = drawn.significances(None)[0] if drawn else math.sqrt(fits.q_zero())
         doubts = [*limit_doubts(fits, found, drawn, 0.95), *fits.findings]
         own = distinct(each for each in doubts if each.kind != "misfit")  # the curve has that one
         return replace(point, cls_curve=found, cls=tuple(values), z=z, doubts=point.doubts + own)
