@@ -152,15 +152,12 @@ class Hypotheses:
         data = truth.asimov(self.events)
         return math.sqrt(self._twice_the_fall(data, truth, self._fits(data, 0.0, np.hstack([truth.x, self.null.x]))[0]))
 
-    def profiles(self, level: float) -> Profiles:
-        """Deep enough for all six limits at this level."""
-        depth = (SIGMAS[-1] - ndtri(0.9 * (1 - level))) ** 2 / 2 + 0.5
-        table, doubts = profiles(
-            self.model,
-            self._both,
-            Request(TOLERANCE, depth, may_level_off=True),
-            np.hstack([self.null.x, *self._mirrored(self.null.x)]),
-        )
+    def profiles(self, level: float, higher: float = 0.0) -> Profiles:
+        """Deep enough for all six limits at this level; and at a `higher` one, unless a large model levels off."""
+        depth, deeper = ((SIGMAS[-1] - ndtri(0.9 * (1 - each))) ** 2 / 2 + 0.5 for each in (level, max(level, higher)))
+        starts = np.hstack([self.null.x, *self._mirrored(self.null.x)])
+        request = Request(TOLERANCE, depth if self.model.large else deeper, may_level_off=True)
+        table, doubts = profiles(self.model, self._both, request, starts, deeper)
         self.findings += doubts
         tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
         if (table.values[0] > tops[0] + TOLERANCE).any():

@@ -17,6 +17,7 @@ from mixinfer.results.tabulation import Request, tabulate
 from mixinfer.support.validation import Array
 
 ACCURACY = 1e-4  # of each fit, in log L
+FURTHEST = 10  # times the guessed end
 UNDERSTATED = 5.0  # a search that converges slowly has this much more to gain than its next step promises
 
 
@@ -26,14 +27,17 @@ def profile(model: Likelihood, counts: Array, request: Request) -> tuple[Table, 
 
 
 def profiles(
-    model: Likelihood, data: Data, request: Request, starts: Array | None = None
+    model: Likelihood, data: Data, request: Request, starts: Array | None = None, first_depth: float = 0.0
 ) -> tuple[Table, list[Finding]]:
     """The same for several experiments, on common nodes.
 
-    All begin at the first of the `starts`. If there are more, the first experiment tries each at every node.
+    All begin at the first of the `starts`. If there are more, the first experiment tries each at every node. The first
+    nodes span a guess at `first_depth`, though only the request's depth is pursued further.
     """
     location, space, size = locate(model, data.counts), model.values, len(data)
-    axis, span = layout(model, data.counts, location, request.depth)
+    axis, span = layout(model, data.counts, location, max(request.depth, first_depth))
+    if request.may_level_off and model.large:  # far out, each fit strains many variations and takes seconds
+        request = replace(request, furthest=FURTHEST * span[1])
     if not model.rows:
         return tabulate(without_nuisances(model, data.counts), axis, model.bounds, span, request), []
     rough = np.where(space.free, model.space.values(location.modes), space.start)

@@ -20,6 +20,7 @@ from mixinfer.support import display
 from mixinfer.support.validation import Array
 
 SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # the expected values, from a deficit of events to an excess
+USUAL_LEVEL = 0.95
 Band = tuple[float, ...]
 
 

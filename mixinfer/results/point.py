@@ -10,7 +10,7 @@ import numpy as np
 
 from mixinfer.priors import PriorLike
 from mixinfer.results import storage
-from mixinfer.results.cls import SIGMAS, Profiles, ToyGrid
+from mixinfer.results.cls import SIGMAS, USUAL_LEVEL, Profiles, ToyGrid
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding
 from mixinfer.results.posterior import ImproperPosterior, Posteriors
@@ -63,7 +63,8 @@ class Point:
             raise ValueError(
                 f"This scan holds CLs limits at levels from {low} to {high}. For others, use mi.cls_limit."
             )
-        return MISSING if self.cls_curve is None else self.cls_curve.limits(level)
+        limits = MISSING if self.cls_curve is None else self.cls_curve.limits(level)
+        return limits if level <= USUAL_LEVEL else np.where(np.isinf(limits), np.nan, limits)  # not followed that far
 
     def document(self) -> dict[str, Any]:
         return {

@@ -15,7 +15,7 @@ from mixinfer.inference.toys import Toys
 from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model
 from mixinfer.models.known_ratio import RoundedRatios
-from mixinfer.results.cls import CLs, CLsLimit, Profiles, Significance, ToyGrid
+from mixinfer.results.cls import USUAL_LEVEL, CLs, CLsLimit, Profiles, Significance, ToyGrid
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.table import require_within
 from mixinfer.studies.pools import Pool
@@ -50,6 +50,12 @@ def core_and_counts(model: Model, observed: Any, parameter: str | None) -> tuple
     return core, counts
 
 
+def hypotheses_for(model: Model, observed: Any, parameter: str | None) -> Hypotheses:
+    """With no `observed` data, the counts are those at the measurements that the constraint terms state."""
+    core, counts = core_and_counts(model, observed, parameter)
+    return Hypotheses(core, core.rates(np, 0.0, core.values.start)[:, 0] if observed is None else counts)
+
+
 def predicted_signal(model: Model, core: Likelihood, events: float) -> float | None:
     """The value of the parameter of interest at which mu is 1."""
     scales = model.scales(core.interest, events)
@@ -79,7 +85,7 @@ def tabulated(
     also: Iterable[float] = (),
 ) -> tuple[Profiles | ToyGrid, Toys | None]:
     """What gives the limits between two levels; and the toys, if any, which are `also` drawn at these signals."""
-    profiles = fits.profiles(levels[1])
+    profiles = fits.profiles(max(levels[0], min(levels[1], USUAL_LEVEL)), levels[1])
     limits = np.concatenate([profiles.limits(level) for level in levels])
     if toys is None or not len(known := limits[np.isfinite(limits)]):
         return profiles, None
@@ -93,8 +99,8 @@ def limit_doubts(fits: Hypotheses, found: Profiles | ToyGrid, drawn: Toys | None
     limits = found.limits(level)
     known = limits[np.isfinite(limits)]
     doubts = drawn.findings if drawn else fits.few_events(float(np.median(known))) if len(known) else []
-    message = f"CLs stays above {1 - level:.3g} at every {fits.model.interest}, so some of the limits are infinite."
-    unbounded = Finding("limit", f"{message} Look for a factor on the signal that can be near 0.")
+    message = f"CLs levels off above {1 - level:.3g} as the signal grows, so some of the limits are infinite."
+    unbounded = Finding("limit", f"{message} Look for factors or variations that can remove the signal.")
     return doubts + [unbounded] * (len(known) < len(limits))
 
 
@@ -134,7 +140,7 @@ def cls(
         Its `observed` value, and five `expected` ones from −2σ to +2σ.
     """
     with one_thread():
-        fits = Hypotheses(*core_and_counts(with_fixed_bins(model, source), observed, parameter))
+        fits = hypotheses_for(with_fixed_bins(model, source), observed, parameter)
         require_within(np.array([value], dtype=float), fits.model.bounds, fits.model.interest)
         if toys is None or value == 0:
             found, error, doubts = np.exp(fits.log_cls(float(value))), 0.0, fits.few_events(value)
@@ -174,7 +180,7 @@ def cls_limit(
     """
     level = probability(level)
     with one_thread():
-        fits = Hypotheses(*core_and_counts(with_fixed_bins(model, source), observed, parameter))
+        fits = hypotheses_for(with_fixed_bins(model, source), observed, parameter)
         found, drawn = tabulated(fits, (level, level), toys, seed, progress)
     limits, doubts = found.limits(level), limit_doubts(fits, found, drawn, level)
     return CLsLimit(
@@ -214,7 +220,7 @@ def significance(
         The observed `z` and `p_value`, and the median `expected` z.
     """
     with one_thread():
-        fits = Hypotheses(*core_and_counts(with_fixed_bins(model, source), observed, parameter))
+        fits = hypotheses_for(with_fixed_bins(model, source), observed, parameter)
         if (
             signal := predicted_signal(model, fits.model, fits.events) if signal is None else float(signal)
         ) is not None:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.inference.cls import Hypotheses
 from mixinfer.inference.expected import expected_background, typical_counts
 from mixinfer.inference.routes import Job
 from mixinfer.models.base import Model
+from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding
 from mixinfer.results.point import CLS_LEVELS, Point
@@ -25,6 +25,7 @@ from mixinfer.studies.fitting import Fitter
 from mixinfer.studies.hypotheses import (
     core_and_counts,
     distinct,
+    hypotheses_for,
     limit_doubts,
     predicted_signal,
     tabulated,
@@ -118,12 +119,12 @@ class Recipe:
 
     def _with_cls(self, point: Point, model: Model, observed: Any) -> Point:
         model = with_fixed_bins(model, None)
-        fits = Hypotheses(*core_and_counts(model, observed, self.parameter))
+        fits = hypotheses_for(model, observed, self.parameter)
         predicted = predicted_signal(model, fits.model, fits.events)
         tested = [] if predicted is None else [predicted]
         found, drawn = tabulated(fits, CLS_LEVELS[bool(self.toys)], self.toys, self.seed, False, [fits.best.t, *tested])
         values = [each for t in tested for each in (drawn.cls(t)[0] if drawn else np.exp(fits.log_cls(t))).tolist()]
         z = drawn.significances(None)[0] if drawn else math.sqrt(fits.q_zero())
-        doubts = [*limit_doubts(fits, found, drawn, 0.95), *fits.findings]
+        doubts = [*limit_doubts(fits, found, drawn, USUAL_LEVEL), *fits.findings]
         own = distinct(each for each in doubts if each.kind != "misfit")  # the curve has that one
         return replace(point, cls_curve=found, cls=tuple(values), z=z, doubts=point.doubts + own)

@@ -13,7 +13,7 @@ from workspaces import modifier, one_channel, rate, shape
 import mixinfer as mi
 from mixinfer.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore:The most sensitive bins")
+pytestmark = pytest.mark.filterwarnings("ignore:.*The most sensitive bins")
 SPEC = one_channel(
     [131, 52, 30],
     [3.0, 8.0, 11.0],
@@ -129,6 +129,14 @@ def test_without_data_only_the_expected_values_are_given():
     assert "Observed" not in blind.summary()
     with pytest.raises(ValueError, match="how large the free background"):
         mi.cls_limit(mi.BinnedModel(np.arange(50.0), np.arange(50.0) - 9), None, parameter="s")
+
+
+def test_blind_results_are_those_of_the_published_background():
+    model, observed = mi.read_workspace(one_channel([50], [10.0], [50.0], modifier("stat", "shapesys", [25.0])))
+    assert mi.cls_limit(model, None).expected == pytest.approx(mi.cls_limit(model, observed).expected, rel=1e-3)
+    assert mi.scan({0: model}, cls=True).limits()[0, 3] == pytest.approx(
+        mi.cls_limit(model, observed).observed, rel=2e-3
+    )
 
 
 def test_an_efficiency_that_can_vanish_leaves_no_limit():
@@ -263,6 +271,15 @@ def test_published_workspaces_agree_with_pyhf(shared, name):
     result = mi.cls(*mi.read_workspace(shared / "published" / "workspaces" / f"{name}.json"), mu)
     assert [result.observed, result.expected[2]] == pytest.approx(expected, rel=0.01)
     assert result.valid
+
+
+@pytest.mark.slow
+def test_a_profile_that_levels_off_is_not_followed_far(shared):
+    model, observed = mi.read_workspace(shared / "published" / "atlas_1Lbb_patchset.tar.gz", patch=(175, 25))
+    scan = mi.scan({0: model}, observed, cls=True, expected=False)
+    assert len(scan.points[0].cls_curve.table.nodes) < 40
+    assert mi.cls(model, observed, scan.limits()[0, 5]).expected[4] == pytest.approx(0.05, rel=0.02)
+    assert math.isnan(scan.limits(0.999)[0, 5])
 
 
 @pytest.mark.slow
