@@ -13,7 +13,7 @@ from mixinfer.likelihood.model import Likelihood
 from mixinfer.likelihood.space import Space
 from mixinfer.support.validation import Array
 
-BLOCK = 40_000  # numbers in one temporary array; more would leave the processor's cache
+BLOCK = 25_000  # numbers in one temporary array; more would leave the processor's cache
 
 
 def blocks(count: int, numbers_each: int) -> Iterator[slice]:

@@ -105,7 +105,7 @@ class UnbinnedModel(Scored):
             )
             common = Scale(density.rows + (ONE,) * top), Share(spline.rows, logits, slopes)
             sources[name] = replace(
-                source, statistics=(*source.statistics, *common), parameters=(*source.parameters, density, spline)
+                source, statistics=(*source.statistics, *common), parameters=(density, *source.parameters, spline)
             )
         return sources
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import astuple, replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -16,7 +17,8 @@ from mixinfer.studies.plan import Plan, Result
 from mixinfer.support.saving import PathLike, whole_file, write_json
 from mixinfer.support.validation import Array
 
-FORMAT, VERSION = "mixinfer study", 1
+FORMAT, VERSION = "mixinfer study", 2
+ANOTHER = "belongs to another {}, with another model, source, signal, seed or tolerance"
 _ARRAYS = ("nodes", "values", "errors")
 
 
@@ -34,7 +36,7 @@ def claim_folder(folder: Path, kind: str, ours: dict[str, object]) -> None:
     reasons = {
         "format": f"is not a checkpoint of a mixinfer {kind}",
         "version": f"has format version {found.get('version')}, but mixinfer reads version {ours['version']}",
-        "fingerprint": f"belongs to another {kind}, with another model, source, signal, seed or tolerance",
+        "fingerprint": ANOTHER.format(kind),
     }
     for key, reason in reasons.items():
         if found.get(key) != ours.get(key):
@@ -46,7 +48,41 @@ class Checkpoint:
 
     def __init__(self, folder: PathLike, plan: Plan) -> None:
         self.folder, self._plan = Path(folder), plan
-        claim_folder(self.folder, "study", {"format": FORMAT, "version": VERSION, "fingerprint": plan.fingerprint()})
+        ours = {"format": FORMAT, "version": VERSION, "fingerprint": plan.fingerprint()}
+        if (earlier := self._version_1()) is not None:
+            same = earlier == ours["fingerprint"] or self._repeats_a_chunk()
+            if not same:
+                raise ValueError(f"{self.folder} {ANOTHER.format('study')}. Choose another folder, or delete this one.")
+            write_json(ours, self.folder / "study.json", overwrite=True)
+        claim_folder(self.folder, "study", ours)
+
+    def _version_1(self) -> str | None:
+        """The fingerprint, if the folder has that version. It depended on coordinates that have since changed."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            found = json.loads((self.folder / "study.json").read_text())
+            if (found["format"], found["version"]) == (FORMAT, 1):
+                return str(found["fingerprint"])
+        return None
+
+    def _repeats_a_chunk(self) -> bool:
+        """Whether this plan gives a saved chunk's very counts, and its curves within the tolerance."""
+        if not (paths := sorted(self.folder.glob("experiments-*-*.npz"))):
+            return True
+        first, last = map(int, paths[0].stem.split("-")[1:])
+        chunk = first // self._plan.chunk_size, last - first + 1
+        if (saved := self.read(*chunk)) is None or chunk[1] > self._plan.chunk_size:
+            return False
+        for member, old, new in zip(self._plan.members, saved, self._plan.run_chunk(*chunk), strict=True):
+            if not np.array_equal(old[0], new[0]):
+                return False
+            fresh = {row: (piece.table, index) for piece in new[1] for index, row in enumerate(piece.rows)}
+            for piece in old[1]:
+                for row, values, depths in zip(piece.rows, piece.table.values, piece.table.depths(), strict=True):
+                    table, index = fresh[row]
+                    changes = table(piece.table.nodes[depths < 5])[index] - values[depths < 5]
+                    if np.ptp(changes) > 2 * member.fitter.tolerance:
+                        return False
+        return True
 
     def _path(self, index: int, size: int) -> Path:
         first = index * self._plan.chunk_size

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from mixinfer.likelihood import Likelihood
 from mixinfer.models.controls import fit_free_factors
+from mixinfer.priors import Normal
 from mixinfer.studies.cells import Cells
 from mixinfer.support.validation import Array
 
@@ -45,7 +47,7 @@ class Truth:
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         """Counts of shape (experiments, cells)."""
-        rates = self.rates(self.core.space.draw(rng, size))
+        rates = self.rates(self._nuisances(rng, size))
         if self.pool_sizes is None:
             return self._count(rng, rates.sum(axis=0).T)
         events = self._count(rng, rates.sum(axis=1).T)
@@ -60,6 +62,28 @@ class Truth:
             urn = np.rint(self.cells[0].shares[signals.index(name == "signal")] * held).astype(int)
             counts += [rng.multivariate_hypergeometric(urn, number) for number in wanted]
         return counts
+
+    def _nuisances(self, rng: np.random.Generator, size: int) -> Array:
+        """The order of the draws is part of a checkpoint's format: by family, with cut normals as one of their own."""
+
+        core, names = self.core, []
+        for each in core.parameters:
+            prior = each.prior
+            cut = isinstance(prior, Normal) and each.bounded_prior is not prior
+            far = each.domain == (0, np.inf) and prior.mean > 8 * prior.sd  # so far from 0, a cut never counted
+            names += np.where(
+                np.broadcast_to(cut & ~np.ravel(far), len(each.rows)), "TruncatedNormal", type(prior).__name__
+            ).tolist()
+        x, order = np.empty((len(names), size)), np.argsort(names, kind="stable")
+        owners = np.repeat(np.arange(len(core.parameters)), [len(each.rows) for each in core.parameters])
+        normal = np.array([isinstance(each.prior, Normal) for each in core.parameters], dtype=bool)[owners]
+        for owner, group in groupby(order, owners.__getitem__):
+            rows, prior = list(group), core.parameters[owner].prior
+            prior = core.parameters[owner].bounded_prior if prior.proper else prior
+            x[rows] = rng.standard_normal((len(rows), size)) if normal[rows[0]] else prior.draw(rng, (len(rows), size))
+        for each in (each for each in core.parameters if isinstance(each.prior, Normal)):
+            x[core.slices[each.name]] = each.bounded_prior.quantile(x[core.slices[each.name]])
+        return x.clip(*core.values.domain)
 
     def _count(self, rng: np.random.Generator, means: Array) -> Array:
         if self.core.conditional:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from workspaces import modifier, one_channel, rate
 
 import mixinfer as mi
 from mixinfer.cli import main
@@ -61,6 +62,17 @@ def test_a_study_with_several_nuisances_resumes(tmp_path):
     model = mi.HistogramModel([1, 4, 8], background, b=mi.Relative(0.05), efficiency=mi.LogNormal(1, 0.1))
     limit = resumed(HERE / "v1_histogram_checkpoint", tmp_path / "chunks", model, mu=1, size=6)
     assert limit == pytest.approx(1.9747228054358565)
+
+
+def test_a_study_of_a_workspace_with_cut_priors_resumes(tmp_path):
+    """Its fingerprint is not today's, so it is known by its experiments."""
+    modifiers = modifier("g", "staterror", [3, 2]), rate("a", 0.9, 1.1), rate("c", 0.8, 1.2)
+    spec = one_channel([30, 12], [1, 4], [30, 10], *modifiers, parameters=[{"name": "a", "bounds": [[-5, 5]]}])
+    model, saved = mi.read_workspace(spec)[0], HERE / "v1_workspace_checkpoint"
+    assert resumed(saved, tmp_path / "chunks", model, mu=0, size=4) == pytest.approx(2.0093307376563554)
+    for index, other in enumerate([{"mu": 0.1}, {"mu": 0, "seed": 1}]):
+        with pytest.raises(ValueError, match="another study"):
+            resumed(saved, tmp_path / str(index), model, size=4, **other)
 
 
 def test_an_output_folder_is_read(tmp_path):
