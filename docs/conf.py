@@ -9,3 +9,31 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_custom_sections = [("Attributes", "params_style")]  # a plain list, since many classes share these names
 autodoc_default_options = {"exclude-members": ", ".join(f"set_{each}_request" for each in METHODS)}
+
+# What the package's layers call on each other, by folder or module. It is no part of the API.
+INTERNAL = {
+    "models": "fingerprints has_signal no_events prepare rate_model record scales stated_counts totals views "
+    "with_fixed_bins",
+    "analysis.events": "before_selection part_of sample sides stand_in weight_columns weights",
+    "analysis.result": "doubted",
+    "analysis.scorer": "fit to_dict train write",
+    "reporting": "adding",
+    "results.influence": "rows",
+    "results.scan": "columns margins positions uses_cls",
+    "results.yields": "hiding",
+    "samples": "in_columns mapped of_rows simplest with_sides",
+    "studies": "expected_data of",
+}
+
+
+def is_internal(member):
+    """Whether a method or property is left out of the reference. Users only build priors, so all of theirs are."""
+    function = getattr(member, "fget", None) or getattr(member, "func", member)
+    module = getattr(function, "__module__", None) or ""
+    owner, _, name = getattr(function, "__qualname__", "").rpartition(".")
+    listed = any(module.startswith(f"mixinfer.{part}") and name in names.split() for part, names in INTERNAL.items())
+    return bool(owner) and (listed or module.startswith("mixinfer.priors"))
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", lambda app, what, name, member, skip, options: is_internal(member) or None)

@@ -107,6 +107,8 @@ def analyze(
         The number of pseudo-experiments behind each expected limit.
     seed
         Decides the split, the integration, and any random state that the classifier leaves open.
+    progress
+        Whether long work shows a progress bar.
 
     Returns
     -------

@@ -114,7 +114,18 @@ class Events:
         return (each for each in (self.weight, *(side for _, side in self.sides())) if isinstance(each, str))
 
     def selected(self, selection: str) -> Events:
-        """The events that meet a condition, such as ``"energy > 10"``. It lowers their `total` and their sides'."""
+        """The events that meet a condition, such as ``"energy > 10"``. It lowers their `total` and their sides'.
+
+        Parameters
+        ----------
+        selection
+            The condition, in terms of the table's columns.
+
+        Returns
+        -------
+        Events
+            A copy with those rows alone.
+        """
         return self._subset(Selection(selection)).part_of(self)
 
     def part_of(self, whole: Events) -> Events:

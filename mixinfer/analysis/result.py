@@ -72,6 +72,7 @@ class Analysis:
 
     @property
     def blind(self) -> bool:
+        """Whether there were no observed events, so that the results are expected ones."""
         return self.observed is None
 
     @property
@@ -129,11 +130,23 @@ class Analysis:
         return summary.figures(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures, fit for JSON. Those of the model to quote are at the top level."""
+        """The figures, fit for JSON. Those of the model to quote are at the top level.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return dict(self._figures)
 
     def summary(self) -> str:
-        """The result and what it rests on, as text."""
+        """The result and what it rests on, as text.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         return as_text(self.to_dict(), self.cut.summary() if self.cut else None)
 
     __repr__ = summary
@@ -142,19 +155,48 @@ class Analysis:
         return f"<pre>{html.escape(self.summary())}</pre>"
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw the curves together; see :func:`mixinfer.plot_curves` for the options."""
+        """Draw the curves together.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        options
+            As for :func:`mixinfer.plot_curves`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.reporting.figures import plot_quoted
 
         return plot_quoted(self.labelled_curves, ax, labelled=self.blind, **options)
 
     def report(self) -> Report:
-        """The tables and figures of the quoted model, as from :func:`mixinfer.report`, with the other curves."""
+        """The tables and figures of the quoted model, as from :func:`mixinfer.report`, with the other curves.
+
+        Returns
+        -------
+        Report
+            Nothing is written; :meth:`save` does that.
+        """
         from mixinfer.analysis.outputs import report_of
 
         return report_of(self)
 
     def save(self, folder: PathLike, *, title: str | None = None, overwrite: bool = False) -> None:
-        """Write the output folder: curves, figures, classifier, report, HEPData submission and record."""
+        """Write the output folder: curves, figures, classifier, report, HEPData submission and record.
+
+        Parameters
+        ----------
+        folder
+            The folder to create.
+        title
+            The title of the report's page.
+        overwrite
+            Whether to replace the output of an earlier run.
+        """
         check_folder(folder, overwrite)
         warned(filter(None, [misfit(self.to_dict())]))
         self.report().save(folder, title=title, overwrite=overwrite)

@@ -139,7 +139,18 @@ class Scorer:
 
     @classmethod
     def load(cls, folder: PathLike) -> Scorer:
-        """Read the ``classifier`` folder of an analysis's output."""
+        """Read the ``classifier`` folder of an analysis's output.
+
+        Parameters
+        ----------
+        folder
+            That folder.
+
+        Returns
+        -------
+        Scorer
+            Call it on a table of features for their scores.
+        """
         path = Path(folder, "scorer.json")
         try:
             saved = json.loads(path.read_bytes())

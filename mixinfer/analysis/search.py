@@ -53,6 +53,8 @@ def report(
 
     Parameters
     ----------
+    model
+        Any model.
     observed
         As for :meth:`Model.marginal_likelihood`. None is blind, and gives the results to expect. In a dictionary of
         channels, those that are None are blind, and the others are control regions, which fix the background.

@@ -68,6 +68,11 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
             Two distinct labels, of which the larger (1, True) marks signal.
         sample_weight
             The expected number of events that each row stands for. A common factor changes nothing.
+
+        Returns
+        -------
+        self
+            The classifier, now fitted.
         """
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -97,6 +102,11 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
             Features, of shape (events, features).
         w_signal, w_background
             The expected number of signal and of background events that each row stands for.
+
+        Returns
+        -------
+        self
+            The classifier, now fitted.
         """
         features = self._features(X, reset=True)
         signal = _weights(w_signal, "w_signal", len(features))
@@ -104,7 +114,18 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self._fit_rows(features, signal, background, np.array([0, 1]))
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """The log of expected signal over expected background at each row: the score to cut on or to bin."""
+        """The log of expected signal over expected background at each row: the score to cut on or to bin.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+
+        Returns
+        -------
+        numpy.ndarray
+            One score for each event.
+        """
         check_is_fitted(self, "logit_offset_")
         features = self._features(X, reset=False)
         batches = np.split(features, range(_ROWS_PER_BATCH, len(features), _ROWS_PER_BATCH))
@@ -113,11 +134,33 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
             return np.concatenate([self._logit(batch) for batch in shown], dtype=float) + self.logit_offset_
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """The shares of background and of signal among the events expected at each row, as two columns."""
+        """The shares of background and of signal among the events expected at each row, as two columns.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (events, 2).
+        """
         return expit(self.decision_function(X)[:, None] * [-1, 1])
 
     def predict(self, X: ArrayLike) -> Array:
-        """The more probable label. For a rare signal that is seldom the signal: choose a cut instead."""
+        """The more probable label. For a rare signal that is seldom the signal: choose a cut instead.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+
+        Returns
+        -------
+        numpy.ndarray
+            One of `classes_` for each event.
+        """
         is_signal = self.decision_function(X) > 0
         return self.classes_[is_signal.astype(int)]
 
@@ -134,13 +177,26 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
             Their weights, in the same proportion as in training. For labels y: ``w * y`` and ``w * (1 - y)``.
         ax
             The axes to draw on.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
         """
         from mixinfer.plots.classifiers import plot_calibration
 
         return plot_calibration(calibration(self.decision_function(X), w_signal, w_background), ax=ax)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the fitted classifier to a NumPy archive (.npz), without pickle, for `load_classifier`."""
+        """Write the fitted classifier to a NumPy archive (.npz), without pickle, for `load_classifier`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace a file that exists.
+        """
         check_is_fitted(self, "logit_offset_")
         write_classifier(self, path, overwrite=overwrite)
 
@@ -200,7 +256,18 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
 
 
 def load_classifier(path: PathLike) -> Any:
-    """Read a classifier of any of mixinfer's classes from the file that its `save` wrote."""
+    """Read a classifier of any of mixinfer's classes from the file that its `save` wrote.
+
+    Parameters
+    ----------
+    path
+        The .npz file.
+
+    Returns
+    -------
+    PenalizedLogit, BayesianMLP or SettingsAware
+        The fitted classifier.
+    """
     return read_classifier(path)
 
 

@@ -107,12 +107,36 @@ class BayesianMLP(WeightedClassifier):
         self.random_state = random_state
 
     def decision_draws(self, X: ArrayLike) -> Array:
-        """The log odds from each kept network, of shape (chains, draws, events), for ArviZ or error bars."""
+        """The log odds from each kept network, of shape (chains, draws, events), for ArviZ or error bars.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+
+        Returns
+        -------
+        numpy.ndarray
+            Their spread at an event is the network's own uncertainty there.
+        """
         check_is_fitted(self, "logit_offset_")
         return self._logit_draws(self._features(X, reset=False)) + self.logit_offset_
 
     def plot_relevance(self, ax: "Axes | None" = None, names: Sequence[str] | None = None) -> "Axes":
-        """Draw each feature's relevance in each chain. `names` default to the training table's columns."""
+        """Draw each feature's relevance in each chain. `names` default to the training table's columns.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        names
+            A label for each feature.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.network import plot_relevance
 
         check_is_fitted(self, "logit_offset_")
@@ -120,7 +144,18 @@ class BayesianMLP(WeightedClassifier):
         return plot_relevance(self.relevance_, self.relevance_by_chain_, known if names is None else names, ax)
 
     def plot_chains(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each chain's training loss, which should be level after the warm-up."""
+        """Draw each chain's training loss, which should be level after the warm-up.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.network import plot_chains
 
         check_is_fitted(self, "logit_offset_")

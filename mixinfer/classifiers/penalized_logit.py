@@ -113,12 +113,34 @@ class PenalizedLogit(WeightedClassifier):
 
     @classmethod
     def paper(cls, **settings: Any) -> Self:
-        """The paper's recipe. Fit it to two thirds of the simulation, and keep a third to choose the cut."""
+        """The paper's recipe. Fit it to two thirds of the simulation, and keep a third to choose the cut.
+
+        Parameters
+        ----------
+        settings
+            Any settings that are to differ from that recipe.
+
+        Returns
+        -------
+        PenalizedLogit
+            A classifier that is yet to be fitted.
+        """
         recipe = {"scaling": "log", "learn_metric": False, "balance": "given", "search": "paper"}
         return cls(**{**recipe, "tuning_fraction": 0.5, "refit": False, **settings})
 
     def plot_tuning(self, ax: Axes | None = None) -> Axes:
-        """Draw the tuning events' KL distance for each fit of the search."""
+        """Draw the tuning events' KL distance for each fit of the search.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.classifiers import plot_tuning
 
         check_is_fitted(self, "logit_offset_")

@@ -48,7 +48,20 @@ class SettingsAware(BaseEstimator):
         self.given = given
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, settings: Settings) -> Self:
-        """Learn from labelled events. `settings` holds, by name, the value that made each event."""
+        """Learn from events that are each either signal or background.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`PenalizedLogit.fit`.
+        settings
+            For each setting's name, the value that made each event.
+
+        Returns
+        -------
+        self
+            The classifier, now fitted.
+        """
         inputs, columns = self._training_inputs(X, settings)
         labels = np.ravel(y)
         weights = np.ones(len(inputs)) if sample_weight is None else as_column(sample_weight, "sample_weight")
@@ -61,7 +74,22 @@ class SettingsAware(BaseEstimator):
         return self._fitted(clone(self.classifier).fit(inputs, labels, **options), columns)
 
     def fit_reweighted(self, X: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, *, settings: Settings) -> Self:
-        """Learn from one set of events that is weighted to both hypotheses; `settings` is as in `fit`."""
+        """Learn from one set of events that is weighted to both hypotheses.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+        w_signal, w_background
+            The expected number of signal and of background events that each row stands for.
+        settings
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        self
+            The classifier, now fitted.
+        """
         inputs, columns = self._training_inputs(X, settings)
         signal, background = as_column(w_signal, "w_signal"), as_column(w_background, "w_background")
         require_rows(len(inputs), {"w_signal": signal, "w_background": background})
@@ -79,6 +107,18 @@ class SettingsAware(BaseEstimator):
         """The log odds of signal, under settings that are each one number or one per event.
 
         A robust classifier needs no settings, and gives the same scores for all.
+
+        Parameters
+        ----------
+        X
+            The features, of shape (events, features).
+        settings
+            The value to assume for each setting, by name.
+
+        Returns
+        -------
+        numpy.ndarray
+            One score for each event.
         """
         check_is_fitted(self, "classifier_")
         features = self._features(X, reset=False)
@@ -86,11 +126,30 @@ class SettingsAware(BaseEstimator):
         return log_odds(self.classifier_, inputs) if len(inputs) else np.empty(0)
 
     def predict_proba(self, X: ArrayLike, settings: Settings | None = None) -> Array:
-        """The shares of background and of signal, as two columns."""
+        """The shares of background and of signal, as two columns.
+
+        Parameters
+        ----------
+        X, settings
+            As for :meth:`decision_function`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (events, 2).
+        """
         return expit(self.decision_function(X, settings)[:, None] * [-1, 1])
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write a NumPy archive for `load_classifier`. The classifier inside must be one of mixinfer's."""
+        """Write a NumPy archive for `load_classifier`. The classifier inside must be one of mixinfer's.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace a file that exists.
+        """
         check_is_fitted(self, "classifier_")
         write_classifier(self, path, overwrite=overwrite)
 

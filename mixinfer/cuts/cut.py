@@ -128,21 +128,52 @@ class Cut:
         return float(discovery_significance(self.n_signal, self.n_background, self._b_variance))
 
     def count(self, scores: ArrayLike) -> int:
-        """How many of the observed `scores` pass. Events far below the threshold may be left out."""
+        """How many of the observed `scores` pass. Events far below the threshold may be left out.
+
+        Parameters
+        ----------
+        scores
+            The scores of the observed events.
+
+        Returns
+        -------
+        int
+            The number at or above the threshold.
+        """
         return int((observed_scores(scores, self._simulated, maybe_top=True) >= self.threshold).sum())
 
     def interval(self, n: ArrayLike) -> tuple[Any, Any]:
-        """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed."""
+        """Feldman-Cousins limits (lower, upper) on the signal events that pass, when `n` events passed.
+
+        Parameters
+        ----------
+        n
+            The observed number of events that pass the cut.
+
+        Returns
+        -------
+        lower, upper
+            In events, at the confidence level of the search.
+        """
         counts = as_counts(n, "n")
         limits = interval_with_uncertain_background(counts, self.n_background, self._b_variance, self.criterion.cl)
         lower, upper = limits if counts.ndim else limits.tolist()
         return lower, upper
 
     def flux_interval(self, n: ArrayLike, flux: float = 1.0) -> tuple[Any, Any]:
-        """Limits (lower, upper) on the flux, when `n` events passed.
+        """Limits on the flux. Unlike :meth:`interval`, they also allow for the uncertainty of the signal's efficiency.
 
-        `flux` is the flux that the signal's weights stand for, and gives the result its units. Unlike
-        :meth:`interval`, these also allow for the uncertainty of the signal's efficiency.
+        Parameters
+        ----------
+        n
+            The observed number of events that pass the cut.
+        flux
+            The flux that the signal's weights stand for, which gives the result its units.
+
+        Returns
+        -------
+        lower, upper
+            In the units of `flux`.
         """
         best = np.maximum(as_counts(n, "n") - self.n_background, 0)
         limits = positive(flux, "flux") * self._in_simulated_fluxes(np.array(self.interval(n)), best)
@@ -150,11 +181,30 @@ class Cut:
         return lower, upper
 
     def flux_limit(self, n: ArrayLike, flux: float = 1.0) -> Any:
-        """The upper end of :meth:`flux_interval`. For a large excess, quote both ends."""
+        """The upper end of :meth:`flux_interval`. For a large excess, quote both ends.
+
+        Parameters
+        ----------
+        n
+            The observed number of events that pass the cut.
+        flux
+            The flux that the signal's weights stand for, which gives the result its units.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            In the units of `flux`.
+        """
         return self.flux_interval(n, flux)[1]
 
     def summary(self) -> str:
-        """The cut, its yields and sensitivity, and what they do and do not allow for."""
+        """The cut, its yields and sensitivity, and what they do and do not allow for.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         rows, notes = [], []
         for role, passing in (("Signal", self.signal), ("Background", self.background)):
             share = f"{100 * passing.efficiency:.3g}%"
@@ -183,19 +233,52 @@ class Cut:
     __repr__ = summary
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the criterion against the threshold."""
+        """Draw the criterion against the threshold.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.cuts import plot_criterion
 
         return plot_criterion(self, ax)
 
     def plot_roc(self, ax: Axes | None = None) -> Axes:
-        """Draw the signal's efficiency against the background's."""
+        """Draw the signal's efficiency against the background's.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.cuts import plot_roc
 
         return plot_roc(self, ax)
 
     def plot_scores(self, ax: Axes | None = None) -> Axes:
-        """Draw histograms of the simulated scores."""
+        """Draw histograms of the simulated scores.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.cuts import plot_scores
 
         return plot_scores(self, ax)

@@ -67,6 +67,11 @@ def average_upper_limit(b: ArrayLike, cl: float = 0.9) -> Any:
     cl
         The confidence level.
 
+    Returns
+    -------
+    float or numpy.ndarray
+        In events, in the shape of `b`.
+
     Examples
     --------
     >>> round(average_upper_limit(3.0), 2)

@@ -29,6 +29,11 @@ def load_miniboone(path: PathLike | None = None, *, data_home: PathLike | None =
         Without it, scikit-learn downloads the data from OpenML, once.
     data_home
         Where scikit-learn keeps its downloads.
+
+    Returns
+    -------
+    features, is_signal
+        Two arrays, with a row for each event.
     """
     if path is None:
         return _split_label(_download(data_home), "The OpenML data set")

@@ -101,7 +101,15 @@ def read_columns(
 def column_names(path: PathLike, tree: str | None = None, *, format: str | None = None) -> list[str]:
     """The names of the columns in a file, or in the first file that a pattern matches.
 
-    `tree` and `format` are as in :func:`read_columns`. Columns with no name are ``column0``, ``column1`` and so on.
+    Parameters
+    ----------
+    path, tree, format
+        As for :func:`read_columns`.
+
+    Returns
+    -------
+    list of str
+        Columns with no name are ``column0``, ``column1`` and so on.
     """
     with _open_table(find_files(path)[0], tree, None, format) as table:
         return list(table.names)

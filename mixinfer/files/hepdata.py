@@ -37,6 +37,19 @@ def write_hepdata(
     description gives the credible limit at `level` (0.9) under `prior`, and what was integrated out.
 
     A scan has a table for each kind of limit at `level` (0.95), one for each exclusion contour, and its own JSON file.
+
+    Parameters
+    ----------
+    curves
+        A curve, a dictionary of curves by label, or a scan. A result that is not valid is refused.
+    folder
+        The folder to create.
+    level
+        The level of the limits.
+    prior
+        The prior on the signal; flat by default.
+    comment
+        Text that describes the whole submission.
     """
     with whole_folder(folder) as scratch:
         if isinstance(curves, Scan):

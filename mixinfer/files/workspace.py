@@ -81,6 +81,11 @@ def read_workspace(
         The measurement whose settings apply; by default the first, as in pyhf.
     poi
         A normfactor to take as the parameter of interest, in place of the measurement's.
+
+    Returns
+    -------
+    model, observed
+        The model, whose parameter of interest is called mu; and a dictionary of each channel's counts.
     """
     with well_formed():
         workspace, patches = choose(documents(source), region, patchset)
@@ -124,7 +129,18 @@ class PatchSet(Mapping[Any, WorkspaceModel]):
         return self._changed(model_of(self._workspace, None, *self._options)[0])
 
     def with_priors(self, priors: Mapping[str, PriorLike]) -> PatchSet:
-        """The same patch set, with `priors` applied to each model as :meth:`Model.with_priors` applies them."""
+        """The same patch set, with `priors` applied to each model as :meth:`Model.with_priors` applies them.
+
+        Parameters
+        ----------
+        priors
+            A prior or a fixed value, for each name or pattern.
+
+        Returns
+        -------
+        PatchSet
+            The changed copy.
+        """
         other = copy.copy(self)
         other._priors += (priors,) if priors else ()
         return other
@@ -175,6 +191,12 @@ def read_patchset(
         An archive or folder, as HEPData serves it; or a background-only workspace, with `patchset`.
     region, patchset, measurement, poi
         As in :func:`read_workspace`.
+
+    Returns
+    -------
+    models, observed
+        A :class:`~mixinfer.files.workspace.PatchSet` and a dictionary of each channel's counts, as :func:`scan` takes
+        them.
     """
     with well_formed():
         workspace, patches = choose(documents(source), region, patchset)

@@ -184,21 +184,58 @@ def to_workspace(model: Model, observed: Any, *, parameter: str | None = None) -
 
     Parameters
     ----------
+    model
+        The model to export.
+    observed
+        The data, as for :meth:`Model.marginal_likelihood`.
     parameter
         ``"mu"`` or ``"s"``; by default mu, if the model knows the signal's size.
+
+    Returns
+    -------
+    dict
+        The workspace, as pyhf's JSON has it.
     """
     return _Export(model, observed, parameter).workspace()
 
 
 def export_approximations(model: Model, observed: Any, *, parameter: str | None = None) -> tuple[str, ...]:
-    """One sentence for each way in which :func:`to_workspace` departs from this model."""
+    """One sentence for each way in which :func:`to_workspace` departs from this model.
+
+    Parameters
+    ----------
+    model, observed, parameter
+        As for :func:`to_workspace`.
+
+    Returns
+    -------
+    tuple of str
+        It is empty if the export is exact.
+    """
     return tuple(_Export(model, observed, parameter).notes)
 
 
 def write_workspace(
     model: Model, observed: Any, path: PathLike, overwrite: bool = False, *, parameter: str | None = None
 ) -> tuple[str, ...]:
-    """Write :func:`to_workspace` as JSON, and return what it approximates."""
+    """Write :func:`to_workspace` as JSON, and return what it approximates.
+
+    Parameters
+    ----------
+    model, observed
+        As for :func:`to_workspace`.
+    path
+        The file to write.
+    overwrite
+        Whether to replace a file that exists.
+    parameter
+        As for :func:`to_workspace`.
+
+    Returns
+    -------
+    tuple of str
+        The sentences of :func:`export_approximations`.
+    """
     export = _Export(model, observed, parameter)
     write_json(export.workspace(), path, overwrite=overwrite)
     return tuple(export.notes)

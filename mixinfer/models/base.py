@@ -61,7 +61,18 @@ class Model(ABC):
 
     @abstractmethod
     def counts(self, observed: Any) -> Array:
-        """The observed events in each bin."""
+        """The observed events in each bin.
+
+        Parameters
+        ----------
+        observed
+            The data, as for :meth:`marginal_likelihood`.
+
+        Returns
+        -------
+        numpy.ndarray
+            One count for each bin in use, with the channels end to end.
+        """
 
     @abstractmethod
     def totals(self) -> dict[str, float]:
@@ -90,6 +101,11 @@ class Model(ABC):
         priors
             A prior for each name, or a number to fix it at. In a name, ``*`` stands for any text and ``?`` for any
             one character. Where several match, the last holds.
+
+        Returns
+        -------
+        Model
+            The changed copy.
 
         Examples
         --------
@@ -148,6 +164,9 @@ class Model(ABC):
 
         Parameters
         ----------
+        observed
+            The data: a count for a counting model, the events' scores for a model of scores, or each bin's count for
+            one of histograms. A model with several channels takes a dictionary of these, by channel.
         parameter
             What the :class:`Curve` is a function of: the signal as ``"f"``, ``"s"`` or ``"mu"``; the strength of one
             of several signals, such as ``"mu_ggH"``; or a nuisance parameter, whose prior is then left out. Two names
@@ -160,13 +179,40 @@ class Model(ABC):
             aims at 0.05 and settles for 0.1. From 5 below the peak, the sampler's error may grow with the depth.
         depth
             How far below the peak, in log L, the curve is tabulated.
+        seed
+            Fixes the random draws, so that the same call gives the same result.
+        progress
+            Whether long work shows a progress bar.
+
+        Returns
+        -------
+        Curve or Surface
+            A surface if `parameter` names two.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> curve = mi.CountingModel(b=3.0).marginal_likelihood(7)
+        >>> round(curve.peak, 1), curve.valid
+        (4.0, True)
         """
         return self._curve(observed, parameter, one_of(method, METHODS, "method"), tolerance, depth, seed, progress)
 
     def profile_likelihood(
         self, observed: Any, *, parameter: str | tuple[str, str] | None = None, depth: float = DEPTH
     ) -> Any:
-        """The likelihood maximized over the nuisance parameters, with their priors as constraint terms."""
+        """The likelihood maximized over the nuisance parameters, with their priors as constraint terms.
+
+        Parameters
+        ----------
+        observed, parameter, depth
+            As for :meth:`marginal_likelihood`.
+
+        Returns
+        -------
+        Curve or Surface
+            The profile, to draw beside the marginal likelihood. It is a surface if `parameter` names two.
+        """
         return self._curve(observed, parameter, "profile", None, depth, 0, False)
 
     def _curve(
@@ -210,10 +256,14 @@ class Model(ABC):
 
         Parameters
         ----------
+        observed
+            The data, as for :meth:`marginal_likelihood`.
         fixed
             Values to hold, by name. ``{"mu": 0}`` is a fit without signal.
         channels
             The channels to fit; all by default. The data of the others play no part, and may be left out.
+        parameter
+            The signal as ``"f"``, ``"s"`` or ``"mu"``; by default the model's own choice.
 
         Returns
         -------
@@ -261,10 +311,19 @@ class Model(ABC):
 
         Parameters
         ----------
+        observed
+            The data, as for :meth:`marginal_likelihood`.
         prior
             The prior on the signal; flat by default.
+        parameter
+            The signal as ``"f"``, ``"s"`` or ``"mu"``; by default the model's own choice.
         adjust_rate
             Called inside the model with the tensor of expected counts; returns them with your terms added.
+
+        Returns
+        -------
+        pymc.Model
+            An ordinary model, to sample or to extend.
         """
         from mixinfer.inference.pymc.translation import to_pymc
 
@@ -280,9 +339,21 @@ class Model(ABC):
         seed: int = 0,
         **options: Any,
     ) -> Any:
-        """NUTS draws by nutpie, for ArviZ, with a warning if they have not converged.
+        """Draws from the posterior by PyMC's NUTS, run by nutpie, with a warning if they have not converged.
 
-        `prior` and `adjust_rate` are as in :meth:`to_pymc`, and `options` go to ``pm.sample``.
+        Parameters
+        ----------
+        observed, prior, parameter, adjust_rate
+            As for :meth:`to_pymc`.
+        seed
+            Fixes the random draws, so that the same call gives the same result.
+        options
+            Passed to ``pm.sample``, such as ``draws=2000``.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            What ``pm.sample`` returns in the installed version of PyMC.
         """
         from mixinfer.inference.pymc.nuts import sample
 

@@ -48,6 +48,14 @@ def check(
 
     Parameters
     ----------
+    model
+        Any model.
+    observed
+        The data, as for :meth:`Model.marginal_likelihood`.
+    parameter
+        The signal as ``"f"``, ``"s"`` or ``"mu"``; by default the model's own choice.
+    seed
+        Fixes the random draws, so that the same call gives the same result.
     curve
         The marginal likelihood of this model for these data, if you have it already.
     level
@@ -57,6 +65,8 @@ def check(
     method
         ``"direct"`` for importance sampling, ``"sampler"`` for compiled Markov chains, or ``"pymc"`` for NUTS.
         ``"auto"`` takes the sampler for large models, and where the importance weights degenerate.
+    progress
+        Whether long work shows a progress bar.
 
     Returns
     -------

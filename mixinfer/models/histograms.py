@@ -237,7 +237,18 @@ class Histogrammed(Templates):
         return np.zeros(self._shape)
 
     def counts(self, observed: Any) -> Array:
-        """The events in each bin in use, from an array or an unweighted histogram with the model's bins."""
+        """The events in each bin in use, from an array or an unweighted histogram with the model's bins.
+
+        Parameters
+        ----------
+        observed
+            The observed histogram, or its counts as an array.
+
+        Returns
+        -------
+        numpy.ndarray
+            One count for each bin in use.
+        """
         return np.bincount(self._targets, observed_counts(observed, self._axis, self._shape))
 
 

@@ -68,7 +68,18 @@ class PublishedModel(Model):
         return renamed(self.core, lambda name: f"{channel}.{name}", f"{channel}.")
 
     def with_priors(self, priors: Mapping[str, PriorLike]) -> Self:
-        """As :meth:`Model.with_priors`. A name may also be that of a datacard's group."""
+        """As :meth:`Model.with_priors`. A name may also be that of a datacard's group.
+
+        Parameters
+        ----------
+        priors
+            A prior or a fixed value, for each name, pattern or group.
+
+        Returns
+        -------
+        Model
+            The changed copy.
+        """
         other, by_row = copy.copy(self), dict[str, PriorLike]()
         for pattern, given in changes.items(priors):
             by_row |= dict.fromkeys(changes.rows_of(self.core, pattern, {**self.groups, **self._rows}), given)
@@ -100,6 +111,16 @@ class PublishedModel(Model):
         """Each channel's expected counts, at `values` named as in the file, or else at those that it states.
 
         As in pyhf, a bin's sum has no floor, and can be negative.
+
+        Parameters
+        ----------
+        values
+            Parameters' values, by the names that the file gives them.
+
+        Returns
+        -------
+        dict
+            An array of counts for each channel.
         """
         entries, rows = dict(self.inits), {row: (row,) for row in self.inits} | self._rows
         for name, value in (values or {}).items():
@@ -111,7 +132,13 @@ class PublishedModel(Model):
         return self._by_channel(entries["mu"] * signal + background)
 
     def sample_yields(self) -> dict[str, dict[str, Array]]:
-        """Each sample's yields in each channel, at mu = 1 and the values that the file states."""
+        """Each sample's yields in each channel, at mu = 1 and the values that the file states.
+
+        Returns
+        -------
+        dict
+            By channel and then by sample, an array with an entry for each bin.
+        """
         found: dict[str, dict[str, Array]] = {}
         for channel, yields in zip(
             self.core.channels, self._held(self.inits).yields(1.0, np.empty((0, 1))), strict=True
@@ -122,9 +149,19 @@ class PublishedModel(Model):
         return found
 
     def free_values(self, control: Sequence[str] | None = None) -> dict[str, float]:
-        """The free parameters, as a fit to the file's own counts in the `control` channels gives them.
+        """The parameters with no constraint, fitted to the file's own counts in the control channels.
 
-        By default those are the channels with next to no signal. Expected results use these values.
+        Expected results use these values.
+
+        Parameters
+        ----------
+        control
+            The names of the control channels; by default those with such a name, or with next to no signal.
+
+        Returns
+        -------
+        dict
+            Each value, by name.
         """
         return fit_free_factors(self.core, self.stated_counts(), control)[0]
 
@@ -132,6 +169,18 @@ class PublishedModel(Model):
         """The counts that are expected for the strength `mu`, by channel. Their curve is the expected one.
 
         Free parameters are at their :meth:`free_values`, and the others at their priors' nominal values.
+
+        Parameters
+        ----------
+        mu
+            The true signal strength.
+        control
+            The names of the control channels; by default those with such a name, or with next to no signal.
+
+        Returns
+        -------
+        dict
+            An array of counts for each channel, to pass as the observed data.
         """
         if not np.isfinite(mu):
             raise ValueError(f"mu must be a finite number, not {mu}.")

@@ -33,7 +33,18 @@ class Scored(Simulated):
         return projection, channel
 
     def counts(self, observed: Any) -> Array:
-        """The observed events in each bin in use."""
+        """The observed events in each bin in use.
+
+        Parameters
+        ----------
+        observed
+            The scores of the observed events.
+
+        Returns
+        -------
+        numpy.ndarray
+            One count for each bin in use.
+        """
         return self.binning.count(observed_events(observed, self.samples.values()))
 
     def fingerprints(self, observed: Any) -> tuple[str, ...]:

@@ -35,8 +35,13 @@ class UnbinnedModel(Scored):
     the density that the two samples have in common, so simulation and data are in effect fitted as three
     classes. The highest scores, where simulated background runs out, share one free ratio.
 
-    The parameters are those of :class:`BinnedModel`. For a ratio that you already trust, see
-    :meth:`from_probabilities`, :meth:`from_log_ratios` and :meth:`from_densities`.
+    For a ratio that you already trust, see :meth:`from_probabilities`, :meth:`from_log_ratios` and
+    :meth:`from_densities`.
+
+    Parameters
+    ----------
+    signal, background, b, efficiency, exact_templates
+        As for :class:`BinnedModel`.
     """
 
     checked_bins = 30  # a smooth misfit would drown in the noise of more
@@ -114,10 +119,19 @@ class UnbinnedModel(Scored):
 
     @staticmethod
     def from_probabilities(training_odds: float = 1.0, **priors: Any) -> KnownRatioModel:
-        """For observed scores that are calibrated probabilities of being signal.
+        """A model for observed scores that are calibrated probabilities of being signal.
 
-        `training_odds` is the signal's summed weight over the background's, in the classifier's training.
-        `priors` are ``b``, ``efficiency`` and ``signal`` (the expected signal events, for mu).
+        Parameters
+        ----------
+        training_odds
+            The signal's summed weight over the background's, in the classifier's training.
+        priors
+            ``b``, ``efficiency``, and ``signal``: the expected signal events, for mu.
+
+        Returns
+        -------
+        Model
+            Its observed data are the events' probabilities.
         """
         return KnownRatioModel(
             partial(known_ratio.of_probabilities, positive(training_odds, "training_odds")), **priors
@@ -125,11 +139,35 @@ class UnbinnedModel(Scored):
 
     @staticmethod
     def from_log_ratios(**priors: Any) -> KnownRatioModel:
-        """For observed values of log(signal density / background density), one for each event."""
+        """For observed values of log(signal density / background density), one for each event.
+
+        Parameters
+        ----------
+        priors
+            As for :meth:`from_probabilities`.
+
+        Returns
+        -------
+        Model
+            Its observed data are the events' log ratios.
+        """
         return KnownRatioModel(known_ratio.of_log_ratios, **priors)
 
     @staticmethod
     def from_densities(signal_density: Any, background_density: Any, /, **priors: Any) -> KnownRatioModel:
-        """For two normalized densities of the score, as frozen SciPy distributions or as functions."""
+        """For two normalized densities of the score, as frozen SciPy distributions or as functions.
+
+        Parameters
+        ----------
+        signal_density, background_density
+            The density of the score in each class.
+        priors
+            As for :meth:`from_probabilities`.
+
+        Returns
+        -------
+        Model
+            Its observed data are the events' scores.
+        """
         densities = (signal_density, background_density)
         return KnownRatioModel(partial(known_ratio.of_densities, *densities), densities=densities, **priors)

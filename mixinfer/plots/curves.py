@@ -33,12 +33,19 @@ def plot_curves(
     ----------
     curves
         A list, or a dictionary whose keys are the legend's labels.
+    ax
+        The Matplotlib axes to draw on; new ones by default.
     log
         Show log L down to 8 below the peak, instead of L.
     support
         Mark the level of this support interval; None for no mark.
     line
         Passed to matplotlib's ``plot``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     labelled = list(curves.items()) if isinstance(curves, Mapping) else [(None, curve) for curve in curves]
     if not labelled:

@@ -38,7 +38,15 @@ class ByMeanAndSd(Prior):
 
 
 class Gamma(ByMeanAndSd):
-    """A gamma prior by `mean` and `sd`. Priors with the same `name` are one parameter in a joint model."""
+    """A gamma prior, the usual choice for a background's size.
+
+    Parameters
+    ----------
+    mean, sd
+        Its mean and standard deviation.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     counted = True
 
@@ -117,6 +125,8 @@ class OffSource(Gamma):
         That region's expected background over the signal region's.
     prior_count
         The prior before the measurement is b^(prior_count − 1): 0.5 is Jeffreys', 1 is flat.
+    name
+        Priors with the same name are one parameter in a joint model.
     """
 
     def __init__(self, count: float, ratio: float, *, prior_count: float = 0.5, name: str | None = None):
@@ -143,7 +153,15 @@ def normal_power_at_zero(peak: float, sd: float) -> float:
 
 
 class Normal(ByMeanAndSd):
-    """A normal prior on the whole line. For b or an efficiency, it is cut at 0."""
+    """A normal prior on the whole line. For b or an efficiency, it is cut at 0.
+
+    Parameters
+    ----------
+    mean, sd
+        Its mean and standard deviation.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     lower = -math.inf
 
@@ -177,7 +195,15 @@ STANDARD = Normal(0.0, 1.0)
 
 
 class LogNormal(ByMeanAndSd):
-    """A log-normal prior by the `mean` and `sd` of the value itself, not of its logarithm."""
+    """A log-normal prior, the usual choice for a factor that cannot be near 0.
+
+    Parameters
+    ----------
+    mean, sd
+        The mean and standard deviation of the value itself, not of its logarithm.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     power_at_zero = math.inf
     lowest_coordinate = -math.inf
@@ -210,7 +236,15 @@ class LogNormal(ByMeanAndSd):
 
 
 class Beta(ByMeanAndSd):
-    """A beta prior on (0, 1) by `mean` and `sd`."""
+    """A beta prior, for a share between 0 and 1 such as an efficiency.
+
+    Parameters
+    ----------
+    mean, sd
+        Its mean and standard deviation.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     upper = 1.0
     counted = True
@@ -254,7 +288,17 @@ def _require_order(lower: float, upper: float) -> None:
 
 @dataclass(frozen=True, repr=False)
 class TruncatedNormal(Prior):
-    """A normal prior cut at 0, or at other bounds. `mu` and `sigma` are those before the cut."""
+    """A normal prior cut at 0, or at other bounds.
+
+    Parameters
+    ----------
+    mu, sigma
+        The mean and standard deviation before the cut.
+    lower, upper
+        The bounds.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     mu: float
     sigma: float
@@ -309,7 +353,15 @@ class TruncatedNormal(Prior):
 
 @dataclass(frozen=True, repr=False)
 class Uniform(Prior):
-    """A flat prior between two finite bounds."""
+    """A flat prior between two finite bounds.
+
+    Parameters
+    ----------
+    lower, upper
+        The bounds.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     lower: float = 0.0
     upper: float = 1.0

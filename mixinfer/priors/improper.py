@@ -50,14 +50,30 @@ class PowerLaw(_Improper):
 
 
 class Jeffreys(PowerLaw):
-    """The improper prior 1/√x on a Poisson mean."""
+    """The improper prior 1/√x on a Poisson mean.
+
+    Parameters
+    ----------
+    typical
+        The value at which searches start, and which pseudo-experiments take as true.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     def __init__(self, *, typical: float = 1.0, name: str | None = None):
         super().__init__(-0.5, typical=typical, name=name)
 
 
 class Flat(PowerLaw):
-    """The improper flat prior on x > 0."""
+    """The improper flat prior on x > 0.
+
+    Parameters
+    ----------
+    typical
+        The value at which searches start, and which pseudo-experiments take as true.
+    name
+        Priors with the same name are one parameter in a joint model.
+    """
 
     def __init__(self, *, typical: float = 1.0, name: str | None = None):
         super().__init__(0.0, typical=typical, name=name)

@@ -43,6 +43,11 @@ class Free:
     """The summed weights times a factor that only the data decide, under a Jeffreys prior.
 
     Give it the same `name` in a control region and in the signal region to carry the factor across.
+
+    Parameters
+    ----------
+    name
+        Channels that give the same name share the factor.
     """
 
     name: str | None = None

@@ -95,7 +95,18 @@ class Report:
         return tables(self)
 
     def figure(self, name: str) -> Figure:
-        """One of the figures, by the name of its file. An unknown name gives an error that lists them."""
+        """One of the figures, by the name of its file. An unknown name gives an error that lists them.
+
+        Parameters
+        ----------
+        name
+            Such as ``"curves"`` or ``"impacts"``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, to show or to save.
+        """
         from mixinfer.reporting.figures import plates
         from mixinfer.support.validation import one_of
 
@@ -103,14 +114,26 @@ class Report:
         return known[one_of(name, known, "figure")].make()
 
     def to_dict(self) -> dict[str, Any]:
-        """The headline figures, the yields, the check and the fit, unrounded and fit for JSON."""
+        """The headline figures, the yields, the check and the fit, unrounded and fit for JSON.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         parts = {"check": self.check, "fit": self.fit, "yields_before": self.before, "yields_after": self.after}
         return {**self.result, "error_parts": self.error_parts} | {
             name: each and each.to_dict() for name, each in parts.items()
         }
 
     def summary(self) -> str:
-        """The result and what it rests on, as text."""
+        """The result and what it rests on, as text.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         texts = [self.lead or summary.as_text(self.result, None)]
         texts.append(display.paragraph(summary.frequentist_sentence(self.result)))
         texts += [each.text for each in self.sections]
@@ -133,6 +156,8 @@ class Report:
 
         Parameters
         ----------
+        folder
+            The folder to create.
         title
             Of the page.
         overwrite

@@ -110,7 +110,13 @@ class Check:
         return self._draws()
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the replicates, unrounded and fit for JSON."""
+        """All but the replicates, unrounded and fit for JSON.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         plain = {name: value for name, value in vars(self).items() if name not in ("replicated", "_draws", "draws")}
         return plain | {
             "notes": self.notes,
@@ -121,7 +127,13 @@ class Check:
         }
 
     def pulls(self) -> list[tuple[str, float, float]]:
-        """The name, pull and width of each constrained parameter, with those that the data changed most first."""
+        """The name, pull and width of each constrained parameter, with those that the data changed most first.
+
+        Returns
+        -------
+        list of tuple
+            ``(name, pull, width)``: the posterior mean less the prior mean, and the posterior sd, both in prior sds.
+        """
         rows = [(name, x.pull, x.width) for name, x in self.nuisances.items() if x.pull is not None and x.width]
         # By the divergence of a normal posterior from its prior, which counts both a pull and a narrowing.
         return sorted(rows, key=lambda row: 2 * np.log(row[2]) - row[1] ** 2 - row[2] ** 2)
@@ -130,6 +142,16 @@ class Check:
         """The changes in the ``"peak"`` or the ``"limit"`` for down and up, with the largest first.
 
         A parameter with an entry for each bin has one row: their sum in quadrature, less their noise.
+
+        Parameters
+        ----------
+        on
+            ``"peak"`` or ``"limit"``.
+
+        Returns
+        -------
+        dict
+            For each name, the change when that parameter moves down, and up, by one posterior sd.
         """
         choices = ("peak",) if self.upper_limit is None else ("peak", "limit")
         noise, found = self.impact_errors[choices.index(one_of(on, choices, "result"))], {}
@@ -146,7 +168,13 @@ class Check:
         return {f"{name} (all {len(own)})" if own[1:] else own[0].name: own for name, own in groups.items()}
 
     def summary(self) -> str:
-        """The findings as text."""
+        """The findings as text.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         title, headline, table = summary_parts(self, self._groups())
         return display.labelled(title, headline) + f"\n\n{display.columns(table)}" * bool(table)
 
@@ -157,30 +185,88 @@ class Check:
         return display.html_table(headline, title) + display.html_table(table) * bool(table)
 
     def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
-        """The data over the fitted components, with their ratio below. By default `log` follows the range."""
+        """The data over the fitted components, with their ratio below. By default `log` follows the range.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        log
+            Whether the counts have a logarithmic axis.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         crowded = len(self.fit.channel_names) > 8
         return (self.fit.by_channel() if crowded else self.fit).plot(ax, log=log)
 
     def plot_predictive(self, ax: Axes | None = None) -> Axes:
-        """The data's distance from the model, among those of the replicates."""
+        """The data's distance from the model, among those of the replicates.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.diagnostics import plot_predictive
 
         return plot_predictive(self, ax)
 
     def plot_nuisances(self, ax: Axes | None = None, *, most: int = 15) -> Axes:
-        """Posteriors against their priors, for the `most` that the data changed most."""
+        """Posteriors against their priors, for the `most` that the data changed most.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        most
+            The largest number of parameters to show.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.diagnostics import plot_nuisances
 
         return plot_nuisances(self, ax, most)
 
     def plot_impacts(self, ax: Axes | None = None, *, on: str | None = None, most: int = 15) -> Axes:
-        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``."""
+        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        on
+            ``"limit"`` or ``"peak"``.
+        most
+            The largest number of parameters to show.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.diagnostics import plot_impacts
 
         return plot_impacts(self, ax, on, most)
 
     def plot(self) -> Figure:
-        """All four plots in one figure."""
+        """All four plots in one figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, to show or to save.
+        """
         from mixinfer.plots.diagnostics import plot_check
 
         return plot_check(self)

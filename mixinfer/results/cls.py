@@ -120,12 +120,24 @@ class _Frequentist(ABC):
         return render(f"{title} (frequentist)", [*serious, *rows, ("Method", f"profile likelihood; {method}"), *doubts])
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures, unrounded and fit for JSON. Those that are missing or infinite are None."""
+        """The figures, unrounded and fit for JSON. Those that are missing or infinite are None.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         figures = {name: finite_or_none(value) for name, value in asdict(self).items()}
         return {"kind": "frequentist", "method": self.method, **figures, "valid": self.valid}
 
     def summary(self) -> str:
-        """The result as text."""
+        """The result as text.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         return self._rendered(display.labelled)
 
     def __repr__(self) -> str:
@@ -205,7 +217,13 @@ class Significance(_Frequentist):
         return None if self.z is None else float(ndtr(-self.z))
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures, unrounded and fit for JSON. Those that are missing or infinite are None."""
+        """The figures, unrounded and fit for JSON. Those that are missing or infinite are None.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return super().to_dict() | {"p_value": self.p_value}
 
     def _shown(self) -> tuple[str, list[tuple[str, str]]]:

@@ -90,7 +90,27 @@ class Curve:
         return float(self.log_ratio(self.peak))
 
     def log_ratio(self, value: ArrayLike, reference: float = 0.0) -> Any:
-        """log L(value) − log L(reference); arrays too."""
+        """How much better one signal explains the data than another: log L(value) − log L(reference).
+
+        Parameters
+        ----------
+        value
+            The signal, as a number or an array.
+        reference
+            The signal to compare with.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The natural logarithm of the likelihood ratio, in the shape of `value`.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> curve = mi.CountingModel(b=3.0).marginal_likelihood(7)
+        >>> round(float(curve.log_ratio(4)), 2)
+        1.93
+        """
         return log_ratios(lambda values: self._covering(values)(values), value, reference)[0]
 
     def _covering(self, values: Array) -> Table:
@@ -107,7 +127,18 @@ class Curve:
         return table
 
     def support_interval(self, ratio: float = 8.0) -> tuple[float, float]:
-        """The outermost values at which L is at least its maximum over `ratio`."""
+        """The outermost values at which L is at least its maximum over `ratio`.
+
+        Parameters
+        ----------
+        ratio
+            The factor by which L may fall below its maximum.
+
+        Returns
+        -------
+        lower, upper
+            The ends of the interval. It needs no prior, and is no confidence interval.
+        """
         if not 1 < ratio <= math.exp(ERROR_DEPTH):
             raise ValueError(f"The ratio of a support interval must be above 1 and at most e^40, not {ratio}.")
         grid = np.unique(np.append(self.table.knots, self.peak))
@@ -133,17 +164,58 @@ class Curve:
         return self._covering(far) if len(far) else self.table
 
     def posterior(self, prior: PriorLike = None) -> Posterior:
-        """The posterior under a flat prior, or any prior, SciPy distribution or density function."""
+        """The curve times a prior on the signal, normalized.
+
+        Parameters
+        ----------
+        prior
+            Flat by default; or one of mixinfer's priors, a SciPy distribution or a density function.
+
+        Returns
+        -------
+        Posterior
+            It gives credible limits and intervals.
+        """
         # Only a variable of a user's own PyMC model, which has no scales, is meant to be negative.
         prior = signal_prior(prior, self.table.bounds, signed=not self.record.scales)
         return Posterior(Posteriors(self._table_for(prior), prior, self.record.tail_power), self.parameter)
 
     def upper_limit(self, level: float = 0.9, prior: PriorLike = None) -> float:
-        """The credible upper limit; short for ``posterior(prior).upper_limit(level)``."""
+        """The credible upper limit; short for ``posterior(prior).upper_limit(level)``.
+
+        Parameters
+        ----------
+        level
+            The level of the credible limit, between 0 and 1.
+        prior
+            The prior on the signal; flat by default.
+
+        Returns
+        -------
+        float
+            The signal below which the posterior holds the probability `level`.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> round(mi.CountingModel(b=3.0).marginal_likelihood(0).upper_limit(0.9), 2)
+        2.3
+        """
         return self.posterior(prior).upper_limit(level)
 
     def log_bayes_factor(self, prior: PriorLike) -> float:
-        """The logarithm of :meth:`bayes_factor`, which cannot overflow."""
+        """The logarithm of :meth:`bayes_factor`, which cannot overflow.
+
+        Parameters
+        ----------
+        prior
+            A proper prior on the signal.
+
+        Returns
+        -------
+        float
+            The natural logarithm.
+        """
         density = None if prior is None or callable(prior) else as_prior(prior, "The prior", lowest=-math.inf)
         if isinstance(density, float):
             return float(self.log_ratio(density))
@@ -155,12 +227,41 @@ class Curve:
         return float((weigh(table, density).log_values - mass - table(np.zeros(1)))[0, 0])
 
     def bayes_factor(self, prior: PriorLike) -> float:
-        """∫ L · prior / L(0): the evidence for a signal. The prior is cut to the curve's range."""
+        """∫ L · prior / L(0): the evidence for a signal. The prior is cut to the curve's range.
+
+        Parameters
+        ----------
+        prior
+            A proper prior on the signal: one whose integral is finite.
+
+        Returns
+        -------
+        float
+            Above 1 if the data favour a signal from this prior over none.
+
+        Examples
+        --------
+        >>> import mixinfer as mi
+        >>> curve = mi.CountingModel(b=3.0).marginal_likelihood(7)
+        >>> round(curve.bayes_factor(mi.Uniform(0, 10)), 1)
+        4.3
+        """
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bayes_factor(prior)))
 
     def to(self, parameter: str) -> Curve:
-        """The same curve in f, s or mu."""
+        """The same curve in f, s or mu.
+
+        Parameters
+        ----------
+        parameter
+            ``"f"``, ``"s"`` or ``"mu"``. It must differ from the curve's own only by a scale.
+
+        Returns
+        -------
+        Curve
+            A copy on the new scale.
+        """
         factor = self.record.factor_to(parameter)
         recompute = self.recompute and partial(_rescaled, self.recompute, factor)
         return Curve(self.table.scaled(factor), replace(self.record, parameter=parameter), recompute)
@@ -174,7 +275,13 @@ class Curve:
         return Curve(recompute(DEPTH, ()), record, recompute)
 
     def points(self) -> tuple[Array, Array]:
-        """Values of the signal, and log(L / L_max) there down to −20, close enough for straight lines."""
+        """Values of the signal, and log(L / L_max) there down to −20, close enough for straight lines.
+
+        Returns
+        -------
+        values, log_ratios
+            Two arrays of the same length, for a table or a plot of your own.
+        """
         nodes = self.table.nodes
         low, high = np.clip(self.support_interval(math.exp(POINTS_DEPTH)), nodes[0], nodes[-1])
         # The table's own nodes crowd where the curve bends, even if it has a long tail.
@@ -185,11 +292,37 @@ class Curve:
         return values, self.log_ratio(values, reference=self.peak)
 
     def to_dict(self, level: float = 0.9, prior: PriorLike = None) -> dict[str, Any]:
-        """The summary's figures, unrounded and fit for JSON. Those that do not exist are None."""
+        """The summary's figures, unrounded and fit for JSON. Those that do not exist are None.
+
+        Parameters
+        ----------
+        level
+            The level of the credible limit, between 0 and 1.
+        prior
+            The prior on the signal; flat by default.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return summary.figures(self, probability(level), prior)
 
     def summary(self, level: float = 0.9, prior: PriorLike = None) -> str:
-        """The result and what it rests on, as text."""
+        """The result and what it rests on, as text.
+
+        Parameters
+        ----------
+        level
+            The level of the credible limit, between 0 and 1.
+        prior
+            The prior on the signal; flat by default.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         return summary.as_text(self.to_dict(level, prior))
 
     def __repr__(self) -> str:
@@ -199,13 +332,34 @@ class Curve:
         return summary.as_html(self.to_dict())
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw the curve; see :func:`mixinfer.plot_curves` for the options. Pass `ax` to add it to others."""
+        """Draw the curve. Pass `ax` to add it to others.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        options
+            As for :func:`mixinfer.plot_curves`, such as ``log=True``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.curves import plot_curves
 
         return plot_curves({options.pop("label", None): self}, ax=ax, **options)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the curve as JSON, for :func:`mixinfer.load`. For a plain table, see :meth:`points`."""
+        """Write the curve as JSON, for :func:`mixinfer.load`. For a plain table, see :meth:`points`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace a file that exists.
+        """
         storage.write(self.table, self.record, path, overwrite)
 
 

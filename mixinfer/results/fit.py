@@ -65,12 +65,29 @@ class Fit:
         return dict(zip(self.values, np.sqrt(np.abs(variances)).tolist(), strict=True))
 
     def correlation(self, first: str, second: str) -> float:
-        """The correlation of two parameters, by name."""
+        """The correlation of two parameters, by name.
+
+        Parameters
+        ----------
+        first, second
+            Two of the fit's `names`.
+
+        Returns
+        -------
+        float
+            Between −1 and 1.
+        """
         row, column = (self.names.index(one_of(name, self.names, "parameter")) for name in (first, second))
         return float(self._columns(slice(column, column + 1))[row, 0] / self.errors[first] / self.errors[second])
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the covariance, unrounded and fit for JSON."""
+        """All but the covariance, unrounded and fit for JSON.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return {
             "valid": self.valid,
             "findings": [asdict(each) for each in self.findings],

@@ -46,7 +46,20 @@ class Variations:
         return f"<Variations: {listed(self.sides, 8)}>"
 
     def changes(self, name: str, *, signal: bool = False) -> Array:
-        """The relative change of the whole background, or of the `signal`, with shape (2, bins)."""
+        """The relative change of the whole background, or of the `signal`, with shape (2, bins).
+
+        Parameters
+        ----------
+        name
+            The parameter.
+        signal
+            Whether to give the signal's change, in place of the background's.
+
+        Returns
+        -------
+        numpy.ndarray
+            The changes at −1σ in the first row, and at +1σ in the second.
+        """
         yields = (self.nominal, *self.sides[one_of(name, self.sides, "variation")])
         nominal, *sides = (np.bincount(self.places, each * (self.signal == signal)) for each in yields)
         return np.divide(np.array(sides) - nominal, nominal, out=np.zeros((2, len(nominal))), where=nominal > 0)
@@ -59,7 +72,20 @@ class Variations:
             yield from ((name, *row) for row in zip(*(each[moved].tolist() for each in columns), strict=True))
 
     def plot(self, name: str, ax: Axes | None = None) -> Axes:
-        """One parameter's change of the background and of the signal in each bin."""
+        """One parameter's change of the background and of the signal in each bin.
+
+        Parameters
+        ----------
+        name
+            The parameter.
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.influence import plot_variation
 
         return plot_variation(self, name, ax)

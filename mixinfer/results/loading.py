@@ -10,7 +10,18 @@ from mixinfer.support.saving import PathLike
 
 
 def load(path: PathLike) -> Any:
-    """Read the :class:`Curve`, :class:`Surface` or :class:`Scan` that its ``save`` wrote to `path`."""
+    """Read a result that was saved as JSON.
+
+    Parameters
+    ----------
+    path
+        A file from the ``save`` method of a curve, a surface or a scan.
+
+    Returns
+    -------
+    Curve, Surface or Scan
+        Whichever was saved. It needs no model, but cannot be extended beyond its saved range.
+    """
     with storage.opened(path) as document:
         if document["format"] == storage.SCAN_FORMAT:
             return scan_from(document)

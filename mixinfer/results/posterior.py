@@ -152,18 +152,53 @@ class Posterior:
         self._posteriors, self.parameter, self.prior = posteriors, parameter, posteriors.prior
 
     def quantile(self, level: ArrayLike) -> Any:
-        """The value with probability `level` below it; arrays too."""
+        """The value with probability `level` below it; arrays too.
+
+        Parameters
+        ----------
+        level
+            A probability between 0 and 1, or an array of them.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The signal, in the shape of `level`.
+        """
         levels = np.asarray(level, dtype=float)
         for each in levels.flat:
             probability(each)
         return self._posteriors.quantiles(levels.ravel())[0].reshape(levels.shape)[()]
 
     def upper_limit(self, level: float = 0.9) -> float:
-        """The credible upper limit."""
+        """The credible upper limit.
+
+        Parameters
+        ----------
+        level
+            The level of the credible limit, between 0 and 1.
+
+        Returns
+        -------
+        float
+            The signal below which the posterior holds the probability `level`.
+        """
         return float(self.quantile(level))
 
     def interval(self, level: float = 0.68, *, shortest: bool = False) -> tuple[float, float]:
-        """The credible interval with equal tails, or the shortest one, which may start at 0."""
+        """The credible interval with equal tails, or the shortest one, which may start at 0.
+
+        Parameters
+        ----------
+        level
+            The probability within the interval.
+        shortest
+            Whether to give the shortest interval, in place of that which leaves out the same probability on each side.
+
+        Returns
+        -------
+        lower, upper
+            The ends of the interval.
+        """
         outside = 1 - probability(level)
         if not shortest:
             return float(self.quantile(outside / 2)), float(self.quantile(1 - outside / 2))
@@ -174,14 +209,27 @@ class Posterior:
 
     @property
     def median(self) -> float:
+        """The signal with half of the posterior below it."""
         return self.upper_limit(0.5)
 
     @property
     def mean(self) -> float:
+        """The posterior's mean signal."""
         return float(self._posteriors.means()[0])
 
     def pdf(self, values: ArrayLike) -> Any:
-        """The posterior density; arrays too."""
+        """The posterior density; arrays too.
+
+        Parameters
+        ----------
+        values
+            The signal, as a number or an array.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The probability for each unit of signal, in the shape of `values`.
+        """
         table, at = self._posteriors.table, np.asarray(values, dtype=float)
         inside = np.clip(at.ravel(), max(table.bounds[0], self.prior.lower), min(table.bounds[1], self.prior.upper))
         with np.errstate(divide="ignore"):
@@ -189,7 +237,20 @@ class Posterior:
         return np.where(inside == at.ravel(), np.exp(log_density), 0).reshape(at.shape)[()]
 
     def plot(self, ax: Axes | None = None, *, level: float = 0.9) -> Axes:
-        """Draw the density, shaded up to the credible upper limit."""
+        """Draw the density, shaded up to the credible upper limit.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        level
+            The level of the credible limit, between 0 and 1.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.curves import plot_posterior
 
         return plot_posterior(self, ax, level)

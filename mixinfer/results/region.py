@@ -170,7 +170,18 @@ class Region:
         return float(areas[heights >= self._threshold].sum())
 
     def contains(self, point: tuple[ArrayLike, ArrayLike]) -> Any:
-        """Whether the pair of values lies within; arrays too. ``point in region`` says the same."""
+        """Whether the pair of values lies within; arrays too. ``point in region`` says the same.
+
+        Parameters
+        ----------
+        point
+            A pair of values, or of arrays, in the order of `parameters`.
+
+        Returns
+        -------
+        bool or numpy.ndarray
+            True for each point within the region.
+        """
         x, y = as_points(point, self.parameters)[self._order]
         return (self._mesh.log_density(x, y) >= self._threshold)[()]
 

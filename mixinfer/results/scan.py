@@ -170,7 +170,20 @@ class Scan(Mapping[Any, Curve]):
         return all_valid(self.findings)
 
     def with_cross_sections(self, cross_sections: CrossSections, unit: str = "") -> Scan:
-        """The same scan with limits in physical units too. The parameters are those of :func:`mixinfer.scan`."""
+        """The same scan with limits in physical units too.
+
+        Parameters
+        ----------
+        cross_sections
+            The size of each point's signal at mu = 1: a mapping by key, or a function of a key's entries.
+        unit
+            Their unit, such as ``"fb"``.
+
+        Returns
+        -------
+        Scan
+            A copy; nothing is computed again.
+        """
         self._require_mu("A cross-section")
         return replace(self, cross_sections=cross_sections_of(list(self), cross_sections), unit=unit)
 
@@ -182,7 +195,18 @@ class Scan(Mapping[Any, Curve]):
             )
 
     def at(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Scan:
-        """The scan along the other axes, with these held: ``scan.at(m2=0)``, or ``scan.at({"m2": 0})``."""
+        """The scan along the other axes, with these held: ``scan.at(m2=0)``, or ``scan.at({"m2": 0})``.
+
+        Parameters
+        ----------
+        values, named
+            The value at which to hold each axis, by its label.
+
+        Returns
+        -------
+        Scan
+            The points that have those values.
+        """
         held = {
             self.labels.index(one_of(name, self.labels, "label")): each
             for name, each in {**(values or {}), **named}.items()
@@ -261,9 +285,17 @@ class Scan(Mapping[Any, Curve]):
         return {name: values for name, values in found.items() if not np.isnan(values).all()}
 
     def table(self, level: float = 0.95, prior: Any = None) -> pd.DataFrame:
-        """A DataFrame with a row for each point, failed ones too. The manual lists its columns.
+        """A row for each point, failed ones too. The manual's page on scans lists the columns.
 
-        `level` and `prior` are as in :meth:`limits`.
+        Parameters
+        ----------
+        level, prior
+            As in :meth:`limits`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The limits, observed and expected, with each point's peak and findings.
         """
         import pandas as pd
 
@@ -284,10 +316,12 @@ class Scan(Mapping[Any, Curve]):
 
         Parameters
         ----------
+        level, prior
+            As in :meth:`limits`.
+        cls
+            As in :meth:`limits`.
         expected
             None for the observed border; or −2, −1, 0, 1 or 2 for the expected one at so many σ.
-
-        The others are as in :meth:`limits`.
 
         Returns
         -------
@@ -314,7 +348,18 @@ class Scan(Mapping[Any, Curve]):
         return np.array([coordinates(key) for key in self], dtype=float)
 
     def log_bayes_factor(self, prior: PriorLike, weights: Mapping[Any, float] | None = None) -> float:
-        """The logarithm of :meth:`bayes_factor`, which cannot overflow."""
+        """The logarithm of :meth:`bayes_factor`, which cannot overflow.
+
+        Parameters
+        ----------
+        prior, weights
+            As in :meth:`bayes_factor`.
+
+        Returns
+        -------
+        float
+            The natural logarithm.
+        """
         if self.blind:
             raise ValueError("A blind scan has no data, and so no Bayes factor.")
         every = [*self, *self.failures]
@@ -349,16 +394,43 @@ class Scan(Mapping[Any, Curve]):
             A proper prior on the signal, or one value such as 1 for the prediction; or a dictionary of them by key.
         weights
             How probable each point is beforehand, by key. By default all are alike.
+
+        Returns
+        -------
+        float
+            Above 1 if the data favour a signal at one of the points over none.
         """
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bayes_factor(prior, weights)))
 
     def to_dict(self, level: float = 0.95, prior: Any = None) -> dict[str, Any]:
-        """The summary's figures and the table's rows, fit for JSON. Those that do not exist are None."""
+        """The summary's figures and the table's rows, fit for JSON. Those that do not exist are None.
+
+        Parameters
+        ----------
+        level, prior
+            As in :meth:`limits`.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return scan_summary.figures(self, probability(level), prior)
 
     def summary(self, level: float = 0.95, prior: Any = None) -> str:
-        """The result as text."""
+        """The result as text.
+
+        Parameters
+        ----------
+        level, prior
+            As in :meth:`limits`.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         return scan_summary.as_text(self.to_dict(level, prior))
 
     def __repr__(self) -> str:
@@ -368,13 +440,36 @@ class Scan(Mapping[Any, Curve]):
         return scan_summary.as_html(self.to_dict())
 
     def plot(self, ax: Axes | None = None, *, level: float = 0.95, prior: Any = None, cls: bool | None = None) -> Axes:
-        """Draw the limits with their bands along one axis, or the exclusion contour in two; see :meth:`limits`."""
+        """Draw the limits with their bands along one axis, or the exclusion contour in two.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        level, prior
+            As in :meth:`limits`.
+        cls
+            As in :meth:`limits`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.scans import plot_scan
 
         return plot_scan(self, ax, level, prior, self.uses_cls(cls))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the scan as JSON, for :func:`mixinfer.load`. For a spreadsheet, see :meth:`table`."""
+        """Write the scan as JSON, for :func:`mixinfer.load`. For a spreadsheet, see :meth:`table`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace a file that exists.
+        """
         storage.require_json_name(path)
         document = {
             "format": storage.SCAN_FORMAT,

@@ -105,7 +105,20 @@ class Surface:
         return first, second
 
     def log_ratio(self, point: tuple[ArrayLike, ArrayLike], reference: tuple[float, float] | None = None) -> Any:
-        """log L(point) − log L(reference), which is the peak by default. The point's two values may be arrays."""
+        """log L(point) − log L(reference).
+
+        Parameters
+        ----------
+        point
+            A pair of values, or of arrays, in the order of `parameters`.
+        reference
+            The pair to compare with; the peak by default.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The natural logarithm of the likelihood ratio.
+        """
         wanted = as_points(point, self.parameters)
         both = zip(wanted, as_points(self.peak if reference is None else reference, self.parameters), strict=True)
         values = [np.append(*each) for each in both]
@@ -126,7 +139,18 @@ class Surface:
         return (found.values[:-1] - found.values[-1]).reshape(wanted[0].shape)[()]
 
     def contours(self, ratio: float = 8.0) -> list[Array]:
-        """Closed lines around where L is at least its maximum over `ratio`, each an array with two columns."""
+        """Closed lines around where L is at least its maximum over `ratio`. They need no prior.
+
+        Parameters
+        ----------
+        ratio
+            The factor by which L falls from the peak to the lines.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            One array for each line, of shape (vertices, 2).
+        """
         if not 1 < ratio <= math.exp(MESH_DEPTH - 2):
             raise ValueError(f"The ratio of a contour must be above 1 and at most e^{MESH_DEPTH - 2:g}, not {ratio}.")
         return [line[:, self._order] for line in self._mesh.outlines(self._mesh.summit[2] - math.log(ratio))]
@@ -135,7 +159,20 @@ class Surface:
         return signal_prior(given, self.bounds[name], signed=name not in self.record.scales)
 
     def region(self, level: float = 0.9, priors: Mapping[str, PriorLike] | None = None) -> Region:
-        """The smallest credible region. `priors` holds a prior for either parameter by name; the default is flat."""
+        """The smallest region that holds a given share of the posterior.
+
+        Parameters
+        ----------
+        level
+            The probability within the credible region.
+        priors
+            A prior for either parameter, by name; flat by default.
+
+        Returns
+        -------
+        Region
+            It has the region's outline and extent, and says whether a point lies within.
+        """
         given = {one_of(name, self.parameters, "parameter"): prior for name, prior in (priors or {}).items()}
         first, second = [self._prior(name, given.get(name)) for name in self.parameters][self._order]
         mesh = self._mesh if (first, second) == self._mesh.priors else Mesh(self.sheet, (first, second))
@@ -154,7 +191,18 @@ class Surface:
         return name, value, replace(self.record, parameter=other, scales=scales, tail_power=math.inf)
 
     def at(self, /, **value: float) -> Curve:
-        """The curve of one parameter with the other held at a value, as in ``surface.at(index=2.0)``."""
+        """The curve of one parameter with the other held at a value, as in ``surface.at(index=2.0)``.
+
+        Parameters
+        ----------
+        value
+            One parameter's name, with the value at which to hold it.
+
+        Returns
+        -------
+        Curve
+            The likelihood of the other parameter.
+        """
         name, held, record = self._one(value, "at({}=1.0)")
         if not isinstance(held, Real):
             raise TypeError(f"{name} must be one number here, not {held!r:.80}. For a prior, use integrate.")
@@ -167,7 +215,15 @@ class Surface:
     def integrate(self, /, **prior: PriorLike) -> Curve:
         """The curve of one parameter with the other integrated out, as in ``integrate(index=mi.Normal(2.4, 0.2))``.
 
-        None stands for a flat prior. A prior is cut to the parameter's range.
+        Parameters
+        ----------
+        prior
+            One parameter's name, with its prior, which is cut to the parameter's range. None is a flat prior.
+
+        Returns
+        -------
+        Curve
+            The marginal likelihood of the other parameter.
         """
         name, given, record = self._one(prior, "integrate({}=mi.Uniform(0, 1))")
         if isinstance(given, Real):
@@ -214,7 +270,20 @@ class Surface:
         return Surface(self.parameters, sheet, record.finding(too_rough(sheet, tolerance)), tolerance, recompute)
 
     def to_dict(self, level: float = 0.9, priors: Mapping[str, PriorLike] | None = None) -> dict[str, Any]:
-        """The summary's figures, unrounded and fit for JSON. A region that does not exist is None."""
+        """The summary's figures, unrounded and fit for JSON. A region that does not exist is None.
+
+        Parameters
+        ----------
+        level
+            The probability within the credible region.
+        priors
+            A prior for either parameter, by name; flat by default.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         notes, region = list(self.notes), None
         try:
             region = None if self.method == "profile" else self.region(level, priors)
@@ -237,7 +306,20 @@ class Surface:
         }
 
     def summary(self, level: float = 0.9, priors: Mapping[str, PriorLike] | None = None) -> str:
-        """The result and what it rests on, as text."""
+        """The result and what it rests on, as text.
+
+        Parameters
+        ----------
+        level
+            The probability within the credible region.
+        priors
+            A prior for either parameter, by name; flat by default.
+
+        Returns
+        -------
+        str
+            Lines of text, ready to print.
+        """
         return display.labelled(*_title_and_rows(self.to_dict(level, priors)))
 
     def __repr__(self) -> str:
@@ -252,6 +334,8 @@ class Surface:
 
         Parameters
         ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
         levels
             The regions' probabilities; by default 0.68 and 0.95.
         priors
@@ -260,13 +344,26 @@ class Surface:
             In place of `levels`: draw the :meth:`contours` of the likelihood at these ratios.
         label, color
             For the legend, and for the lines.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
         """
         from mixinfer.plots.surfaces import plot_surface
 
         return plot_surface(self, ax, **options)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the surface as JSON, for :func:`mixinfer.load`."""
+        """Write the surface as JSON, for :func:`mixinfer.load`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace a file that exists.
+        """
         storage.write_surface(self.parameters, self.sheet, self.record, self.tolerance, path, overwrite)
 
 

@@ -51,7 +51,13 @@ class FittedYields:
         return tuple(dict.fromkeys(self.channels))
 
     def by_channel(self) -> FittedYields:
-        """The same yields with one bin for each channel."""
+        """The same yields with one bin for each channel.
+
+        Returns
+        -------
+        FittedYields
+            Each channel's bins, summed.
+        """
         names = self.channel_names
         starts = [self.channels.index(name) for name in names]
         total = np.add.reduceat(self.expected, starts)
@@ -69,7 +75,13 @@ class FittedYields:
         return replace(self, observed=np.where(np.isin(self.channels, list(channels)), np.nan, self.observed))
 
     def to_dict(self) -> dict[str, Any]:
-        """All of it, fit for JSON. A blind count is None."""
+        """All of it, fit for JSON. A blind count is None.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         return {
             "channels": list(self.channels),
             "bins": list(self.bins),
@@ -84,7 +96,20 @@ class FittedYields:
         }
 
     def plot(self, ax: Axes | None = None, *, channels: str | Collection[str] | None = None, **options: Any) -> Axes:
-        """The data over the stacked samples in some or all `channels`, with their ratio below. `log` sets the scale."""
+        """The data over the stacked samples in some or all `channels`, with their ratio below. `log` sets the scale.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        channels
+            The names of the channels to show; all by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.yields import plot_yields
 
         return plot_yields(self, ax, [channels] if isinstance(channels, str) else channels, **options)

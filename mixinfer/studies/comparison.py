@@ -39,7 +39,22 @@ class Comparison(Mapping[str, Study]):
         return self[name], {other: study for other, study in self.items() if other != name}
 
     def gain(self, value: float, reference: float = 0.0, *, baseline: str | None = None) -> dict[str, Estimate]:
-        """How much larger each model's log L(value)/L(reference) is than the baseline's, on average."""
+        """How much larger each model's log L(value)/L(reference) is than the baseline's, on average.
+
+        Parameters
+        ----------
+        value
+            The signal whose log ratio is compared.
+        reference
+            The signal to compare with.
+        baseline
+            The name of the model to compare with; the first by default.
+
+        Returns
+        -------
+        dict
+            An :class:`~mixinfer.studies.estimates.Estimate` for each model's name.
+        """
         first, others = self._against(baseline)
         ratios = first.log_ratio(value, reference)
         return {name: mean_of(study.log_ratio(value, reference) - ratios) for name, study in others.items()}
@@ -47,7 +62,22 @@ class Comparison(Mapping[str, Study]):
     def limit_ratio(
         self, level: float = 0.9, prior: PriorLike = None, *, baseline: str | None = None
     ) -> dict[str, Estimate]:
-        """Each model's mean upper limit over the baseline's."""
+        """Each model's mean upper limit over the baseline's.
+
+        Parameters
+        ----------
+        level
+            The level of the credible limit, between 0 and 1.
+        prior
+            The prior on the signal; flat by default.
+        baseline
+            The name of the model to compare with; the first by default.
+
+        Returns
+        -------
+        dict
+            An :class:`~mixinfer.studies.estimates.Estimate` for each model's name.
+        """
         first, others = self._against(baseline)
         base = first.upper_limit(level, prior)
 
@@ -61,13 +91,43 @@ class Comparison(Mapping[str, Study]):
         return overview(self)
 
     def plot(self, value: float, reference: float = 0.0, ax: Axes | None = None) -> Axes:
-        """Each model's :meth:`gain`, with its interval."""
+        """Each model's :meth:`gain`, with its interval.
+
+        Parameters
+        ----------
+        value
+            The signal whose log ratio is compared.
+        reference
+            The signal to compare with.
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_gains
 
         return plot_gains(self, value, reference, ax)
 
     def plot_limits(self, ax: Axes | None = None, *, level: float = 0.9, prior: PriorLike = None) -> Axes:
-        """Each model's expected limit, with its bands."""
+        """Each model's expected limit, with its bands.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        level
+            The level of the credible limit, between 0 and 1.
+        prior
+            The prior on the signal; flat by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_limits
 
         return plot_limits(self, ax, level=level, prior=prior)

@@ -26,7 +26,13 @@ class Estimate:
         return self.value
 
     def to_dict(self) -> dict[str, float | None]:
-        """For JSON, which has no infinity."""
+        """For JSON, which has no infinity.
+
+        Returns
+        -------
+        dict[str, float | None]
+            Plain numbers, strings and lists, by name.
+        """
         return {key: value if math.isfinite(value) else None for key, value in vars(self).items()}
 
     def __contains__(self, value: float) -> bool:
@@ -74,6 +80,7 @@ class Band:
 
     @property
     def median(self) -> Any:
+        """The middle one of the quantiles."""
         return self.quantiles[2]
 
     @property
@@ -87,6 +94,13 @@ class Band:
         return self.quantiles[[0, 4]]
 
     def to_dict(self) -> dict[str, Any]:
+        """The quantiles, fit for JSON.
+
+        Returns
+        -------
+        dict
+            Plain numbers, strings and lists, by name.
+        """
         keys = ("minus_2_sigma", "minus_1_sigma", "median", "plus_1_sigma", "plus_2_sigma")
         return dict(zip(keys, self.quantiles.tolist(), strict=True))
 

@@ -23,6 +23,8 @@ def pseudo_experiments(model: Model, **options: Any) -> Study:
 
     Parameters
     ----------
+    model
+        Any model.
     s, mu, f
         The true signal, as one of the three. The curves are in the same parameter.
     n_events
@@ -47,6 +49,11 @@ def pseudo_experiments(model: Model, **options: Any) -> Study:
         A folder for finished chunks. The same call resumes from them.
     progress
         Whether to show a progress bar.
+
+    Returns
+    -------
+    Study
+        Each experiment's likelihood, from which it gives expected limits and coverage.
 
     Examples
     --------
@@ -78,8 +85,17 @@ def compare_models(
 ) -> Comparison:
     """Analyse the same pseudo-experiments with each of several models, whose bins may differ.
 
-    The first model is the baseline, and the source unless one is given. The options are those of
-    :func:`pseudo_experiments`.
+    Parameters
+    ----------
+    models
+        A dictionary of models by name. The first is the baseline, and the source unless one is given.
+    s, mu, f, n_events, size, source, nuisances, tolerance, depth, method, seed, n_jobs, checkpoint, progress
+        As for :func:`pseudo_experiments`.
+
+    Returns
+    -------
+    Comparison
+        A study for each name, and the differences between them.
     """
     if not isinstance(models, Mapping) or not models or not all(isinstance(m, Model) for m in models.values()):
         raise TypeError("A study needs a model, and a comparison a dictionary of models by name.")

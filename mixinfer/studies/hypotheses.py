@@ -171,12 +171,25 @@ def cls_limit(
 ) -> CLsLimit:
     """The frequentist upper limit: the signal at which CLs falls to 1 − `level`.
 
-    The other parameters are those of :func:`cls`.
+    Parameters
+    ----------
+    model, observed
+        As for :func:`cls`.
+    level
+        The confidence level.
+    parameter, toys, seed, source, progress
+        As for :func:`cls`.
 
     Returns
     -------
     CLsLimit
         Its `observed` value, and five `expected` ones from −2σ to +2σ. One that does not exist is infinite.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> round(mi.cls_limit(mi.CountingModel(b=100.0), 100).observed)
+    21
     """
     level = probability(level)
     with one_thread():
@@ -209,15 +222,21 @@ def significance(
 
     Parameters
     ----------
+    model, observed, parameter, toys, seed, source, progress
+        As for :func:`cls`.
     signal
         The true signal for the expected significance; by default the model's own prediction, mu = 1.
-
-    The other parameters are those of :func:`cls`.
 
     Returns
     -------
     Significance
         The observed `z` and `p_value`, and the median `expected` z.
+
+    Examples
+    --------
+    >>> import mixinfer as mi
+    >>> round(mi.significance(mi.CountingModel(b=100.0), 130).z, 1)
+    2.9
     """
     with one_thread():
         fits = hypotheses_for(with_fixed_bins(model, source), observed, parameter)

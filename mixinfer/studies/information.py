@@ -40,7 +40,18 @@ class Information:
     _thresholds: dict[int, Array]
 
     def thresholds(self, bins: int) -> Array:
-        """The thresholds that keep the most in this many bins."""
+        """The thresholds that keep the most in this many bins.
+
+        Parameters
+        ----------
+        bins
+            The number of bins.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their inner edges, for :class:`BinnedModel`.
+        """
         if bins not in self._thresholds:
             raise ValueError(
                 f"There are thresholds for 1 to {max(self._thresholds)} bins, not {bins}. More need a larger "
@@ -49,7 +60,18 @@ class Information:
         return self._thresholds[bins].copy()
 
     def bins_needed(self, share: float = 0.99) -> int:
-        """The fewest bins that keep this share."""
+        """The fewest bins that keep this share.
+
+        Parameters
+        ----------
+        share
+            Of the information that the best binning keeps, between 0 and 1.
+
+        Returns
+        -------
+        int
+            A number of bins, for :meth:`thresholds`.
+        """
         if not 0 < share <= 1:
             raise ValueError(f"The share must be above 0 and at most 1, not {share}.")
         return int((self.table["kept"] >= share).idxmax())
@@ -58,7 +80,18 @@ class Information:
         return self.table.to_string(float_format="{:.4g}".format)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The expected log ratio against the number of bins."""
+        """The expected log ratio against the number of bins.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_information
 
         return plot_information(self, ax)
@@ -77,11 +110,20 @@ def information_kept(
 
     Parameters
     ----------
+    signal, background
+        Simulated scores, each as a :class:`Sample` or an array.
     s, b
         The expected signal and background events; by default the samples' totals.
+    max_bins
+        The largest number of bins to try.
     seed
         For the split into folds. Thresholds and ratios from four fifths of the events are judged on the
         other fifth, by a formula that is linear in its yields and so has no bias from thin bins.
+
+    Returns
+    -------
+    Information
+        The best thresholds for each number of bins, and the expected log L(s)/L(0) that they keep.
     """
     if not 1 <= max_bins <= MOST_BINS:
         raise ValueError(f"max_bins must lie between 1 and {MOST_BINS}, not {max_bins}.")

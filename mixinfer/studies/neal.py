@@ -63,7 +63,20 @@ class NealExperiment:
         return "\n".join(lines)
 
     def plot(self, number: int, figure: Figure | None = None) -> Figure:
-        """Figure 1, 2, 3, 4 or 5 of Neal's notes."""
+        """Figure 1, 2, 3, 4 or 5 of Neal's notes.
+
+        Parameters
+        ----------
+        number
+            The figure's number in those notes.
+        figure
+            The Matplotlib figure to draw on; a new one by default.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, to show or to save.
+        """
         from mixinfer.plots.neal import plot_neal_figure
 
         return plot_neal_figure(self, number, figure)
@@ -90,12 +103,21 @@ def neal_experiment(
     ----------
     signal, background
         The classifier's probabilities for events that it was not trained on.
+    cut, thresholds
+        The one cut, and the inner edges of the bins.
+    f, n_events
+        The signal's share of the events where there is one, and the events in each experiment.
     b, efficiency
         Priors to draw from and integrate over. f then stands for s / `n_events`.
     replace
         Whether an experiment may use an event twice; see :class:`Pool`.
     options
         For :func:`pseudo_experiments`, such as `size` and `seed`.
+
+    Returns
+    -------
+    NealExperiment
+        Print it for the gains and the error rates.
 
     References
     ----------

@@ -38,7 +38,18 @@ class ErrorRates:
     alternative: Array = field(repr=False)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The Type II error against the Type I error, with this test marked."""
+        """The Type II error against the Type I error, with this test marked.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_error_rates
 
         return plot_error_rates({None: self}, ax)
@@ -48,6 +59,18 @@ def error_rates(null: Study, alternative: Study, type_one: float = 0.05) -> Erro
     """The likelihood-ratio test between two studies of one model, at a Type I error of at most `type_one`.
 
     Counts are discrete, so the Type I error reached can be lower.
+
+    Parameters
+    ----------
+    null, alternative
+        Studies of the same model, without and with a signal.
+    type_one
+        The share of experiments with no signal in which the test may claim one.
+
+    Returns
+    -------
+    ErrorRates
+        Its `type_two` is the share of experiments with a signal in which the test misses it.
     """
     if null.parameter != alternative.parameter or null.counts.shape[1] != alternative.counts.shape[1]:
         raise ValueError("The two studies must be of one model, in one parameter.")
@@ -93,7 +116,18 @@ class SignalNeeded:
     powers: dict[float, Estimate] = field(repr=False)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The share of experiments that reach the evidence, against the signal."""
+        """The share of experiments that reach the evidence, against the signal.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_signal_needed
 
         return plot_signal_needed(self, ax)
@@ -111,8 +145,27 @@ def signal_needed(
 ) -> SignalNeeded:
     """The signal that gives a likelihood `ratio` of peak to zero, or more, in a share `power` of experiments.
 
-    A significance of Z corresponds to a ratio of about exp(Z²/2). Some seven studies of `size` experiments
-    are run, with the `options` of :func:`pseudo_experiments`.
+    Parameters
+    ----------
+    model
+        Any model.
+    ratio
+        The evidence to reach. A significance of Z corresponds to a ratio of about exp(Z²/2).
+    power
+        The share of experiments that must reach it.
+    parameter
+        The signal as ``"f"``, ``"s"`` or ``"mu"``; by default the model's own choice.
+    size
+        The experiments in each study. Some seven studies are run.
+    progress
+        Whether long work shows a progress bar.
+    options
+        For :func:`pseudo_experiments`.
+
+    Returns
+    -------
+    SignalNeeded
+        Its `signal` is the answer, with a 95% interval.
     """
     if not 1 < ratio < math.inf:
         raise ValueError(f"The likelihood ratio must be finite and above 1, not {ratio}.")

@@ -67,7 +67,18 @@ class PriorSensitivity:
         return "\n".join(lines + [f"Not varied: {listed(self.not_varied, 8)}"] * bool(self.not_varied))
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The upper limit under each prior."""
+        """The upper limit under each prior.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.studies import plot_prior_sensitivity
 
         return plot_prior_sensitivity(self, ax)
@@ -87,11 +98,23 @@ def prior_sensitivity(
 
     Parameters
     ----------
+    model
+        Any model.
+    observed
+        The data, as for :meth:`Model.marginal_likelihood`.
     priors
         Other priors to try, by parameter: ``{"b": [...], "efficiency": [...], "s": [...]}``.
         A number holds a nuisance parameter at that value. By default b, the efficiency and each variation are
         taken as known, given half and twice their sd, and moved by one sd each way; and the signal gets
         Jeffreys' prior beside the flat one. Of over 20 such parameters, the ten of greatest impact are varied.
+    parameter
+        The signal as ``"f"``, ``"s"`` or ``"mu"``; by default the model's own choice.
+    level
+        The level of the credible limit, between 0 and 1.
+    seed
+        Fixes the random draws, so that the same call gives the same result.
+    progress
+        Whether long work shows a progress bar.
 
     Returns
     -------

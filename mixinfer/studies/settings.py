@@ -63,18 +63,53 @@ class SettingScan:
         return float(self.grid[self.log_likelihood.argmax()])
 
     def interval(self, level: float = 0.68) -> tuple[float, float]:
-        """The setting's approximate confidence interval, by Wilks' theorem, within the simulated range."""
+        """The setting's approximate confidence interval, by Wilks' theorem, within the simulated range.
+
+        Parameters
+        ----------
+        level
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper
+            The ends of the interval.
+        """
         inside = self.grid[-2 * self.log_likelihood <= chdtri(1, 1 - probability(level))]
         return float(inside[0]), float(inside[-1])
 
     def plot_fit(self, ax: Axes | None = None) -> Axes:
-        """Draw the setting's likelihood."""
+        """Draw the setting's likelihood.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.settings import plot_setting_fit
 
         return plot_setting_fit(self.name, self.grid, self.log_likelihood, self.nominal, self.interval(), ax)
 
     def plot_signal(self, ax: Axes | None = None, level: float = 0.9) -> Axes:
-        """Draw the signal's credible interval under each assumed setting, and with it integrated out."""
+        """Draw the signal's credible interval under each assumed setting, and with it integrated out.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on; new ones by default.
+        level
+            The probability within each interval.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from mixinfer.plots.settings import plot_signal_by_setting
 
         return plot_signal_by_setting(self.name, self.assumed, self.curve, self.best, level, ax)
@@ -135,6 +170,11 @@ def scan_setting(
         score at the nominal setting, which is always the one that `curve` rests on.
     parameter, progress, model_options
         For :class:`BinnedModel` and its ``marginal_likelihood``: ``b``, ``efficiency``, ``thresholds``, ...
+
+    Returns
+    -------
+    SettingScan
+        Its `curve` is the result to quote.
     """
     values = sorted(simulations)
     down, up = _checked_prior(name, values, nominal, one_sigma)

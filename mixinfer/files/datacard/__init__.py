@@ -67,6 +67,11 @@ def read_datacard(
         What ``$MASS`` stands for, as Combine's ``-m`` gives it.
     keywords
         The values of any other ``$WORD`` in its shapes lines, by word.
+
+    Returns
+    -------
+    model, observed
+        The model, in which Combine's r is called mu; and a dictionary of each channel's counts, or None.
     """
     path, words = Path(path), {word: str(value) for word, value in (keywords or {}).items()}
     if path.stat().st_size > LARGEST_CARD:

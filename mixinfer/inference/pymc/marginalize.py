@@ -41,11 +41,24 @@ def marginalize(
 
     Parameters
     ----------
+    model
+        Any PyMC model whose free variables are continuous.
+    name
+        The variable of interest, or a pair of them.
     tolerance
         The error allowed in log L. If it cannot be met, or the chains do not converge, there is a warning and
         `curve.error` says so.
     depth
         How far below the peak, in log L, the curve is tabulated.
+    seed
+        Fixes the random draws, so that the same call gives the same result.
+    progress
+        Whether long work shows a progress bar.
+
+    Returns
+    -------
+    Curve or Surface
+        A surface for a pair of names.
     """
     positive(tolerance, "tolerance")
     if not isinstance(model, pm.Model):
