@@ -313,7 +313,7 @@ def test_cards_as_people_save_them(read, folder):
         (COUNTS + "a rateParam SR top @0*@1 b\nb extArg 1", "Unknown argument '@1'"),
         (COUNTS + "a rateParam SR top 1/@0 b\nb extArg 0", "has no value where its parameters start"),
         (COUNTS + "a rateParam SR top @0 b\nb rateParam CR top @0 a", "depends on itself"),
-        (COUNTS + f"a rateParam SR top {'(' * 900}@0{')' * 900} b\nb extArg 1", "nested more than"),
+        (COUNTS + f"a rateParam SR top {'exp(' * 400}@0{')' * 400} b\nb extArg 1", "nested more than"),
         (COUNTS + "a rateParam SR sig @0*@0 r", "Line 14: r is the signal strength.*physics model"),
         (COUNTS + "pdfindex discrete", r"Line 14: discrete \(pdfindex\) is not supported.*RooFit"),
         (COUNTS + "a extArg w.root:w", "Line 14: .*RooFit workspace"),
