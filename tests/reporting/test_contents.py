@@ -143,3 +143,22 @@ def test_every_command_writes_a_report(tmp_path, monkeypatch):
         assert f"<h1>{folder}</h1>" in (tmp_path / folder / "report.html").read_text(encoding="utf-8")
         assert json.loads((tmp_path / folder / "result.json").read_text())["upper_limit"] > 0
     assert "95% CLs" in (tmp_path / "workspace/tables/limits.csv").read_text()
+
+
+def test_a_workspaces_yields_before_the_fit_are_those_that_it_states():
+    """The mean of this shapesys's prior is a quarter higher."""
+    samples = [
+        {"name": "s", "data": [10], "modifiers": [{"name": "mu", "type": "normfactor", "data": None}]},
+        {"name": "b", "data": [50], "modifiers": [{"name": "wide", "type": "shapesys", "data": [25]}]},
+    ]
+    model, _ = mi.read_workspace(
+        {
+            "channels": [{"name": "one", "samples": samples}],
+            "observations": [{"name": "one", "data": [50]}],
+            "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
+            "version": "1.0.0",
+        }
+    )
+    blind = mi.report(model, None, experiments=20)
+    assert blind.before.components["b"] == pytest.approx([50])
+    assert blind.curve.upper_limit() == pytest.approx(model.marginal_likelihood([50]).upper_limit(), rel=0.01)

@@ -18,12 +18,18 @@ def _says_nothing(parameter: Parameter) -> bool:
     return parameter.prior.is_free and type(parameter.prior) is not Uniform
 
 
+def _stated(core: Likelihood) -> Array:
+    """The nominal values. For a published count that is the count itself, one below the mean of its prior."""
+    counts = (each for each in core.parameters if each.flat_under_count)
+    return core.vector({each.name: np.clip(each.prior.measured, *each.domain) for each in counts})
+
+
 def prior_points(core: Likelihood, rng: np.random.Generator, fit: Fit | None = None) -> tuple[Array, Array]:
     """The nominal values, and draws around them in which the free parameters stay put.
 
     The parameters that a `fit` has measured follow its values and covariance instead.
     """
-    centre = core.vector()
+    centre = _stated(core)
     held = np.array([_says_nothing(each) for each in core.parameters for _ in each.rows], dtype=bool)
     x = np.where(held[:, None], centre, core.space.draw(rng, DRAWS))
     if fit is not None and fit.values:
@@ -38,7 +44,7 @@ def prior_points(core: Likelihood, rng: np.random.Generator, fit: Fit | None = N
 def variations(core: Likelihood, t: float, events: float) -> Variations:
     """Of each constrained parameter that is not one for each bin. A conditional model's yields sum to `events`."""
     varied = [each for each in core.parameters if each.labels is None and not _says_nothing(each)]
-    x = np.repeat(core.vector(), 1 + 2 * len(varied), axis=1)
+    x = np.repeat(_stated(core), 1 + 2 * len(varied), axis=1)
     for index, each in enumerate(varied):
         x[core.slices[each.name], 2 * index + 1 : 2 * index + 3] = each.bounded_prior.quantile(np.array([-1.0, 1.0]))
     parts = (core.yields(t, x[:, part]) for part in blocks(x.shape[1], core.graph.cells.size // 30))
