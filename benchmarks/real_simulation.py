@@ -1,8 +1,10 @@
 """Calibration on thin, merged, weak, noisy and negative simulation, and on off-source data.
 
-python benchmarks/real_simulation.py rates --models bins unbinned cut
-python benchmarks/real_simulation.py rates --shapes held-out --seed 1
-python benchmarks/real_simulation.py speed
+python benchmarks/real_simulation.py rates --seed 11 --models bins unbinned count --only "^merged;"
+python benchmarks/real_simulation.py rates --seed 11 --shapes held-out --only "^thin;"
+python benchmarks/real_simulation.py speed --trials 5 --only "^(thin|merged|weak|noisy|negative|on/off, 20 bins);"
+
+The model "count" is the best cut with its Feldman-Cousins limit, and "cut" is a binned model at that threshold.
 """
 
 import argparse
@@ -155,6 +157,10 @@ def one_cut(signal, background, b):
 MODELS = {"bins": mi.BinnedModel, "unbinned": mi.UnbinnedModel, "histograms": histograms, "cut": one_cut, "count": None}
 
 
+def limit_in_events(curve, observed):
+    return curve.upper_limit(0.9) * (len(observed) if curve.parameter == "f" else 1)
+
+
 def trial(case, model, b, rng, s):
     """Whether there is a peak, and the 90% limit in events, on fresh simulation and data."""
     samples, observed = case.samples(rng), case.observe(rng, s)
@@ -164,7 +170,7 @@ def trial(case, model, b, rng, s):
         variance = cut.n_background + (cut.background.uncertainty * cut.background.total) ** 2
         return n - cut.n_background > np.sqrt(2 * np.log(8) * variance), cut.flux_limit(n)
     curve = (case.make or MODELS[model])(*samples, b=b).marginal_likelihood(observed, **QUICK)
-    return is_false_peak(curve), curve.upper_limit(0.9) * (len(observed) if curve.parameter == "f" else 1)
+    return is_false_peak(curve), limit_in_events(curve, observed)
 
 
 def chosen(shapes, only):
@@ -195,18 +201,11 @@ def speed(models, shapes, b, trials, seed, only):
 
     def timed(case, make, s):
         samples, observed, start = case.samples(rng), case.observe(rng, s), time.process_time()
-        curve = make(*samples, b=PRIORS[b]).marginal_likelihood(observed, progress=False, method="direct")
-        return (
-            time.process_time() - start,
-            curve.valid,
-            curve.upper_limit(0.9) * (len(observed) if curve.parameter == "f" else 1),
-        )
+        curve = make(*samples, b=PRIORS[b]).marginal_likelihood(observed, progress=False)
+        return time.process_time() - start, curve.valid, limit_in_events(curve, observed)
 
-    print(
-        "| Case | Shape | Model | Ten bins (ms) | Median ratio | With a signal | Largest | Valid |\n"
-        + "| --- " * 8
-        + "|"
-    )
+    titles = "Case", "Shape", "Model", "Ten bins (ms)", "Median ratio", "With a signal", "Largest", "Valid"
+    print("| " + " | ".join(titles) + " |\n" + "| --- " * len(titles) + "|")
     for name, label, case in chosen(shapes, only):
         for model in models[:1] if case.make else models:
             unit, make = np.median([timed(plain, ten_bins, 0)[0] for _ in range(7)]), case.make or MODELS[model]
