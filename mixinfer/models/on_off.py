@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -25,6 +24,7 @@ from mixinfer.templates.estimates import Posterior
 from mixinfer.templates.sides import Sides
 from mixinfer.templates.sums import ChannelSums, Sums
 
+EVEN_EXPOSURE = 1.2  # the largest ratio over the smallest, within the scatter that a tail allows anyway
 TRACE = 1e-9  # of an event in every bin, so that no off events at all are a sample like any other
 
 
@@ -55,9 +55,18 @@ class OffMeasured(Templates):
             return False
         return merging.pull(sums.scaled({BACKGROUND: 1 / self._mean_ratio}), self._rate_sd) > merging.MOST_PULL
 
-    @abstractmethod
     def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
-        """The expected off events in the bins that begin at the cells `starts`."""
+        """The expected off events in the bins that begin at the cells `starts`, each from its own count."""
+        sums = fine.merged(starts)
+        return estimates.counted(
+            sums.background().yields, np.ones(len(sums)) if sums.signal is None else sums.signal.sizes
+        )
+
+    def _fill(self, *arguments: Any, **options: Any) -> None:
+        super()._fill(*arguments, **options)
+        self._estimates[BACKGROUND] = replace(
+            self._estimates[BACKGROUND], counts=self._sums.background().yields.round()
+        )
 
     def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, Posterior]:
         self._ratio, off = self._in_bins(self._given_ratio, "ratio"), self.samples[BACKGROUND]
@@ -163,6 +172,8 @@ class OnOffModel(OffMeasured, ScoredBins):
 
     def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
         """Scores have an order, so sparse bins borrow from their neighbours, and the top ones from a fitted tail."""
+        if self._ratio.max() > EVEN_EXPOSURE * self._ratio.min():  # a step in it would pass for the background's shape
+            return super()._off_means(fine, starts)
         counts = np.maximum(fine.background().yields, TRACE)
         fine = replace(fine, parts=(Sums(np.tile(counts, (5, 1))),), owners=(BACKGROUND,))
         merged = fine.merged(starts).parts[0]
@@ -223,10 +234,6 @@ class ControlRegionModel(OffMeasured, Histogrammed):
         self._measure(ratio, variations)
         sums = self._given_sums()
         self._use(sums, np.arange(self.given_bins), grids.cell_logits(sums, self._shape, self._categories))
-
-    def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
-        signal = np.ones(len(fine)) if fine.signal is None else fine.signal.sizes
-        return estimates.counted(fine.background().yields, signal)
 
     def _aligned(self, contents: Contents, name: str) -> Array:
         if len(contents.values) == self.given_bins and contents.along(self._axis, name).shape != self._shape:

@@ -147,6 +147,17 @@ class OffSource(Gamma):
         return self.__dict__["count"] / self.shape * self.mean
 
 
+class OffFactors(OffSource):
+    """Factors of mean 1 on yields that `counts` measured, one for each."""
+
+    def __init__(self, counts: Array, sds: Array):
+        Gamma.__init__(self, np.ones_like(sds), sds)
+        self.__dict__.update(count=counts)
+
+    def __repr__(self) -> str:
+        return f"OffFactors({len(self.sd)} counts)"
+
+
 def normal_power_at_zero(peak: float, sd: float) -> float:
     """From 6σ, its density at 0 moves a limit by under 0.01%, even if a flat prior reaches 10³⁰⁰."""
     return math.inf if np.all(peak >= 6 * sd) else 1.0

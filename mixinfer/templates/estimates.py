@@ -12,7 +12,7 @@ from scipy.special import gammaln, ndtr, ndtri
 from mixinfer.likelihood import Parameter
 from mixinfer.likelihood.modifiers import ONE, Modifier, Morph, Scale
 from mixinfer.priors import Gamma
-from mixinfer.priors.families import STANDARD
+from mixinfer.priors.families import STANDARD, OffFactors
 from mixinfer.support.validation import Array
 from mixinfer.templates import merging, tails
 from mixinfer.templates.limiting import Errors
@@ -35,10 +35,14 @@ NEGLIGIBLE = 0.02  # as a χ² against the bins' noise
 MINOR = 0.3  # of a bin's largest background, whose own error can stand in for a smaller one
 
 
-def gamma_factors(name: str, sds: Array, labels: tuple[str, ...]) -> Parameter:
-    """Each bin's true yield over its estimate."""
+def gamma_factors(name: str, sds: Array, labels: tuple[str, ...], counts: Array | None = None) -> Parameter:
+    """Each bin's true yield over its estimate. `counts` are the observed events that measured them, if any did."""
     where = f"each of {len(labels)} bins" if len(labels) > 1 else "one bin"
-    return Parameter(name, Gamma(np.ones((len(labels), 1)), sds[:, None]), labels, description=f"a gamma in {where}")
+    prior = Gamma(np.ones((len(labels), 1)), sds[:, None])
+    if counts is not None:  # a bin that borrowed from others stands for the count that would give its gamma
+        plain = (sds**-2 - 0.5).clip(0)
+        prior = OffFactors(np.where(np.abs(plain - counts) <= 0.5, counts, plain)[:, None], sds[:, None])
+    return Parameter(name, prior, labels, description=f"a gamma in {where}")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Estimate:
     sds: Array
     own_variances: Array
     modes: Mapping[str, Array] = field(default_factory=dict)
+    counts: Array | None = None  # the observed events that measured the yields, for their constraint terms
 
     @classmethod
     def exact(cls, yields: Array) -> Estimate:
@@ -115,7 +120,8 @@ class Estimate:
         parameters = []
         if (uncertain := self.sds > 0).any():
             own = tuple(label for label, each in zip(labels, uncertain, strict=True) if each)
-            parameters.append(gamma_factors(f"{name}_simulation", self.sds[uncertain], own))
+            counts = None if self.counts is None else self.counts[uncertain]
+            parameters.append(gamma_factors(f"{name}_simulation", self.sds[uncertain], own, counts))
             rows = iter(parameters[0].rows)
             modifiers.append(Scale(tuple(next(rows) if each else ONE for each in uncertain)))
         for cause, (down, up) in self.modes.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -124,8 +124,11 @@ def without_noise(sides: Sides, terms: Array) -> Shrunk | None:
         parts, before = np.array([each.mean for each in effects]).clip(-10, 10), parts
         if np.abs(parts - before).max() < 0.2:
             break
-    # An even part puts a kink in the likelihood, which is not worth having for less than a standard error.
-    parts[1:] *= (parts[1:] ** 2 / noise[1:]).sum(axis=1, keepdims=True) > 4
+    # An even part puts a kink in the likelihood, which is not worth having for less than two standard errors.
+    # It then counts as an error instead.
+    if two and (parts[1] ** 2 / noise[1]).sum() <= 4:
+        effects[1] = replace(effects[1], factors=np.column_stack([effects[1].factors, parts[1]]))
+        parts[1] = 0
     logs, sizes = mixing[1:] @ parts, np.abs(sides.yields[0])
     logs += (_log_totals(sides, sides.products.sum(axis=2)) - np.log(np.exp(logs) @ sizes / sizes.sum()))[:, None]
     return Shrunk(logs, effects, float(((measured - parts) ** 2 / noise).sum() / ((measured**2 / noise).sum() + 1e-9)))

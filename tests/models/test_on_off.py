@@ -133,3 +133,27 @@ def test_pymc_agrees_on_a_model_with_a_tail():
     model = mi.OnOffModel(SIGNAL, OFF, 5)
     draws = model.sample(ON, draws=3000, progressbar=False).posterior["s"].values
     assert np.quantile(draws, 0.9) == pytest.approx(model.marginal_likelihood(ON).upper_limit(), rel=0.06)
+
+
+def test_a_step_in_the_exposure_is_not_taken_for_a_shape():
+    edges, ratio = [0, 1, 2, 2.5, 3, 3.5], [50, 50, 50, 5, 0.5, 0.5, 0.5]
+    middles, off, on = (
+        [-1, 0.5, 1.5, 2.2, 2.7, 3.2, 4],
+        [50_000, 34_134, 13_591, 165, 5, 0, 0],
+        [1000, 683, 272, 33, 10, 2, 1],
+    )
+    scored = mi.OnOffModel(SIGNAL, np.repeat(middles, off), ratio, edges).marginal_likelihood(np.repeat(middles, on))
+    counted = mi.OnOffModel.from_counts(np.bincount(np.digitize(SIGNAL, edges)) / len(SIGNAL), off, ratio)
+    assert scored.log_ratio(scored.peak) < np.log(8)
+    assert scored.upper_limit() == pytest.approx(counted.marginal_likelihood(on).upper_limit(), rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:The most sensitive bins")
+@pytest.mark.parametrize(("on", "off", "ratio"), [(30, 10, 1), (60, 3, 0.2), (8, 0, 1)])
+def test_the_significance_is_that_of_li_and_ma(on, off, ratio):
+    common = (on + off) / (1 + ratio)
+    expected = np.sqrt(2 * (special.xlogy(on, on / common) + special.xlogy(off, off / ratio / common)))
+    assert mi.significance(mi.OnOffModel.from_counts([5], [off], ratio), [on]).z == pytest.approx(expected, abs=2e-3)
+    assert mi.significance(mi.OnOffModel(SIGNAL, OFF[:off], ratio, []), SIGNAL[:on]).z == pytest.approx(
+        expected, abs=2e-3
+    )

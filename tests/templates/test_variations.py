@@ -9,6 +9,8 @@ from scipy import integrate, stats
 
 import mixinfer as mi
 from mixinfer.likelihood.modifiers import Morph
+from mixinfer.templates.shrinkage import smooth_terms
+from mixinfer.templates.sides import Sides, without_noise
 
 RNG = np.random.default_rng(0)
 SIGNAL = mi.Sample(RNG.normal(2, 1, 20_000), total=1)
@@ -163,3 +165,12 @@ def test_an_analysis_file_takes_a_lone_side_and_a_prior(tmp_path, monkeypatch):
     )
     expected = model.marginal_likelihood(scores["observed"]).upper_limit()
     assert figures("analyze a.toml")["upper_limit"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_even_part_that_is_dropped_counts_as_an_error():
+    yields = np.array([[400.0, 400, 400], [400, 400, 435], [400, 400, 435]])
+    shrunk = without_noise(Sides(yields, np.eye(3)[..., None] * yields, paired=True), smooth_terms(np.arange(3.0)))
+    assert np.ptp(shrunk.sides.sum(axis=0)) < 1e-9
+    even = shrunk.errors[1]
+    assert even.mean[2] > even.mean[0]
+    np.testing.assert_array_equal(even.factors[:, -1], even.mean)
