@@ -34,7 +34,7 @@ def run(path):
 def test_the_table_lists_every_notebook():
     listed = re.findall(r"\]\((\w+\.ipynb)\)", (TUTORIALS / "README.md").read_text(encoding="utf-8"))
     assert listed == [path.name for path in NOTEBOOKS]
-    assert len(listed) == 8
+    assert len(listed) == 9
 
 
 @each_notebook
