@@ -8,6 +8,8 @@ import numpy as np
 
 from mixinfer.support.validation import Array
 
+SLIVER = 0.2  # a triangle's roundness, over that of the usual one
+
 
 def spans_a_plane(positions: Array) -> bool:
     return len(positions) > 2 and np.linalg.matrix_rank(positions - positions[0]) == 2
@@ -15,12 +17,16 @@ def spans_a_plane(positions: Array) -> bool:
 
 def triangulated(positions: Array) -> Any:
     """Delaunay's triangles, with each axis in units of its own range."""
-    from matplotlib.tri import Triangulation
+    from matplotlib.tri import TriAnalyzer, Triangulation
 
     if not spans_a_plane(positions):
         raise ValueError("A contour needs points that do not all lie on one line. For a line, use scan.at().")
     scaled = (positions - positions.min(axis=0)) / np.ptp(positions, axis=0)
-    return Triangulation(positions[:, 0], positions[:, 1], Triangulation(scaled[:, 0], scaled[:, 1]).triangles)
+    mesh = Triangulation(positions[:, 0], positions[:, 1], Triangulation(scaled[:, 0], scaled[:, 1]).triangles)
+    # Along a hollow edge of the grid, slivers would join points that are far apart.
+    shapes = TriAnalyzer(mesh)
+    mesh.set_mask(shapes.get_flat_tri_mask(SLIVER * float(np.median(np.asarray(shapes.circle_ratios())))))
+    return mesh
 
 
 def borders(positions: Array, values: Array) -> list[Array]:

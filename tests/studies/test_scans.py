@@ -18,6 +18,7 @@ from scipy import special, stats
 from workspaces import many_shifts
 
 import mixinfer as mi
+from mixinfer.results.contours import borders
 from mixinfer.studies.scan_point import Recipe
 
 SIGMAS = np.arange(-2, 3)
@@ -178,6 +179,21 @@ def test_contours_lie_where_the_limit_is_the_prediction(plane, cls):
     ((low, high),) = plane.at(y=40).contour(cls=False)
     assert (low, high) == pytest.approx((0, math.log(1 / plane[0, 0].upper_limit(0.95)) - 0.4), abs=1e-3)
     assert plane.at({"x": 1})[40] is plane[1, 40]
+
+
+def test_no_contour_runs_along_a_hollow_edge_of_the_grid():
+    points = np.array([(x, y + 0.01 * (x - 4) ** 2) for x in range(9) for y in range(3)])
+    (line,) = borders(points, np.where((points[:, 0] == 4) & (points[:, 1] == 2), -1.0, 1.0))
+    assert np.abs(line[:, 0] - 4).max() == pytest.approx(0.5)
+    assert (
+        len(
+            borders(
+                np.array([(x, y) for x in range(100) for y in range(2)], dtype=float),
+                np.repeat(np.arange(100) - 9.5, 2),
+            )
+        )
+        == 1
+    )
 
 
 def test_a_point_that_fails_loses_no_other(line, tmp_path):
