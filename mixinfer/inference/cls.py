@@ -173,6 +173,6 @@ class Hypotheses:
         events = background[purest[: np.searchsorted(sensitivity, sensitivity[-1] / 2) + 1]].sum()
         if events >= FEW or not sensitivity[-1] > 0:
             return []
-        harm = "does not hold" if events < TOO_FEW else "can give limits that are 5 to 20% too low"
+        harm = "does not hold" if events < TOO_FEW else "is only rough; a limit can be 5 to 20% too low"
         message = f"The most sensitive bins expect {events:.2g} background events, so the asymptotic form {harm}."
         return [Finding("asymptotic", f"{message} Use toys=2000 (--toys 2000).", bool(events < TOO_FEW))]
