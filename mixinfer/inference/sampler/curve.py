@@ -29,6 +29,7 @@ GROWTH = 5.0  # the depth from which the error may grow in proportion
 ERRORS_PER_SD = 3.0
 UNSEEN = 0.2  # of the aim: an allowance for what the chains' spread cannot show, such as a short warm-up
 LIMIT_SCATTER = 0.03  # the relative sd of a 95% limit, for each unit of the acceptable error
+EVIDENCE_SCATTER, EVIDENCE_DEPTH = 0.22, 12.5  # the same for log L(peak)/L(0), while that is short of 5σ
 MARGIN = 0.9  # on the error that a round aims at, since the errors are noisy themselves
 FIRST_NODES, MOST_NODES = 9, 60
 INSIDE = 0.12  # of a step; on a bound itself the score can have an infinite variance
@@ -94,6 +95,12 @@ class Ladder:
         first = first_nodes_across(
             self.axis, self._limits, np.array(span), FIRST_NODES if model.large else 2 * FIRST_NODES - 1
         )
+        if model.bounds[0] < 0 and first.min() < (zero := float(self.axis.forward(np.array(0.0)))) < first.max():
+            # A negative signal meets floors, so the score can bend at 0, which is also where every ratio starts.
+            step = np.ptp(first) / len(first)
+            near = zero + step * np.array([-0.35, 0, 0.35, 0.75])
+            inner = (first > first.min()) & (first < first.max()) & (np.abs(first - near.mean()) < 0.8 * step)
+            first = np.append(first[~inner], near[(near > first.min() + step / 5) & (near < first.max() - step / 5)])
         self._ends = np.array([first.min(), first.max()])
         self._add(first)
 
@@ -217,6 +224,9 @@ class Ladder:
         # Each row's product with the variances must come to at most 1, for an acceptable error.
         shares = (ERRORS_PER_SD * weights / ((self.acceptable - unseen) * self._allowance(table)[:, None])) ** 2
         shares = np.vstack([shares, (_limit_response(table) @ weights / (LIMIT_SCATTER * self.acceptable)) ** 2])
+        zero = np.abs(table.nodes).argmin()
+        if table.nodes[0] <= 0 and table.depths()[0, zero] < EVIDENCE_DEPTH:
+            shares = np.vstack([shares, (weights[zero] / (EVIDENCE_SCATTER * self.acceptable)) ** 2])
         unit = variances * moves / np.where([each.mixed for each in self.nodes], 1, 8)
         best = np.sqrt(shares.max(axis=0) * unit / costs) + 1e-300
         best *= (shares @ (unit / best)).max()
