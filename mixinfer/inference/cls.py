@@ -11,7 +11,7 @@ from scipy.special import kl_div, ndtri
 
 from mixinfer.inference.expansion import STENCIL, STEP
 from mixinfer.inference.fitting import freed, maximize, unconverged
-from mixinfer.inference.forks import variations
+from mixinfer.inference.forks import mirrored
 from mixinfer.inference.misfit import misfit_at
 from mixinfer.inference.modes import find_modes
 from mixinfer.inference.profile import profiles
@@ -69,7 +69,7 @@ class Hypotheses:
         places = {row: index for index, row in enumerate(self.whole.rows)}
         self.signal, self.others = places[model.interest], np.array([places[row] for row in self.model.rows], dtype=int)
         self.best = self._free_fit(start)
-        self._signed = np.isin(self.model.rows, variations(self.model))[:, None]
+
         self.null = self.best
         if self.best.t > 0:
             self.null = self._compared(self._fits(self.data, 0.0, self.best.x)[0])
@@ -99,12 +99,8 @@ class Hypotheses:
         self.findings += unconverged(modes.shortfalls[np.isfinite(modes.heights)])
         return [Setting(self.model, t, modes.v[:, [each]]) for each in range(size)]
 
-    def _mirrored(self, x: Array) -> list[Array]:
-        """Variations that are each slightly one-sided can together make a second mode, on their other sides."""
-        return [np.where(self._signed, -x, x)] if self._signed.sum() > 1 else []
-
     def _starts(self, t: float) -> list[Array]:
-        return [self.best.x if t > self.best.t / 2 else self.null.x, *self._mirrored(self.null.x)]
+        return [self.best.x if t > self.best.t / 2 else self.null.x, *mirrored(self.model, self.null.x)]
 
     def _compared(self, found: Setting) -> Setting:
         """If a fit at one signal beats the free fit, that was in a lesser mode."""
@@ -145,7 +141,7 @@ class Hypotheses:
 
     def q_zero(self) -> float:
         """A lesser mode without signal would fake an excess, so that fit is tried from more starts."""
-        starts = np.hstack([self.null.x, *self._mirrored(self.null.x), self.model.values.start])
+        starts = np.hstack([self.null.x, *mirrored(self.model, self.null.x), self.model.values.start])
         return min(self.q(self._compared(self._fits(self.data, 0.0, starts)[0])), self.q(self.null))
 
     def expected_z(self, truth: Setting) -> float:
@@ -155,7 +151,7 @@ class Hypotheses:
     def profiles(self, level: float, higher: float = 0.0) -> Profiles:
         """Deep enough for all six limits at this level; and at a `higher` one, unless a large model levels off."""
         depth, deeper = ((SIGMAS[-1] - ndtri(0.9 * (1 - each))) ** 2 / 2 + 0.5 for each in (level, max(level, higher)))
-        starts = np.hstack([self.null.x, *self._mirrored(self.null.x)])
+        starts = np.hstack([self.null.x, *mirrored(self.model, self.null.x)])
         request = Request(TOLERANCE, depth if self.model.large else deeper, may_level_off=True)
         table, doubts = profiles(self.model, self._both, request, starts, deeper)
         self.findings += doubts

@@ -10,6 +10,7 @@ import numpy as np
 
 from mixinfer.inference.branches import best_modes
 from mixinfer.inference.expansion import STENCIL, STEP, expand
+from mixinfer.inference.forks import mirrored
 from mixinfer.inference.location import locate
 from mixinfer.inference.misfit import misfit_at
 from mixinfer.inference.modes import Modes
@@ -59,6 +60,10 @@ def fit(model: Likelihood, counts: Array, fixed: Mapping[str, float]) -> Fit:
         whole, start = freed(part, counts)
     case = Cases.of(whole, counts, np.array([held.get(interest, 0.0)]), whole.values)
     modes = maximize(whole, case.data, case.t, start)
+    null = maximize(whole, case.data, 0 * case.t).v if case.t[0] and whole.large else modes.v
+    for other in mirrored(whole, null):
+        second = maximize(whole, case.data, case.t, other)
+        modes = second if second.heights[0] > modes.heights[0] + CONVERGED else modes
     order = np.argsort([row != interest for row in whole.rows], kind="stable")
     columns, doubts = _covariance(case, modes, order)
     rates = whole.rates(np, case.t, modes.v, counts.sum())[:, 0]

@@ -62,6 +62,12 @@ def variations(model: Likelihood) -> list[str]:
     ]
 
 
+def mirrored(model: Likelihood, x: Array) -> list[Array]:
+    """Variations that are each slightly one-sided can together make a second mode, on their other sides."""
+    signed = np.isin(model.rows, variations(model))[:, None]
+    return [np.where(signed, -x, x)] if signed.sum() > 1 else []
+
+
 def find_forks(cases: Cases, v: Array) -> list[list[Fork]]:
     """Those of each case, near its point in `v`."""
     model, peaked = cases.model, []

@@ -6,7 +6,8 @@ import numpy as np
 
 from mixinfer.inference.branches import best_modes
 from mixinfer.inference.direct.curve import without_nuisances
-from mixinfer.inference.fitting import unconverged
+from mixinfer.inference.fitting import maximize, unconverged
+from mixinfer.inference.forks import mirrored
 from mixinfer.inference.location import layout, locate
 from mixinfer.inference.modes import find_modes
 from mixinfer.likelihood import Data, Likelihood
@@ -23,7 +24,11 @@ UNDERSTATED = 5.0  # a search that converges slowly has this much more to gain t
 
 def profile(model: Likelihood, counts: Array, request: Request) -> tuple[Table, list[Finding]]:
     """Tabulate it for one experiment."""
-    return profiles(model, Data(counts[None]), replace(request, tolerance=request.tolerance / 3))
+    data, starts = Data(counts[None]), None
+    if model.large:  # it takes many variations to make a second mode that no single one shows
+        null = maximize(model, data, np.clip([0.0], *model.bounds)).v
+        starts = np.hstack([null, *mirrored(model, null)])
+    return profiles(model, data, replace(request, tolerance=request.tolerance / 3), starts)
 
 
 def profiles(

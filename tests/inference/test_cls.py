@@ -287,4 +287,6 @@ def test_a_second_mode_decides_both_cls_and_its_limit(shared):
     """The reference has 0.0435, from a mode that is 0.4 lower in pyhf's own log L."""
     model, observed = mi.read_workspace(shared / "published" / "atlas_1Lbb_patchset.tar.gz", patch=(400, 150))
     assert mi.cls(model, observed).observed == pytest.approx(0.0684, rel=0.01)
+    fall = model.fit(observed).log_likelihood - model.fit(observed, fixed={"mu": 1}).log_likelihood
+    assert fall == pytest.approx(1.168, abs=0.005)
     assert mi.cls_limit(model, observed, 1 - 0.0684).observed == pytest.approx(1, rel=0.01)
