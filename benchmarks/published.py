@@ -109,6 +109,7 @@ def check(names):
             flush=True,
         )
     model, observed = mi.read_workspace(path_of("atlas_1Lbb"))
+    mi.prior_sensitivity(mi.CountingModel(mi.Gamma(3, 1)), 7)  # for its imports
     print("20 experiments:", one_time(lambda: mi.pseudo_experiments(model, mu=0, size=20, progress=False)))
     print(
         "Ten priors over one curve:",

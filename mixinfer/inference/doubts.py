@@ -50,9 +50,10 @@ def about_the_fit(model: Likelihood, counts: Array, peak: float, *, marginal: bo
 
 
 def _far_wider_than_yields(counted: list[Parameter]) -> Iterator[Finding]:
-    wide = [
-        row for each in counted for row, mean in zip(each.rows, np.ravel(each.prior.mean), strict=True) if mean > WIDE
-    ]
+    wide = []
+    for each in counted:
+        mean, measured = np.ravel(each.prior.mean), np.ravel(each.prior.measured)
+        wide += np.array(each.rows)[(mean > WIDE * measured) & (measured > 1e-6) & (mean > WIDE)].tolist()
     if wide:
         message = (
             f"The uncertainty of {listed(wide, 3)} is over three times its yield. The flat prior under its constraint "

@@ -284,7 +284,8 @@ def test_higgsml_runs_blind_as_one_command(shared):
     assert len(result["classifier"]["features"]) == 30
     # The challenge's winners reached s/√b = 3.8 with 25 times the events; a leak would give far more.
     assert 2.5 < result["cut"]["n_signal"] / np.sqrt(result["cut"]["n_background"]) < 4
-    assert result["mrf"] < result["curves"]["cut"]["upper_limit"]
+    # Both count the simulation's error. Feldman and Cousins' average limit is a little above the median credible one.
+    assert 1 < result["mrf"] / result["curves"]["cut"]["upper_limit"] < 1.2
 
 
 @pytest.mark.slow

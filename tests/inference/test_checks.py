@@ -182,21 +182,21 @@ def test_usual_models_need_no_pymc():
 
 
 @pytest.mark.slow
-def test_degenerate_weights_turn_to_nuts_and_both_agree_with_sample(monkeypatch):
+def test_degenerate_weights_turn_to_chains_and_both_agree_with_sample(monkeypatch):
     variations = {"tilt": (BACKGROUND * np.exp(-TILT), BACKGROUND * np.exp(2 * TILT))}
     background = mi.Histogram(BACKGROUND, BACKGROUND / 5, variations=variations)
     model = mi.HistogramModel(SIGNAL, background, b=mi.Relative(0.05), efficiency=mi.Beta(0.7, 0.1))
     direct = check(model, COUNTS)
-    monkeypatch.setattr("mixinfer.inference.direct.draws.ENOUGH_DRAWS", 10**6)
-    nuts, trace = check(model, COUNTS, progress=False), model.sample(COUNTS).posterior
-    assert (direct.method, nuts.method) == ("direct", "pymc")
+    monkeypatch.setattr("mixinfer.inference.direct.draws.LARGEST_WEIGHT", 0)
+    chains, trace = check(model, COUNTS, progress=False), model.sample(COUNTS).posterior
+    assert (direct.method, chains.method) == ("direct", "sampler")
     for name, found in direct.nuisances.items():
         variable, _, label = name.rstrip("]").partition("[")
         draws = (trace[variable].sel(bin=label) if label else trace[variable]).values
-        for each in (found, nuts.nuisances[name]):
+        for each in (found, chains.nuisances[name]):
             np.testing.assert_allclose(each.interval, np.quantile(draws, [0.1587, 0.8413]), atol=0.1 * draws.std())
         np.testing.assert_allclose(
-            nuts.nuisances[name].limit_impact, found.limit_impact, atol=0.03 * direct.upper_limit
+            chains.nuisances[name].limit_impact, found.limit_impact, atol=0.03 * direct.upper_limit
         )
-    for result in (direct, nuts):
+    for result in (direct, chains):
         np.testing.assert_allclose(result.fit.expected, trace["rate"].mean(("chain", "draw")), rtol=0.02)

@@ -55,7 +55,7 @@ def _first_nodes(model: Likelihood, counts: Array) -> int:
     """log L can bend sharply where a parameter meets a bound, or a rate its floor."""
     if model.signed or any(each.prior.is_free and each.prior.proper for each in model.parameters):
         return 21
-    return 15 if len(counts) == 1 else 11  # for one experiment, a second round costs more than a few spare nodes
+    return 13 if len(counts) == 1 else 11  # for one experiment, a second round costs more than a few spare nodes
 
 
 def forks_along(model: Likelihood, counts: Array, location: Location, span: tuple[float, float]) -> list[Fork]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
+from scipy.special import ndtri
 
 from mixinfer.inference.effort import Effort
 from mixinfer.inference.fitting import freed
@@ -21,13 +24,15 @@ from mixinfer.support.validation import Array
 GROUPS = 2  # of chains; fixed, so that the number of cores decides nothing
 DRAWS, FEWEST_DRAWS = 256, 32  # in each chain
 MOST_NUMBERS = 8_000_000  # in all the draws
-WANTED_EFFECTIVE = 1000  # for the worst parameter, whose estimate is the lowest of many noisy ones
-WARM_UP_COST, MOST_COST = 5e7, 3e10  # for each group, in about nanoseconds
+WANTED_EFFECTIVE = 600  # for the worst parameter, whose estimate is the lowest of many noisy ones
+FEWEST_EFFECTIVE = 200  # with fewer, the chains disagree by more than half of that parameter's own spread
+WARM_UP_COST, USUAL_COST, MOST_COST = 5e7, 2.5e9, 3e10  # for each group, in about nanoseconds
 
 
 def chain_draws(model: Likelihood, counts: Array, prior: Prior | None, effort: Effort) -> Draws:
     """With a flat `prior` on the signal for None."""
     whole, x = freed(model, counts, prior)
+    own = whole.slices[model.interest].start
     with one_thread(), progress_bar(description="Sampling the posterior", show=effort.progress) as bar:
         links = Links(whole, counts, np.zeros(1), x)
         cases = Cases.of(whole, counts, np.zeros(GROUPS), links)
@@ -39,17 +44,25 @@ def chain_draws(model: Likelihood, counts: Array, prior: Prior | None, effort: E
             v = _run(groups, moves, kept)
             bar.update()
             effective = effective_draws(v)
-            if effective.min() >= min(WANTED_EFFECTIVE, v[0].size / 2.5) or moves * cost > MOST_COST / 2:
+            usable = effective.min() >= FEWEST_EFFECTIVE and effective[own] >= ENOUGH_EFFECTIVE
+            limit = USUAL_COST if usable else MOST_COST
+            if effective.min() >= min(WANTED_EFFECTIVE, v[0].size / 2.5) or moves * cost > limit / 2:
                 break
-            moves = int(min(moves * np.clip(1.5 * WANTED_EFFECTIVE / effective.min(), 2, 8), MOST_COST / cost))
+            limit = max(USUAL_COST, min(limit, 3 * moves * cost))
+            moves = int(min(moves * np.clip(1.5 * WANTED_EFFECTIVE / effective.min(), 2, 8), limit / cost))
+            # A longer run deserves better tuning, which also frees the chains that stuck.
+            in_threads(partial(Chains.warm_up, least_cost=moves * cost / 2), groups)
     x = v.reshape(links.size, -1)
     for part in blocks(x.shape[1], len(x) // 10):
         x[:, part] = links.values(x[:, part])
     findings = missed_modes(groups)
     if not effective.min() >= ENOUGH_EFFECTIVE:
         worst = f"{whole.rows[effective.argmin()]} has only {effective.min():.0f} effective draws"
-        findings.append(Finding("chains", f"The chains disagree: {worst}. Look for extreme variations.", serious=True))
-    own, others = whole.slices[model.interest].start, {row: index for index, row in enumerate(whole.rows)}
+        message = f"The chains disagree: {worst}. Look for extreme variations."
+        findings.append(
+            Finding("chains", f"{worst}, so its pull and impact are rough." if usable else message, not usable)
+        )
+    others = {row: index for index, row in enumerate(whole.rows)}
     weights, rest = np.full(x.shape[1], 1 / x.shape[1]), x[[others[row] for row in model.rows]]
     return Draws(x[own].copy(), rest, weights, "sampler", float(effective[own]), tuple(findings), GROUPS * LANES)
 
@@ -61,7 +74,18 @@ def _run(groups: list[Chains], moves: int, kept: int) -> Array:
 
 
 def effective_draws(v: Array) -> Array:
-    """For each row: how many independent draws would give means as alike as those of the chains' halves."""
-    means = v.reshape(len(v), 2 * v.shape[1], -1).mean(axis=2)
+    """For each row: how many independent draws would give means as alike as those of the chains' halves.
+
+    Poor rows are judged by their normal scores, as in Vehtari et al. (2021), since a long tail swamps any mean.
+    """
+    effective = _by_halves(v)
+    poor = v[effective < WANTED_EFFECTIVE]
+    ranks = poor.reshape(len(poor), v[0].size).argsort(axis=1).argsort(axis=1)
+    effective[effective < WANTED_EFFECTIVE] = _by_halves(ndtri((ranks + 0.5) / v[0].size).reshape(poor.shape))
+    return effective
+
+
+def _by_halves(v: Array) -> Array:
+    means = v.reshape(len(v), 2 * v.shape[1], v.shape[2] // 2).mean(axis=2)
     ratios = v.var(axis=(1, 2)) / np.maximum(means.var(axis=1, ddof=1), 1e-300)
-    return np.minimum(np.nan_to_num(ratios) * means.shape[1], v[0].size)
+    return np.minimum(np.nan_to_num(ratios) * means.shape[1], v.shape[1] * v.shape[2])
