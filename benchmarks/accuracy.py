@@ -1,6 +1,6 @@
 """The curves' true errors, against integrals that share no code with the direct integrator.
 
-python benchmarks/accuracy.py random shapes pymc ttbar
+python benchmarks/accuracy.py random shapes pymc
 """
 
 import logging
@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from curves import shape_case
-from populations import SHARED
 
 import mixinfer as mi
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.extend(str(Path(__file__).resolve().parents[1] / "tests" / each) for each in ("", "models", "inference"))
 import plain
 
 
@@ -67,44 +66,8 @@ def pymc():
         )
 
 
-def ttbar():
-    """The share of NUTS draws below each of the curve's quantiles, under flat priors and ones that favour its tails."""
-    import arviz as az
-    import nutpie
-    import pymc as pm
-
-    model, observed = mi.read_workspace(SHARED / "data/workspaces/atlas_ttbar_ljets.json")
-    curve, levels = model.marginal_likelihood(observed, progress=False), np.array([0.05, 0.5, 0.95])
-    with model.to_pymc(observed, mi.Uniform(0.5, 1.6)) as built:
-        pm.Potential("tilt", pm.Data("slope", 0.0) * built["mu"])
-    compiled = nutpie.compile_pymc_model(built, var_names=["mu"], jitter_rvs=set())
-    print(f"Error of the curve: {curve.error:.3f}")
-    for slope in (0.0, -150.0, 80.0):
-        trace = nutpie.sample(
-            compiled.with_data(slope=np.array(slope)),
-            draws=2500,
-            tune=600,
-            chains=2,
-            seed=0,
-            adaptation="low_rank",
-            progress_bar=False,
-        )
-        draws, effective = trace.posterior["mu"].values, float(az.ess(trace, var_names=["mu"])["mu"])
-        quantiles = curve.posterior(lambda mu, slope=slope: np.exp(slope * (np.clip(mu, 0.5, 1.6) - 1))).quantile(
-            levels
-        )
-        shares = np.array([(draws < each).mean() for each in quantiles])
-        pulls = (shares - levels) / np.sqrt(levels * (1 - levels) / effective)
-        depth = -curve.log_ratio(quantiles[1], curve.peak)
-        print(
-            f"Median {quantiles[1]:.4f} ({depth:.0f} below the peak), NUTS {np.median(draws):.4f}; "
-            f"{effective:.0f} effective draws; shares {shares.round(3)}, pulls {pulls.round(1)}",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     print("| Cases | Number | Largest error | Largest stated | Above the stated |\n| --- | --- | --- | --- | --- |")
-    for part in sys.argv[1:] or ["random", "shapes", "pymc", "ttbar"]:
+    for part in sys.argv[1:] or ["random", "shapes", "pymc"]:
         globals()[part]()

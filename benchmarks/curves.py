@@ -1,17 +1,16 @@
 """The time for a curve, beside PyMC, nutpie and pyhf in the same run.
 
-python benchmarks/curves.py ten_bins command shapes unbinned marginalize ttbar
+python benchmarks/curves.py ten_bins command shapes unbinned marginalize
 """
 
-import json
 import logging
 import subprocess
 import sys
 import tracemalloc
 
 import numpy as np
-from populations import SHARED, miniboone_scores
-from timing import best_time, compare, one_time
+from populations import miniboone_scores
+from timing import best_time, compare
 
 import mixinfer as mi
 
@@ -185,21 +184,8 @@ def marginalize():
     )
 
 
-def ttbar():
-    path, curves = SHARED / "data/workspaces/atlas_ttbar_ljets.json", []
-    model, observed = mi.read_workspace(path)
-    ours = one_time(lambda: curves.append(model.marginal_likelihood(observed, progress=False)))
-    scan = pyhf_scan(json.loads(path.read_text()), np.linspace(0.7, 1.4, 25))
-    compare(
-        f"atlas_ttbar_ljets ({curves[0].method}, error {curves[0].error:.2g})",
-        ours,
-        "pyhf scan",
-        one_time(scan),
-    )
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     print("| Task | mixinfer | Peer | Its time | Ratio |\n| --- | --- | --- | --- | --- |")
-    for part in sys.argv[1:] or ["ten_bins", "command", "shapes", "unbinned", "marginalize", "ttbar"]:
+    for part in sys.argv[1:] or ["ten_bins", "command", "shapes", "unbinned", "marginalize"]:
         globals()[part]()
