@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -176,6 +177,12 @@ class Reader:
                 return side, side
             define = {"define": source.define | side["define"]} if isinstance(side.get("define"), dict) else {}
             own = section(inherited | side | define, Simulated, f"the variation {name!r}")
+            # A side's definition changes something only if it replaces a name, or the side itself uses it.
+            texts = [*own.define.values(), own.selection, own.score, own.weight]
+            used = {*names, *re.findall(r"[\w.]+", " ".join(map(str, texts)))}
+            for key in (key for key in own.define if key not in used and not side.get("files")):
+                with within(f"The variation {name!r} defines {key!r}, which nothing uses"):
+                    one_of(key, names, "column or definition")
             if own.variations:
                 raise ValueError(f"The variation {name!r} cannot have variations of its own.")
             return self._selected_and_whole(f"{role}'s variation {name!r}", own)

@@ -97,6 +97,12 @@ def test_a_study_takes_the_file_and_leaves_its_data(events):
     assert band["median"] == pytest.approx(own.expected_limit().median, rel=1e-4)
 
 
+def test_a_side_that_defines_a_misspelt_name_is_refused(events):
+    text = SAMPLES.replace("rate = 0.1", 'shift = { up = { define = { yy = "y + 0.2" } } }')
+    with pytest.raises(ValueError, match="defines 'yy', which nothing uses"):
+        described(text + '[channels.low]\nselection = "y < 0"\n')
+
+
 def test_a_definition_moves_events_between_channels(events):
     text = SAMPLES.replace("rate = 0.1", 'shift = { up = { define = { y = "y + step" } } }')
     channels = '[channels.low]\nselection = "z < 0"\n[channels.high]\nselection = "z >= 0"\n'
