@@ -24,6 +24,8 @@ from mixinfer.support.validation import Array
 
 ACCURACY, ROUGH = 1e-5, 0.01  # in log L: of each fit, and of the searches that choose its start
 TOLERANCE = 0.003  # of a tabulated profile, in log L
+# Each change of mode is a kink, and a large model would spend minutes tracing those in its tail.
+MOST_NODES, ROUGH_PROFILE = 36, 0.1
 ON_THE_FLOOR = 1e-3  # of a bin's nominal rate, and of one event
 FEW, TOO_FEW = 10.0, 1.0  # background events; docs/cls.md has the asymptotic limit's error at each
 
@@ -153,7 +155,11 @@ class Hypotheses:
         depth, deeper = ((SIGMAS[-1] - ndtri(0.9 * (1 - each))) ** 2 / 2 + 0.5 for each in (level, max(level, higher)))
         starts = np.hstack([self.null.x, *mirrored(self.model, self.null.x)])
         request = Request(TOLERANCE, depth if self.model.large else deeper, may_level_off=True)
+        request = replace(request, most_nodes=MOST_NODES) if self.model.large else request
         table, doubts = profiles(self.model, self._both, request, starts, deeper)
+        if len(table.nodes) >= request.most_nodes and (error := table.error(depth).max()) > ROUGH_PROFILE:
+            message = f"The fits change mode so often that log L has an error of {error:.1g}, far from the best fit."
+            doubts.append(Finding("tolerance", f"{message} The highest limits are rough.", bool(error > 1)))
         self.findings += doubts
         tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
         if (table.values[0] > tops[0] + TOLERANCE).any():

@@ -30,6 +30,7 @@ class Request:
     reach: tuple[float, ...] = ()
     may_level_off: bool = False  # towards an infinite bound, which a Poisson likelihood never does
     furthest: float = math.inf  # no node is added beyond it
+    most_nodes: int = MOST_NODES
 
 
 def slack(excess_depth: Array) -> Array:
@@ -93,7 +94,7 @@ def tabulate(
         wanted = np.unique(wanted)
         rounded = axis.forward(np.clip(axis.backward(wanted), *bounds))
         unseen = np.isfinite(rounded) & (np.abs(rounded[:, None] - tried[np.isfinite(tried)]).min(axis=1) > 1e-11)
-        new = wanted[unseen & (len(nodes) < MOST_NODES)]
+        new = wanted[unseen & (len(nodes) < request.most_nodes)]
     return replace(table, errors=_total_errors(table, between, noise, request))
 
 
