@@ -18,7 +18,7 @@ from mixinfer.cli.options import say
 from mixinfer.cli.scores import EventFiles, ModelChoice
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.events import find_files
-from mixinfer.results.scan import as_key
+from mixinfer.results.scan_keys import as_key
 from mixinfer.support.validation import listed
 
 NUMBER = re.compile(r"(\d+(?:[.p]\d+)?(?:e[-+]?\d+)?)")  # file names often have 125p5 for 125.5

@@ -15,7 +15,8 @@ from mixinfer.priors import PriorLike
 from mixinfer.results import summary
 from mixinfer.results.contours import borders, spans_a_plane
 from mixinfer.results.curve import Curve
-from mixinfer.results.scan import SUFFIXES, Scan, coordinates
+from mixinfer.results.scan import SUFFIXES, Scan
+from mixinfer.results.scan_keys import coordinates
 from mixinfer.results.scan_summary import prior_name
 from mixinfer.support.display import percent
 from mixinfer.support.saving import PathLike

@@ -13,7 +13,8 @@ from matplotlib.patches import Patch
 from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, plain
 from mixinfer.results.contours import triangulated
 from mixinfer.results.findings import all_valid
-from mixinfer.results.scan import Scan, coordinates
+from mixinfer.results.scan import Scan
+from mixinfer.results.scan_keys import coordinates
 from mixinfer.support.display import percent
 from mixinfer.support.validation import Array
 

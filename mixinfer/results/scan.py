@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,74 +18,25 @@ from mixinfer.results.contours import borders
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, all_valid
 from mixinfer.results.point import MISSING, Point
+from mixinfer.results.scan_keys import (
+    CrossSections,
+    as_key,
+    as_mapping,
+    axis_names,
+    coordinates,
+    cross_sections_of,
+    for_each,
+)
 from mixinfer.results.table import Table
 from mixinfer.support.saving import PathLike, write_json
-from mixinfer.support.validation import Array, listed, one_of, positive, probability, within
+from mixinfer.support.validation import Array, listed, one_of, probability, within
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
 SUFFIXES = ("", "_minus2", "_minus1", "_median", "_plus1", "_plus2")  # of the columns: observed, then expected
-RESERVED = ("peak", "log_ratio_peak_to_zero", "local_z", "cross_section", "valid", "findings")
 NEGLIGIBLE = 1e-4  # a point's share of the averaged Bayes factor
-CrossSections = Mapping[Any, float] | Callable[..., float]
-
-
-def as_key(key: Any) -> Any:
-    """A number, a name or a tuple of them, in Python's own types."""
-    if isinstance(key, tuple | list) and key and not any(isinstance(each, tuple | list) for each in key):
-        return tuple(map(as_key, key)) if len(key) > 1 else as_key(key[0])
-    if isinstance(key, str):
-        return str(key)
-    if isinstance(key, Real) and math.isfinite(key):
-        return int(key) if isinstance(key, Integral) else float(key)
-    raise TypeError(f"A scan's keys are finite numbers, names, or tuples of them, not {key!r:.60}.")
-
-
-def coordinates(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def axis_names(keys: Sequence[Any], labels: Sequence[str] | str | None) -> tuple[str, ...]:
-    """One for each entry of the keys, which must all be of one form."""
-    if len({tuple(isinstance(value, str) for value in coordinates(key)) for key in keys}) != 1:
-        raise ValueError(f"A scan needs one or more keys, all of the same form, not [{listed(keys, 5)}].")
-    size = len(coordinates(keys[0]))
-    usual = ("point",) if size == 1 else tuple(f"x{axis + 1}" for axis in range(size))
-    names = (labels,) if isinstance(labels, str) else tuple(map(str, labels or usual))
-    if len(set(names)) != size or len(names) != size:
-        raise ValueError(f"Keys such as {keys[0]!r} need {size} different labels, not {listed(names)}.")
-    for name in (name for name in names if name in RESERVED or name.startswith(("cls", "credible_"))):
-        raise ValueError(f"The label {name!r} could be taken for a column of the table; choose another.")
-    return names
-
-
-def for_each(keys: Sequence[Any], given: Any, what: str) -> list[Any]:
-    """The entry of each key, if `given` is a mapping; else that one value for all."""
-    if not isinstance(given, Mapping):
-        return [given] * len(keys)
-    entries = {as_key(key): value for key, value in given.items()}
-    if missing := [key for key in keys if key not in entries]:
-        raise ValueError(f"There is no {what} for the points {listed(missing, 5)}.")
-    return [entries[key] for key in keys]
-
-
-def cross_sections_of(keys: Sequence[Any], given: CrossSections | None) -> dict[Any, float]:
-    if given is None:
-        return {}
-    values = (
-        [given(*coordinates(key)) for key in keys]
-        if callable(given)
-        else for_each(keys, _mapping(given), "cross-section")
-    )
-    return {
-        key: positive(float(value), f"The cross-section at {key!r}") for key, value in zip(keys, values, strict=True)
-    }
-
-
-def _mapping(given: Any) -> Any:
-    return dict(given.items()) if hasattr(given, "items") else given  # a pandas Series too
 
 
 class _Rough(Curve):
@@ -363,7 +313,7 @@ class Scan(Mapping[Any, Curve]):
         if self.blind:
             raise ValueError("A blind scan has no data, and so no Bayes factor.")
         every = [*self, *self.failures]
-        shares = np.array(for_each(every, 1.0 if weights is None else _mapping(weights), "weight"), dtype=float)
+        shares = np.array(for_each(every, 1.0 if weights is None else as_mapping(weights), "weight"), dtype=float)
         if shares.ndim != 1 or not (np.isfinite(shares).all() and shares.min() >= 0 and shares.sum() > 0):
             raise ValueError("weights must map each key to a finite number, 0 or more, and not all to 0.")
         if shares[len(self) :].any():

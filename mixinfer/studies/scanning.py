@@ -15,7 +15,8 @@ from mixinfer.models.base import Model
 from mixinfer.results.findings import reported
 from mixinfer.results.point import Point
 from mixinfer.results.record import MEANINGS
-from mixinfer.results.scan import CrossSections, Scan, as_key, axis_names, cross_sections_of
+from mixinfer.results.scan import Scan
+from mixinfer.results.scan_keys import CrossSections, as_key, axis_names, cross_sections_of
 from mixinfer.results.table import Table
 from mixinfer.studies.checkpoints import claim_folder
 from mixinfer.studies.hypotheses import number_of_toys

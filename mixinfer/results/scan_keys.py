@@ -1,0 +1,69 @@
+"""The keys of a scan's points: their form, their axes' names, and values that users give for each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from mixinfer.support.validation import listed, positive
+
+RESERVED = ("peak", "log_ratio_peak_to_zero", "local_z", "cross_section", "valid", "findings")
+CrossSections = Mapping[Any, float] | Callable[..., float]
+
+
+def as_key(key: Any) -> Any:
+    """A number, a name or a tuple of them, in Python's own types."""
+    if isinstance(key, tuple | list) and key and not any(isinstance(each, tuple | list) for each in key):
+        return tuple(map(as_key, key)) if len(key) > 1 else as_key(key[0])
+    if isinstance(key, str):
+        return str(key)
+    if isinstance(key, Real) and math.isfinite(key):
+        return int(key) if isinstance(key, Integral) else float(key)
+    raise TypeError(f"A scan's keys are finite numbers, names, or tuples of them, not {key!r:.60}.")
+
+
+def coordinates(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def axis_names(keys: Sequence[Any], labels: Sequence[str] | str | None) -> tuple[str, ...]:
+    """One for each entry of the keys, which must all be of one form."""
+    if len({tuple(isinstance(value, str) for value in coordinates(key)) for key in keys}) != 1:
+        raise ValueError(f"A scan needs one or more keys, all of the same form, not [{listed(keys, 5)}].")
+    size = len(coordinates(keys[0]))
+    usual = ("point",) if size == 1 else tuple(f"x{axis + 1}" for axis in range(size))
+    names = (labels,) if isinstance(labels, str) else tuple(map(str, labels or usual))
+    if len(set(names)) != size or len(names) != size:
+        raise ValueError(f"Keys such as {keys[0]!r} need {size} different labels, not {listed(names)}.")
+    for name in (name for name in names if name in RESERVED or name.startswith(("cls", "credible_"))):
+        raise ValueError(f"The label {name!r} could be taken for a column of the table; choose another.")
+    return names
+
+
+def for_each(keys: Sequence[Any], given: Any, what: str) -> list[Any]:
+    """The entry of each key, if `given` is a mapping; else that one value for all."""
+    if not isinstance(given, Mapping):
+        return [given] * len(keys)
+    entries = {as_key(key): value for key, value in given.items()}
+    if missing := [key for key in keys if key not in entries]:
+        raise ValueError(f"There is no {what} for the points {listed(missing, 5)}.")
+    return [entries[key] for key in keys]
+
+
+def cross_sections_of(keys: Sequence[Any], given: CrossSections | None) -> dict[Any, float]:
+    if given is None:
+        return {}
+    values = (
+        [given(*coordinates(key)) for key in keys]
+        if callable(given)
+        else for_each(keys, as_mapping(given), "cross-section")
+    )
+    return {
+        key: positive(float(value), f"The cross-section at {key!r}") for key, value in zip(keys, values, strict=True)
+    }
+
+
+def as_mapping(given: Any) -> Any:
+    return dict(given.items()) if hasattr(given, "items") else given  # a pandas Series too
