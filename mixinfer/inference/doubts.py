@@ -35,8 +35,7 @@ def about_the_fit(model: Likelihood, counts: Array, peak: float, *, marginal: bo
     counted *= sum(len(each.rows) for each in counted) >= MANY_COUNTED
     if not counted and not is_gross(case, model.vector()):
         return findings
-    rough = model.space.values(locate(model, counts[None]).modes)
-    best = maximize(model, case.data, case.t, np.where(model.values.free, rough, model.values.start), 0.02).v
+    best = maximize(model, case.data, case.t, locate(model, counts[None]).start_for_fits(model), 0.02).v
     findings += misfit_at(case, best)
     if counted and abs(shift := _shift_by_priors(case, best, [each.name for each in counted])) > NOTABLE_SHIFT:
         message = (
@@ -105,7 +104,7 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
     t = np.unique(
         [max(model.bounds[0], 0), np.clip(location.peak[0] + location.sd[0], max(model.bounds[0], 0), model.bounds[1])]
     )
-    start = np.where(space.free, model.space.values(location.modes), space.start)
+    start = location.start_for_fits(model)
     best = maximize(model, Data.repeated(counts, len(t)), t, start, 0.1)
     rows = np.repeat([model.slices[each.name].start for each in suspects], len(t))
     each_t, every = np.tile(np.arange(len(t)), len(suspects)), np.arange(len(rows))

@@ -38,7 +38,7 @@ def freed(model: Likelihood, counts: Array, prior: Prior | None = None) -> tuple
     whole = model.released(prior, float(location.sd[0]))
     lower, upper = whole.values.domain[:, whole.slices[model.interest].start, 0]
     inside = 0.1 * min(location.sd[0], location.one_event[0], upper - lower)
-    rough = np.where(model.values.free, model.space.values(location.modes), model.values.start)
+    rough = location.start_for_fits(model)
     start = dict(zip(model.rows, rough[:, 0], strict=True))
     start[model.interest] = np.clip(location.peak[0], max(lower, min(0, location.peak[0]) / 2) + inside, upper - inside)
     if not np.isfinite(model.log_likelihood(counts[None], np.array(start[model.interest]), rough[:, None])[0, 0]):

@@ -45,7 +45,7 @@ def profiles(
         request = replace(request, furthest=FURTHEST * span[1])
     if not model.rows:
         return tabulate(without_nuisances(model, data.counts), axis, model.bounds, span, request), []
-    rough = np.where(space.free, model.space.values(location.modes), space.start)
+    rough = location.start_for_fits(model)
     known_at, known = np.empty(0), (rough if starts is None else starts[:, [0] * size])[..., None]
     shortfalls, forked = dict[float, Array](), False
 

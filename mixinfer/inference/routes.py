@@ -14,10 +14,9 @@ from mixinfer.inference.direct import curve as direct
 from mixinfer.inference.doubts import about_the_fit, with_bounded_factors
 from mixinfer.inference.efficiency import with_efficiency_last
 from mixinfer.inference.effort import Effort, TooHard, direct_budget
-from mixinfer.inference.location import empties_a_bin
 from mixinfer.inference.profile import profile
 from mixinfer.inference.survey import cut_short
-from mixinfer.inference.tails import LEAST_DEPTH, attainable, with_tail_ended
+from mixinfer.inference.tails import attainable, short_of_a_wall, with_tail_ended
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
@@ -73,10 +72,7 @@ class Job:
 
     def _by(self, method: str, effort: Effort, depth: float, reach: tuple[float, ...], like: Any = None) -> Outcome:
         request, findings, ladder = Request(effort.aim(method), depth, reach), list[Finding](), None
-        if method != "profile":
-            request = attainable(self.model, self.counts, request)
-        elif self.model.rows and empties_a_bin(self.model, self.counts, depth):
-            request = replace(request, depth=min(depth, LEAST_DEPTH))
+        request = (short_of_a_wall if method == "profile" else attainable)(self.model, self.counts, request)
 
         def integrate(model: Likelihood, request: Request) -> Table:
             nonlocal ladder

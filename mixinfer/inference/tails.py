@@ -27,13 +27,18 @@ def attainable(model: Likelihood, counts: Array, request: Request) -> Request:
     """The request, ended above the depth at which L levels off, or at which a negative signal empties a bin."""
     if not model.rows or model.conditional or model.interest != model.strength:
         return request
-    if empties_a_bin(model, counts, request.depth):
-        request = replace(request, depth=min(request.depth, LEAST_DEPTH))
+    request = short_of_a_wall(model, counts, request)
     if (plateau := _depth_without_signal(model)) < np.inf:
         low, high = layout(model, counts[None], locate(model, counts[None]), LEAST_DEPTH)[1]
         depth = min(request.depth, max(0.6 * plateau, LEAST_DEPTH))
         request = replace(request, depth=depth, furthest=max([high + SPANS * (high - low), *request.reach]))
     return request
+
+
+def short_of_a_wall(model: Likelihood, counts: Array, request: Request) -> Request:
+    """The request, ended above the depth at which a negative signal empties a bin."""
+    walled = model.rows and empties_a_bin(model, counts, request.depth)
+    return replace(request, depth=min(request.depth, LEAST_DEPTH)) if walled else request
 
 
 def _depth_without_signal(model: Likelihood) -> float:
