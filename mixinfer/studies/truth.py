@@ -64,23 +64,13 @@ class Truth:
         return counts
 
     def _nuisances(self, rng: np.random.Generator, size: int) -> Array:
-        """The order of the draws is part of a checkpoint's format: by family, with cut normals as one of their own."""
-
-        core, names = self.core, []
-        for each in core.parameters:
-            prior = each.prior
-            cut = isinstance(prior, Normal) and each.bounded_prior is not prior
-            far = each.domain == (0, np.inf) and prior.mean > 8 * prior.sd  # so far from 0, a cut never counted
-            names += np.where(
-                np.broadcast_to(cut & ~np.ravel(far), len(each.rows)), "TruncatedNormal", type(prior).__name__
-            ).tolist()
-        x, order = np.empty((len(names), size)), np.argsort(names, kind="stable")
-        owners = np.repeat(np.arange(len(core.parameters)), [len(each.rows) for each in core.parameters])
-        normal = np.array([isinstance(each.prior, Normal) for each in core.parameters], dtype=bool)[owners]
-        for owner, group in groupby(order, owners.__getitem__):
-            rows, prior = list(group), core.parameters[owner].prior
-            prior = core.parameters[owner].bounded_prior if prior.proper else prior
-            x[rows] = rng.standard_normal((len(rows), size)) if normal[rows[0]] else prior.draw(rng, (len(rows), size))
+        """A normal parameter's rows need not be neighbours in that order, so they get their scores first."""
+        core, x = self.core, np.empty((len(self.core.rows), size))
+        owners = [each for each in core.parameters for _ in each.rows]
+        for each, group in groupby(_order_of_draws(core), owners.__getitem__):
+            rows, prior = list(group), each.bounded_prior if each.prior.proper else each.prior
+            shape = len(rows), size
+            x[rows] = rng.standard_normal(shape) if isinstance(each.prior, Normal) else prior.draw(rng, shape)
         for each in (each for each in core.parameters if isinstance(each.prior, Normal)):
             x[core.slices[each.name]] = each.bounded_prior.quantile(x[core.slices[each.name]])
         return x.clip(*core.values.domain)
@@ -89,6 +79,18 @@ class Truth:
         if self.core.conditional:
             return rng.multinomial(self.n_events or 0, means / means.sum(axis=1, keepdims=True))
         return rng.poisson(np.maximum(means, 0))
+
+
+def _order_of_draws(core: Likelihood) -> Array:
+    """It is part of a checkpoint's format: the rows go by family, with cut normals as one of their own."""
+    families: list[str] = []
+    for each in core.parameters:
+        prior = each.prior
+        cut = isinstance(prior, Normal) and each.bounded_prior is not prior
+        far = each.domain == (0, np.inf) and prior.mean > 8 * prior.sd  # so far from 0, a cut never counted
+        truncated = np.broadcast_to(cut & ~np.ravel(far), len(each.rows))
+        families += np.where(truncated, "TruncatedNormal", type(prior).__name__).tolist()
+    return np.argsort(families, kind="stable")
 
 
 def with_fitted_factors(
