@@ -44,7 +44,7 @@ class Simulated(Mixture):
         factors: dict[str, float] = {}
         for _, members, prior, relative in self._b:
             mean = prior if not isinstance(prior, Prior) else prior.mean if prior.proper else None
-            summed = sum(self.samples[name].weights.sum() for name in members)
+            summed = sum(self.samples[name].summed for name in members)
             factors |= dict.fromkeys(members, float(mean / summed) if mean and not relative else 1.0)
         return factors
 
@@ -58,7 +58,7 @@ class Simulated(Mixture):
         """Roughly the relative uncertainty of the whole background, from its priors and its variations."""
         if not self._in_events:
             return math.inf
-        sizes = {name: self.samples[name].weights.sum() * factor for name, factor in self._factors().items()}
+        sizes = {name: self.samples[name].summed * factor for name, factor in self._factors().items()}
         errors = [
             prior.sd / prior.mean * sum(map(sizes.__getitem__, members))
             for _, members, prior, _ in self._b

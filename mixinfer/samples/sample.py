@@ -131,9 +131,14 @@ class Sample:
         return f"<Sample of {len(self)} events ({self.effective_events:.4g} effective), {size}{varied}>"
 
     @cached_property
+    def summed(self) -> float:
+        """The sum of the weights, which is the number of events in a mere shape."""
+        return float(self.weights.sum())
+
+    @cached_property
     def effective_events(self) -> float:
         """(Σw)² / Σw²: how many unweighted events would be as precise."""
-        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+        return float(self.summed**2 / (self.weights @ self.weights))
 
     @cached_property
     def span(self) -> tuple[float, float]:

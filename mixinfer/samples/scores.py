@@ -10,6 +10,7 @@ from scipy.special import betainc
 
 from mixinfer.samples import Sample, joint_span
 from mixinfer.samples.columns import as_events
+from mixinfer.support.blocks import in_blocks
 from mixinfer.support.validation import Array, as_column, first_rows, within
 
 # Distances beyond either end of the simulated scores, in units of their whole range. Saturated scores and those of
@@ -32,9 +33,16 @@ def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe
     scores = as_column(observed, "The observed scores", allow_infinite=True)
     if not len(scores):
         return scores
-    lowest, highest = scores.min(), scores.max()
     low, high = joint_span(simulated)
-    outside = scores[(scores < low) | (scores > high)] if lowest < low or highest > high else scores[:0]
+
+    def extremes(rows: slice) -> Array:
+        """The block's lowest and highest score, and then those outside the simulated range."""
+        own, ends = scores[rows], [scores[rows].min(), scores[rows].max()]
+        return np.append(ends, own[(own < low) | (own > high)] if ends[0] < low or ends[1] > high else [])
+
+    found = in_blocks(extremes, len(scores))
+    lowest, highest = min(each[0] for each in found), max(each[1] for each in found)
+    outside = np.concatenate([each[2:] for each in found])
     ranges = f"run from {lowest:.4g} to {highest:.4g}, and the simulated ones from {low:.4g} to {high:.4g}"
     # Probabilities in place of logits would pass for the events above 0.
     floor = lowest if maybe_top and not 0 <= lowest <= highest <= 1 <= high - low else -np.inf
@@ -154,9 +162,10 @@ def fingerprint(observed: ArrayLike) -> tuple[str, ...]:
     scores = np.ravel(np.asarray(observed, dtype=float))
     if len(np.unique(scores[:: len(scores) // 1000 + 1])) < FEWEST_TO_IDENTIFY:
         return ()  # these are mere counts, which another experiment could have too
-    total = 0
-    for start in range(0, len(scores), 65_536):
-        bits = scores[start : start + 65_536].view(np.uint64)
+
+    def digest(rows: slice) -> int:
+        bits = scores[rows].view(np.uint64)
         folded = bits ^ (bits >> np.uint64(35))
-        total += int(folded @ folded)
-    return (f"{len(scores)}-{total % 2**64:x}",)
+        return int(folded @ folded)
+
+    return (f"{len(scores)}-{sum(in_blocks(digest, len(scores))) % 2**64:x}",)

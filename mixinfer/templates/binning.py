@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixinfer.samples import Sample
+from mixinfer.support.blocks import in_blocks
 from mixinfer.support.validation import Array, as_column, frozen
 
 MOST_BINS = 10_000
 SCORES = "scores"
+FASTER_THAN_SORTING = 32  # comparisons of each event
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +80,14 @@ class Binning:
         """The events in each bin."""
         if self.thresholds is None or self.transform or self.projection:
             return np.bincount(self.index(events), minlength=len(self)).astype(float)
-        below = np.zeros(len(self.thresholds))
-        for start in range(0, len(events), 65_536):  # either way beats a search per event, in runs that fit the cache
-            run = events[start : start + 65_536]
-            if len(self.thresholds) <= 32:
-                below += [np.count_nonzero(run < threshold) for threshold in self.thresholds]
-            else:
-                below += np.searchsorted(np.sort(run), self.thresholds)
+        thresholds = self.thresholds
+
+        def count_below(rows: slice) -> ArrayLike:  # either way beats a search for each event
+            if len(thresholds) <= FASTER_THAN_SORTING:
+                return [np.count_nonzero(events[rows] < threshold) for threshold in thresholds]
+            return np.searchsorted(np.sort(events[rows]), thresholds)
+
+        below = sum(in_blocks(count_below, len(events)), np.zeros(len(thresholds)))
         return np.diff(below, prepend=0, append=len(events))
 
 

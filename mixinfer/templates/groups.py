@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mixinfer.support.blocks import in_blocks
 from mixinfer.support.validation import Array
 from mixinfer.templates.sums import Sums, ratio
 
@@ -15,15 +16,21 @@ FEWEST_AT_A_PEAK = 5  # events; with fewer, a valley of two octaves is chance
 SURE_GAP = 5  # empty octaves, which log-normal weights of σ = 2 leave in under 1% of samples
 PLENTY = 50  # events
 FEWEST_LIGHT = 20  # events; fewer are the light end of the group above, and can fill no bin by themselves
+OCTAVES = 2100  # from the smallest double to the largest
 
 
 def weight_groups(weights: Array) -> Array | None:
     """The group of each event, counted from the heaviest; None if there is only one."""
-    sizes = np.abs(weights)
-    if sizes.max() < 4 * sizes.min():
+    lightest, heaviest = weights.min(), weights.max()
+    if heaviest < 4 * lightest:  # two octaves hold no valley
         return None
-    octaves = np.rint(np.log2(sizes.max()) - np.log2(sizes, out=sizes), out=sizes).astype(np.int16)
-    borders = _valleys(np.bincount(octaves))
+    top, octaves = np.log2(max(heaviest, -lightest)), np.empty(len(weights), np.int16)
+
+    def counted(rows: slice) -> Array:
+        octaves[rows] = np.rint(top - np.log2(np.abs(weights[rows])))
+        return np.bincount(octaves[rows], minlength=OCTAVES)
+
+    borders = _valleys(np.trim_zeros(np.sum(in_blocks(counted, len(weights)), axis=0), "b"))
     return np.searchsorted(borders, octaves) if borders else None
 
 

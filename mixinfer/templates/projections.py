@@ -187,11 +187,11 @@ def _fitted(samples: Mapping[str, Sample], names: tuple[str, ...], factors: Mapp
 
 def _edges(samples: Mapping[str, Sample], factors: Mapping[str, float], axis: int, cells: int) -> Array:
     """Even steps in the normal score of signal and background together."""
-    background = sum(each.weights.sum() * factors[name] for name, each in samples.items() if name != SIGNAL)
+    background = sum(each.summed * factors[name] for name, each in samples.items() if name != SIGNAL)
     values, weights = [], []
     for name, each in samples.items():
         every = len(each) // QUANTILE_EVENTS + 1
-        share = 1.0 if name == SIGNAL else each.weights.sum() * factors[name] / background
+        share = 1.0 if name == SIGNAL else each.summed * factors[name] / background
         values.append(each.scores[::every, axis])
         weights.append(np.abs(each.weights[::every]) * share / np.abs(each.weights[::every]).sum())
     levels = ndtr(np.linspace(-2.8, 2.8, cells - 1))

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from mixinfer.samples import SIGNAL, Sample
 from mixinfer.samples.ordering import by_score, typical_sizes
+from mixinfer.support.blocks import in_blocks
 from mixinfer.support.validation import Array
 from mixinfer.templates.groups import weight_groups
 from mixinfer.templates.sums import ChannelSums, Sums
@@ -24,19 +25,24 @@ class Sorted:
     """Events in order of score."""
 
     def __init__(self, scores: Array, weights: Array) -> None:
-        self.equal_weights = bool(weights.min() == weights.max())
+        lightest = weights.min()
+        self.equal_weights, self._signed = bool(lightest == weights.max()), bool(lightest < 0)
         self.scores, self.weights = (np.sort(scores), weights) if self.equal_weights else by_score(scores, weights)
 
     @cached_property
     def _smoothed(self) -> tuple[Array, float, float]:
         """The running geometric mean g of the weights' sizes; mean(r)/κ and κ, for r = |w|/g."""
-        sizes = np.abs(self.weights)
-        smooth = typical_sizes(sizes)
-        ratios = sizes / smooth
-        regularity = float(ratios.sum() ** 2 / (ratios @ ratios) / len(ratios))
+        smooth = typical_sizes(self.weights)
+
+        def powers(rows: slice) -> list[tuple[float, float]]:
+            sizes = np.abs(self.weights[rows])
+            return [(each.sum(), np.einsum("i,i", each, each)) for each in (sizes, smooth[rows], sizes / smooth[rows])]
+
+        sums, squares = np.sum(in_blocks(powers, len(smooth)), axis=0).T
+        of_sizes, of_smooth, of_ratios = squares / sums
+        regularity = float(sums[2] / len(smooth) / of_ratios)
         # That takes r to vary alike at all scores. Where it does not, the whole sample's own Σw²/Σw shows it.
-        observed = (sizes @ sizes / sizes.sum()) / (smooth @ smooth / smooth.sum())
-        return smooth, min(ratios.mean() / regularity, MARGIN * observed), regularity
+        return smooth, min(of_ratios, MARGIN * of_sizes / of_smooth), regularity
 
     def sums(self, thresholds: Array) -> Sums:
         edges = np.concatenate([[0], np.searchsorted(self.scores, thresholds), [len(self.scores)]])
@@ -45,25 +51,27 @@ class Sorted:
             size = abs(weights[0])
             return Sums(np.outer([weights[0], size**2, size, size, size**2], events))
         smooth, inflation, regularity = self._smoothed
-        columns, signed = np.zeros((5, len(events))), weights.min() < 0
+        columns = np.zeros((5, len(events)))
         for index in np.flatnonzero(events):
             w, g = (each[edges[index] : edges[index + 1]] for each in (weights, smooth))
             total = w.sum()
-            columns[:, index] = total, w @ w, np.abs(w).sum() if signed else total, g.sum(), inflation * (g @ g)
+            columns[:, index] = total, w @ w, np.abs(w).sum() if self._signed else total, g.sum(), inflation * (g @ g)
         return Sums(columns, regularity)
 
     @cached_property
-    def _shares(self) -> Array:
+    def _weight_below(self) -> Array:
+        """Up to and with each event. With negative weights, the most that it has been."""
         running = np.cumsum(self.weights)
-        running = np.maximum.accumulate(running if running[-1] > 0 else np.cumsum(np.abs(self.weights)))
-        return running / running[-1]
+        if self._signed:
+            return np.maximum.accumulate(running if running[-1] > 0 else np.cumsum(np.abs(self.weights)))
+        return running
 
     def quantiles(self, levels: Array) -> Array:
         """Scores with about these shares of the weight below them."""
         if self.equal_weights:
             positions = (levels * len(self.scores)).astype(int)
         else:
-            positions = np.searchsorted(self._shares, levels + 1e-12)
+            positions = np.searchsorted(self._weight_below, (levels + 1e-12) * self._weight_below[-1])
         return self.scores[np.minimum(positions, len(self.scores) - 1)]
 
     def weight_above(self, score: Array) -> float:

@@ -69,10 +69,10 @@ def prior_of(name: str, variation: Variation) -> Prior:
 
 def rate_sd(sample: Sample) -> float:
     """The relative uncertainty that a sample's variations put on its total."""
-    total = sample.weights.sum()
+    total = sample.summed
     forms = (as_variation(name, each) for name, each in sample.variations.items() if not isinstance(each, Reweight))
     sides = (each.sides[-1] for each in forms if isinstance(each, Variation))
-    return math.hypot(*(math.log(side.weights.sum() / total if isinstance(side, Sample) else side) for side in sides))
+    return math.hypot(*(math.log(side.summed / total if isinstance(side, Sample) else side) for side in sides))
 
 
 def _as_given(name: str, sides: Sides, target: Target) -> Array:
