@@ -10,8 +10,8 @@ from mixinfer.cuts.tallies import Tally, tally_background
 from mixinfer.samples import SIGNAL, Sample
 from mixinfer.support.validation import Array
 from mixinfer.templates import merging, tails
-from mixinfer.templates.estimates import RISK_LEVEL
 from mixinfer.templates.groups import weight_groups
+from mixinfer.templates.posteriors import RISK_LEVEL
 from mixinfer.templates.simulation import SortedChannel
 
 MARGIN = 0.8  # of the risk that a bin can bear, so that the binned model accepts the cut too

@@ -15,7 +15,7 @@ from mixinfer.priors import PriorLike
 from mixinfer.samples import Sample, joint_span
 from mixinfer.support.validation import Array
 from mixinfer.templates import merging
-from mixinfer.templates.estimates import risks
+from mixinfer.templates.posteriors import risks
 from mixinfer.templates.projections import Grid, Projection
 
 

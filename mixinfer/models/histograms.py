@@ -31,8 +31,8 @@ from mixinfer.samples.variation import as_variation
 from mixinfer.support.validation import Array, within
 from mixinfer.templates import grids, merging
 from mixinfer.templates.binning import MOST_BINS, Binning, cell_labels, edge_labels
-from mixinfer.templates.estimates import risks
 from mixinfer.templates.groups import histogram_groups
+from mixinfer.templates.posteriors import risks
 from mixinfer.templates.sides import Sides
 from mixinfer.templates.sums import EXACT, ChannelSums, Sums
 

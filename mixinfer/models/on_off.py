@@ -19,8 +19,8 @@ from mixinfer.samples import Sample, Variation, as_sample
 from mixinfer.samples.axes import Contents, observed_counts, read_contents
 from mixinfer.samples.columns import as_events
 from mixinfer.support.validation import Array, within
-from mixinfer.templates import estimates, grids, merging
-from mixinfer.templates.estimates import Posterior
+from mixinfer.templates import grids, merging, posteriors
+from mixinfer.templates.posteriors import YieldPosterior
 from mixinfer.templates.sides import Sides
 from mixinfer.templates.sums import ChannelSums, Sums
 
@@ -55,10 +55,10 @@ class OffMeasured(Templates):
             return False
         return merging.pull(sums.scaled({BACKGROUND: 1 / self._mean_ratio}), self._rate_sd) > merging.MOST_PULL
 
-    def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
+    def _off_means(self, fine: ChannelSums, starts: Array) -> YieldPosterior:
         """The expected off events in the bins that begin at the cells `starts`, each from its own count."""
         sums = fine.merged(starts)
-        return estimates.counted(
+        return posteriors.counted(
             sums.background().yields, np.ones(len(sums)) if sums.signal is None else sums.signal.sizes
         )
 
@@ -68,7 +68,7 @@ class OffMeasured(Templates):
             self._estimates[BACKGROUND], counts=self._sums.background().yields.round()
         )
 
-    def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, Posterior]:
+    def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, YieldPosterior]:
         self._ratio, off = self._in_bins(self._given_ratio, "ratio"), self.samples[BACKGROUND]
         found = self._off_means(fine, starts).rearranged(ranks, 1 / self._ratio)
         if self._too_many(fine.merged(starts)):
@@ -170,7 +170,7 @@ class OnOffModel(OffMeasured, ScoredBins):
         forms = self._ratio_variations.values()
         return any(isinstance(side, Contents) for each in forms if isinstance(each, Variation) for side in each.sides)
 
-    def _off_means(self, fine: ChannelSums, starts: Array) -> Posterior:
+    def _off_means(self, fine: ChannelSums, starts: Array) -> YieldPosterior:
         """Scores have an order, so sparse bins borrow from their neighbours, and the top ones from a fitted tail."""
         if self._ratio.max() > EVEN_EXPOSURE * self._ratio.min():  # a step in it would pass for the background's shape
             return super()._off_means(fine, starts)
@@ -178,7 +178,7 @@ class OnOffModel(OffMeasured, ScoredBins):
         fine = replace(fine, parts=(Sums(np.tile(counts, (5, 1))),), owners=(BACKGROUND,))
         merged = fine.merged(starts).parts[0]
         thin = np.array([len(starts) > 1 and merged.yields[-1] < max(merging.needed_events(merged), 0.5)])
-        return estimates.posteriors(fine, starts, thin, sparse=True)[BACKGROUND]
+        return posteriors.of_backgrounds(fine, starts, thin, sparse=True)[BACKGROUND]
 
     @staticmethod
     def from_counts(signal: Any, off_counts: Any, ratio: Any, **options: Any) -> ControlRegionModel:

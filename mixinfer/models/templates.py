@@ -18,14 +18,15 @@ from mixinfer.results.record import Record
 from mixinfer.samples import Reweight, Sample
 from mixinfer.samples.signals import signal_parts
 from mixinfer.support.validation import Array
-from mixinfer.templates import estimates, limiting, merging, tails
-from mixinfer.templates.estimates import Estimate, Posterior
+from mixinfer.templates import estimates, limiting, merging, posteriors, tails
+from mixinfer.templates.estimates import YieldEstimate
 from mixinfer.templates.limiting import Errors
+from mixinfer.templates.posteriors import YieldPosterior
 from mixinfer.templates.reweighting import Tabulated
 from mixinfer.templates.sides import Sides
 from mixinfer.templates.simulation import Sorted
 from mixinfer.templates.sums import ChannelSums, Sums, ratio
-from mixinfer.templates.variations import Target, rate_sd, variation_terms
+from mixinfer.templates.variations import VariedComponent, rate_sd, variation_terms
 
 WORTH_SIMULATING = 0.8  # the limit with ten times the simulation, over today's, from which the summary says so
 FREE_SD = 10.0  # stands for a background that only the data decide
@@ -82,9 +83,11 @@ class Simulated(Mixture):
             return self._signal_sums(name)
         return self._sums.signal if name == SIGNAL and self._sums.signal else self._sums.background(name)
 
-    def _adopt(self, found: Mapping[str, Posterior], signal: Estimate | None, positions: Array | None) -> None:
+    def _adopt(
+        self, found: Mapping[str, YieldPosterior], signal: YieldEstimate | None, positions: Array | None
+    ) -> None:
         """Take on these yields, with the variations. Their noise is removed along `positions`, if there are any."""
-        backgrounds, noise = estimates.background_estimates(found, self._in_events)
+        backgrounds, noise = posteriors.background_estimates(found, self._in_events)
         self._estimates, self._variations = ({SIGNAL: signal} if signal else {}) | backgrounds, {}
         self._signals = {
             name: estimates.signal_estimate(self._own_sums(name), name in self._exact or self._all_exact)
@@ -92,7 +95,7 @@ class Simulated(Mixture):
         }
         for name, estimate in (self._estimates | self._signals).items():
             weight = self._own_sums(name).scales / self._factors().get(name, 1.0)
-            target = Target(
+            component = VariedComponent(
                 name,
                 self.binning.labels,
                 partial(self._compare, name),
@@ -101,7 +104,7 @@ class Simulated(Mixture):
                 positions,
                 partial(self._tabulate, name),
             )
-            self._variations[name] = own = variation_terms(self._given_variations(name), target)
+            self._variations[name] = own = variation_terms(self._given_variations(name), component)
             if name in backgrounds and not self._all_exact:
                 self._estimates[name] = estimate.allowing_for(own.errors, np.abs(estimate.nominal) / noise)
             self.findings += tuple(own.findings)
@@ -128,7 +131,7 @@ class Simulated(Mixture):
     def _per_bin(self, name: str, relative: Array) -> Array:
         raise ValueError("This model has no bins for a PerBin array to refer to; give one number, or a varied sample.")
 
-    def _if_extrapolated(self, backgrounds: Mapping[str, Estimate], noise: Array) -> Iterator[Finding]:
+    def _if_extrapolated(self, backgrounds: Mapping[str, YieldEstimate], noise: Array) -> Iterator[Finding]:
         for name, each in backgrounds.items():
             if (large := np.linalg.norm(each.errors().factors, axis=1) > noise).any():
                 yield Finding(
@@ -205,14 +208,14 @@ class Templates(Simulated):
             self.notes += (merging.weak_note(len(starts)),) * (len(starts) < filled)
         return starts
 
-    def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, Posterior]:
-        found = estimates.posteriors(fine, starts, estimates.thin_parts(fine.merged(starts)), self._exact)
+    def _posteriors(self, fine: ChannelSums, starts: Array, ranks: Array) -> dict[str, YieldPosterior]:
+        found = posteriors.of_backgrounds(fine, starts, posteriors.thin_parts(fine.merged(starts)), self._exact)
         return {name: each.rearranged(ranks) for name, each in found.items()}
 
     def _fill(
         self, fine: ChannelSums, starts: Array, ranks: Array | None = None, positions: Array | None = None
     ) -> None:
-        """Estimate the yields in the bins that begin at the cells `starts`, which are in order of score.
+        """YieldEstimate the yields in the bins that begin at the cells `starts`, which are in order of score.
 
         If the bins in use are in another order, `ranks` holds the place of each among those.
         """

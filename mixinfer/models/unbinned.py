@@ -21,10 +21,11 @@ from mixinfer.priors.families import STANDARD
 from mixinfer.samples import Sample
 from mixinfer.support.validation import positive
 from mixinfer.templates import tails
-from mixinfer.templates.cells import Cells, choose_cells, fit_cells
-from mixinfer.templates.estimates import Estimate, gamma_factors, posteriors, signal_estimate
+from mixinfer.templates.cells import RankCells, choose_cells, fit_cells
+from mixinfer.templates.estimates import YieldEstimate, gamma_factors, signal_estimate
 from mixinfer.templates.limiting import Errors
 from mixinfer.templates.merging import weak_note
+from mixinfer.templates.posteriors import of_backgrounds
 from mixinfer.templates.sums import ratio
 
 
@@ -63,17 +64,17 @@ class UnbinnedModel(Scored):
         self.binning, self._sums = projection.binning(cells.thresholds), cells.sums
         self._smooth = fit_cells(cells, exact_templates)
         size = len(self._smooth.pooled)
-        found = posteriors(*channel.refined(cells.thresholds), cells.thin, self._exact, size)
+        found = of_backgrounds(*channel.refined(cells.thresholds), cells.thin, self._exact, size)
         for name, yields in self._smooth.backgrounds.items():
             found[name].mean[:size] += yields
         assert cells.sums.signal is not None
         top = signal_estimate(cells.sums.signal, exact_templates)
         own = np.arange(len(self.binning)) >= size
         nominal = np.append(self._smooth.signal, top.nominal[size:])
-        self._adopt(found, Estimate(nominal, top.sds * own, top.own_variances * own), tails.middles(cells.sums))
+        self._adopt(found, YieldEstimate(nominal, top.sds * own, top.own_variances * own), tails.middles(cells.sums))
         self.notes += (self._thin_note(cells),)
 
-    def _thin_note(self, cells: Cells) -> str:
+    def _thin_note(self, cells: RankCells) -> str:
         if cells.weak:
             return weak_note(cells.ordinary)
         if len(self.thresholds) <= cells.ordinary:

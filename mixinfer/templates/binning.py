@@ -82,9 +82,9 @@ class Binning:
             return np.bincount(self.index(events), minlength=len(self)).astype(float)
         thresholds = self.thresholds
 
-        def count_below(rows: slice) -> ArrayLike:  # either way beats a search for each event
+        def count_below(rows: slice) -> Array:  # either way beats a search for each event
             if len(thresholds) <= FASTER_THAN_SORTING:
-                return [np.count_nonzero(events[rows] < threshold) for threshold in thresholds]
+                return np.array([np.count_nonzero(events[rows] < threshold) for threshold in thresholds])
             return np.searchsorted(np.sort(events[rows]), thresholds)
 
         below = sum(in_blocks(count_below, len(events)), np.zeros(len(thresholds)))

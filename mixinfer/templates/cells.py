@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
 from mixinfer.support.validation import Array, frozen
-from mixinfer.templates import estimates, merging
+from mixinfer.templates import merging, posteriors
 from mixinfer.templates.ratio_fit import fit_ratio, spline_terms
 from mixinfer.templates.simulation import SortedChannel
 from mixinfer.templates.sums import ChannelSums, Sums
@@ -24,7 +24,7 @@ AMPLE_EVENTS, FEWEST_TOP_EVENTS = 100.0, 2.0
 
 
 @dataclass(frozen=True)
-class Cells:
+class RankCells:
     """`scales` are the event weights of the signal, and of the background's parts that are not `thin`.
 
     The last `ordinary` cells are bins like the binned model's, where simulation is too thin for a smooth fit.
@@ -47,7 +47,7 @@ def _cautious_scales(parts: tuple[Sums, ...], stretches: Array) -> Array:
     """How heavy events are, seen or not, judged over stretches that hold enough of them."""
     merged = [each.merged(stretches) for each in parts]
     mean, variance = np.sum(
-        [each.moments(share) for each, share in zip(merged, estimates.shared_prior(merged), strict=True)], axis=0
+        [each.moments(share) for each, share in zip(merged, posteriors.shared_prior(merged), strict=True)], axis=0
     )
     return np.repeat(
         variance / np.maximum(mean, np.sqrt(variance) / 2), np.diff(stretches, append=len(parts[0].yields))
@@ -57,7 +57,7 @@ def _cautious_scales(parts: tuple[Sums, ...], stretches: Array) -> Array:
 def _thin_bins(channel: SortedChannel, edges: Array, thin: Array) -> Array:
     """Those of the default `edges` from the lowest bin whose background is too uncertain for a smooth fit."""
     fine, starts = channel.refined(edges)
-    found = estimates.posteriors(fine, starts, thin).values()
+    found = posteriors.of_backgrounds(fine, starts, thin).values()
     needed = THIN_EVENTS / min(each.regularity for each in _rich(fine, thin).parts)  # erratic weights need more
     uncertain = np.sum([each.typical for each in found], axis=0) ** 2 < needed * np.sum(
         [each.spread for each in found], axis=0
@@ -65,20 +65,20 @@ def _thin_bins(channel: SortedChannel, edges: Array, thin: Array) -> Array:
     return edges[np.logical_or.accumulate(uncertain[1:])]
 
 
-def choose_cells(channel: SortedChannel, exact: bool, rate_sd: float) -> Cells:
+def choose_cells(channel: SortedChannel, exact: bool, rate_sd: float) -> RankCells:
     assert channel.signal is not None
     thin, ordinary = np.zeros(len(channel.parts), dtype=bool), np.empty(0)
     if not exact:
         edges = channel.default_thresholds()
-        starts = merging.filled_bins(sums := channel.sums(edges), risks=estimates.risks(*channel.refined(edges)))
+        starts = merging.filled_bins(sums := channel.sums(edges), risks=posteriors.risks(*channel.refined(edges)))
         swamped = not np.array_equal(starts, merging.filled_bins(sums))
         fewer = starts[merging.distinct_bins(sums.merged(starts), rate_sd)]
         sums, edges = sums.merged(fewer), edges[fewer[1:] - 1]
-        thin = estimates.thin_parts(sums)
+        thin = posteriors.thin_parts(sums)
         # A smooth fit to the light events says little where heavy ones set the bins, or are most of the background.
         swamped |= bool(_rich(sums, thin).background().yields.sum() < sums.background().yields.sum() / 4)
         if (weak := len(fewer) < len(starts)) or swamped:
-            return Cells(frozen(edges), len(fewer), sums, thin, np.ones((2, len(fewer))), weak)
+            return RankCells(frozen(edges), len(fewer), sums, thin, np.ones((2, len(fewer))), weak)
         ordinary = _thin_bins(channel, edges, thin)
     edges = channel.usable(channel.signal.quantiles(ndtr(np.arange(-2.2, 3.3, EXACT_STEP if exact else STEP))))
     edges = np.append(edges[edges < ordinary.min(initial=np.inf)], ordinary)
@@ -98,7 +98,7 @@ def choose_cells(channel: SortedChannel, exact: bool, rate_sd: float) -> Cells:
         top = stretches[-1]
     tops = np.arange(len(sums) - len(ordinary), len(sums)) if len(ordinary) else np.array([top])
     firsts = np.union1d(_pooled_cells(events[:, : tops[0]], 1e-9 if exact else POOLED_EVENTS), tops).astype(int)
-    return Cells(
+    return RankCells(
         frozen(edges[firsts[1:] - 1]), len(tops), sums.merged(firsts), thin, np.maximum.reduceat(scales, firsts, axis=1)
     )
 
@@ -130,7 +130,7 @@ class SmoothFit:
     slopes: Array
 
 
-def fit_cells(cells: Cells, exact: bool) -> SmoothFit:
+def fit_cells(cells: RankCells, exact: bool) -> SmoothFit:
     rich, size = _rich(cells.sums, cells.thin), len(cells.sums) - cells.ordinary
     assert rich.signal is not None
     if not size:

@@ -58,7 +58,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class _Surface:
+class _Interpolated:
     """`values` at the `centres` of a grid's cells, with straight lines between them."""
 
     centres: tuple[Array, ...]
@@ -73,7 +73,7 @@ class _Surface:
         return map_coordinates(self.values, places, order=1, mode="nearest")
 
     @classmethod
-    def through(cls, grid: Grid, values: Array, events: Array) -> _Surface:
+    def through(cls, grid: Grid, values: Array, events: Array) -> _Interpolated:
         """A cell's centre is the mean of the `events` in its slice, so that a discrete variable stays sharp."""
         centres, values = [], values.reshape(grid.shape)
         for axis, (edges, column) in enumerate(zip(grid.edges, events.T, strict=True)):
@@ -181,7 +181,7 @@ def _fitted(samples: Mapping[str, Sample], names: tuple[str, ...], factors: Mapp
                 return Projection(_scored(samples, _Column(best, sign)), None, _Column(best, sign), (note,))
         fit = replace(alone[best], logits=logits[index[best]], variances=alone[best].variances[index[best]])
     note = f"The score is the fitted log ratio of signal to background in {used}."
-    score = _Surface.through(grid, fit.logits, np.concatenate([each.scores for each in samples.values()]))
+    score = _Interpolated.through(grid, fit.logits, np.concatenate([each.scores for each in samples.values()]))
     return Projection(_left_out(_scored(samples, score), samples, factors, grid, fit), None, score, (note,))
 
 

@@ -27,7 +27,7 @@ MOSTLY_NOISE = 0.5
 
 
 @dataclass(frozen=True)
-class Target:
+class VariedComponent:
     """The component whose variations are wanted, in its bins.
 
     `compare` gives the sides of a variation, from its name. `per_bin` maps an array of relative uncertainties onto
@@ -45,7 +45,7 @@ class Target:
 
 
 @dataclass
-class Variations:
+class VariationTerms:
     """What a component's variations add to the model. `errors` are the unknown parts of their effects."""
 
     modifiers: list[Modifier] = field(default_factory=list)
@@ -75,33 +75,34 @@ def rate_sd(sample: Sample) -> float:
     return math.hypot(*(math.log(side.summed / total if isinstance(side, Sample) else side) for side in sides))
 
 
-def _as_given(name: str, sides: Sides, target: Target) -> Array:
-    if target.half_event is not None:
-        return sides.as_given(target.half_event)
+def _as_given(name: str, sides: Sides, component: VariedComponent) -> Array:
+    if component.half_event is not None:
+        return sides.as_given(component.half_event)
     if (empty := (sides.yields[0] == 0) & (sides.yields[1:] > 0).any(axis=0)).any():
         raise ValueError(
-            f"The variation {name!r} of {target.name} puts events in the bin {target.labels[empty.argmax()]!r}, which "
-            "is empty, and no factor can do that. Merge the bin, or give it a small nominal yield."
+            f"The variation {name!r} of {component.name} puts events in the bin "
+            f"{component.labels[empty.argmax()]!r}, which is empty, and no factor can do that. Merge the bin, or give "
+            "it a small nominal yield."
         )
-    return sides.as_given(np.full(len(target.labels), 1e-300))
+    return sides.as_given(np.full(len(component.labels), 1e-300))
 
 
-def variation_terms(variations: Mapping[str, Any], target: Target) -> Variations:
+def variation_terms(variations: Mapping[str, Any], component: VariedComponent) -> VariationTerms:
     """One parameter for each variation, which acts on the log yields."""
-    found, bins, morphs, noisy = Variations(), len(target.labels), {}, []
+    found, bins, morphs, noisy = VariationTerms(), len(component.labels), {}, []
     for name, given in variations.items():
         if isinstance(given, Reweight):
-            with within(f"The reweighting {name!r} of {target.name}"):
-                table = target.tabulate(name, given)
+            with within(f"The reweighting {name!r} of {component.name}"):
+                table = component.tabulate(name, given)
             found.parameters.append(table.parameter)
             found.modifiers.append(table.series)
             found.slopes.append(table.slope)
-            found.findings += table.findings(target.name, target.half_event is None)
+            found.findings += table.findings(component.name, component.half_event is None)
             continue
         if isinstance(variation := as_variation(name, given), PerBin):
             found.parameters.append(Parameter(name, STANDARD, tuple(map(str, range(bins))), shared=True))
             relative = np.asarray(variation.relative)
-            sizes = np.log1p(np.full(bins, relative[0]) if len(relative) == 1 else target.per_bin(relative))
+            sizes = np.log1p(np.full(bins, relative[0]) if len(relative) == 1 else component.per_bin(relative))
             found.modifiers.append(Wiggle(found.parameters[-1].rows, sizes))
             found.variances += sizes**2
             continue
@@ -110,16 +111,16 @@ def variation_terms(variations: Mapping[str, Any], target: Target) -> Variations
         if np.isscalar(own[0]):
             logs = np.log(np.outer(own, np.ones(bins)))
         else:
-            sides, shrunk = target.compare(name, own), None
-            if target.positions is not None and not variation.as_given:
-                shrunk = without_noise(sides, smooth_terms(target.positions))
+            sides, shrunk = component.compare(name, own), None
+            if component.positions is not None and not variation.as_given:
+                shrunk = without_noise(sides, smooth_terms(component.positions))
             if shrunk:
                 found.errors += [
                     Effect(each.mean, size * each.factors, size**2 * each.variances) for each in shrunk.errors
                 ]
                 noisy += [name] * (shrunk.noise > MOSTLY_NOISE)
-            factors = np.exp(shrunk.sides) if shrunk else _as_given(name, sides, target)
-            found.findings += _if_emptied(name, factors, target)
+            factors = np.exp(shrunk.sides) if shrunk else _as_given(name, sides, component)
+            found.findings += _if_emptied(name, factors, component)
             logs = np.log(np.maximum(factors, SMALLEST_FACTOR))
         # A lone side is mirrored.
         morphs[name] = -logs[0] if variation.down is None else logs[0], -logs[0] if variation.up is None else logs[-1]
@@ -129,19 +130,19 @@ def variation_terms(variations: Mapping[str, Any], target: Target) -> Variations
         found.modifiers.append(Morph(tuple(morphs), *np.transpose(list(morphs.values()), (1, 2, 0))))
     if noisy:
         message = (
-            f"These variations of {target.name} are mostly the noise of their own few events: {listed(noisy)}. They "
+            f"These variations of {component.name} are mostly the noise of their own few events: {listed(noisy)}. They "
             "were shrunk, and what they may hide is integrated out. Reweight or reuse the nominal events to do better."
         )
         found.findings.append(Finding("noisy_variation", message))
     return found
 
 
-def _if_emptied(name: str, factors: Array, target: Target) -> list[Finding]:
+def _if_emptied(name: str, factors: Array, component: VariedComponent) -> list[Finding]:
     if not len(emptied := np.flatnonzero((factors < SMALLEST_FACTOR).any(axis=0))):
         return []
     message = (
-        f"The variation {name!r} all but empties {target.name} in {len(emptied)} of the bins, such as "
-        f"{target.labels[emptied[-1]]!r}. No factor can reach 0, so it leaves {SMALLEST_FACTOR:.0%} of the yield there "
-        "at 1σ. Use wider bins if that matters."
+        f"The variation {name!r} all but empties {component.name} in {len(emptied)} of the bins, such as "
+        f"{component.labels[emptied[-1]]!r}. No factor can reach 0, so it leaves {SMALLEST_FACTOR:.0%} of the "
+        "yield there at 1σ. Use wider bins if that matters."
     )
     return [Finding("emptied_bin", message)]

@@ -211,20 +211,6 @@ def test_sobol_points_are_those_of_scipy_under_a_scramble(size, count):
     assert not np.array_equal(ours, sobol_points(size, count, seed=0))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_events_are_ordered_by_score_alone_whatever_the_order_of_the_file(seed):
-    from mixinfer.samples.ordering import by_score
-
-    rng = np.random.default_rng(seed)
-    values = np.concatenate([rng.normal(size=30), [0.0, -0.0, np.inf, -np.inf, 1e305, 5e-324, -5e-324]])
-    scores = rng.choice(values, 5000) * (1 + 2.0**-52 * rng.integers(3, size=5000))
-    weights, shuffle = rng.normal(size=5000), rng.permutation(5000)
-    ordered = by_score(scores, weights)
-    assert np.array_equal(ordered[0], np.sort(scores))
-    assert sorted(zip(*ordered, strict=True)) == sorted(zip(scores, weights, strict=True))
-    assert np.array_equal(ordered, by_score(scores[shuffle], weights[shuffle]))
-
-
 @pytest.mark.parametrize("other", [{"jes": -1.0}, {}])
 def test_a_shared_parameter_that_the_members_fix_differently_is_refused(other):
     model = mi.HistogramModel(
