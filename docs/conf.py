@@ -19,7 +19,7 @@ INTERNAL = {
     "analysis.scorer": "fit to_dict train write",
     "reporting": "adding",
     "results.influence": "rows",
-    "results.scan": "columns margins positions uses_cls",
+    "results.scan": "columns gathered margins positions uses_cls",
     "results.yields": "hiding",
     "samples": "in_columns mapped of_rows simplest with_sides",
     "studies": "expected_data of",

@@ -11,10 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, plain
-from mixinfer.results.contours import triangulated
+from mixinfer.results.contours import spans_a_plane, triangulated
 from mixinfer.results.findings import all_valid
 from mixinfer.results.scan import Scan
 from mixinfer.results.scan_keys import coordinates
+from mixinfer.results.scan_summary import NOT_DONE
 from mixinfer.support.display import percent
 from mixinfer.support.validation import Array
 
@@ -23,7 +24,16 @@ BANDS = {r"Expected $\pm 1\sigma$": ((2, 4), "#6FBF8B"), r"Expected $\pm 2\sigma
 OBSERVED: dict[str, Any] = {"color": "black", "linewidth": 1.8, "label": "Observed"}
 MEDIAN: dict[str, Any] = {"color": "0.2", "linewidth": 1.3, "linestyle": "--", "label": "Expected"}
 CROSS: dict[str, Any] = {"color": COLOURS[1], "linestyle": "", "zorder": 5, "clip_on": False}
+FLAGS: dict[str, dict[str, Any]] = {
+    "Not valid": CROSS | {"marker": "x"},
+    "Failed": CROSS | {"marker": "X"},
+    NOT_DONE: CROSS | {"marker": "+", "color": "0.55", "markersize": 4, "markeredgewidth": 0.7},
+}
+DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 2.5, "mew": 0.5, "color": "0.3", "clip_on": False}
+STAMP: dict[str, Any] = {"color": COLOURS[1], "weight": "bold", "ha": "center", "va": "top", "zorder": 6}
+STAMP["bbox"] = {"facecolor": "white", "edgecolor": COLOURS[1], "alpha": 0.85}
 WIDE = 20.0  # the ratio of the limits from which their axis is logarithmic
+Flagged = dict[str, list[Any]]  # the keys for each of the FLAGS
 
 
 def plot_scan(scan: Scan, ax: Axes | None, level: float, prior: Any, cls: bool) -> Axes:
@@ -31,37 +41,51 @@ def plot_scan(scan: Scan, ax: Axes | None, level: float, prior: Any, cls: bool) 
     flagged = {
         "Not valid": [key for key, point in scan.points.items() if not all_valid(point.findings)],
         "Failed": list(scan.failures),
+        NOT_DONE: list(scan.pending),
     }
+    flagged = {label: keys for label, keys in flagged.items() if keys}
     if len(scan.labels) == 1:
-        return _bands(scan, axes(ax), scan.limits(level, prior, cls=cls), kind, flagged)
-    positions, ax = scan.positions(), axes(ax)
+        ax = _bands(scan, axes(ax), scan.limits(level, prior, cls=cls), kind, flagged)
+    else:
+        ax = _plane(scan, scan.positions(), axes(ax), level, prior, cls, kind, flagged)
+    if scan.pending:
+        size = len(scan) + len(scan.failures) + len(scan.pending)
+        ax.text(0.5, 0.97, f"Unfinished: {size - len(scan.pending)} of {size} points", transform=ax.transAxes, **STAMP)
+    return ax
+
+
+def _plane(
+    scan: Scan, positions: Array, ax: Axes, level: float, prior: Any, cls: bool, kind: str, flagged: Flagged
+) -> Axes:
+    too_few = bool(scan.pending) and not spans_a_plane(positions)
     if scan.parameter == "mu":
-        handles = _contours(ax, positions, scan.margins(level, prior, cls))
-        ax.set_title(f"Excluded by the {kind} limit", loc="left", fontsize="medium")
+        margins = scan.margins(level, prior, cls)
+        handles = [] if too_few else _contours(ax, positions, margins)
+        handles += _dots(ax, positions, margins[:, 3 if scan.blind else 0] > 0)
+        ax.set_title(f"Excluded by the {'expected ' * scan.blind}{kind} limit", loc="left", fontsize="medium")
+    elif too_few:
+        handles = ax.plot(*positions.T, label="Done", **DOT)
     else:  # nothing is predicted, so nothing is excluded
-        limits = scan.limits(level, prior, cls=cls)[:, 3 if scan.blind else 0]
-        known = np.isfinite(limits)
-        levels = np.geomspace(0.999 * limits[known].min(), 1.001 * limits[known].max(), 13)
-        shades = ax.tricontourf(triangulated(positions[known]), limits[known], levels, norm=LogNorm())
-        ax.figure.colorbar(
-            shades,
-            ax=ax,
-            ticks=levels[::2],
-            format="%.3g",
-            label=f"{kind}{' expected' * scan.blind} limit on ${SYMBOLS[scan.parameter]}$",
-        )
-        handles = []
-    for (label, keys), marker in zip(flagged.items(), "xX", strict=True):
-        if keys:
-            handles += ax.plot(*np.transpose(keys), label=label, marker=marker, **CROSS)
+        handles, limits = [], scan.limits(level, prior, cls=cls)[:, 3 if scan.blind else 0]
+        _map(ax, positions, limits, f"{kind}{' expected' * scan.blind} limit on ${SYMBOLS[scan.parameter]}$")
+    for label, keys in flagged.items():
+        handles += ax.plot(*np.transpose(keys), label=label, **FLAGS[label])
     ax.set(xlabel=plain(scan.labels[0]), ylabel=plain(scan.labels[1]))
     if handles:
         ax.legend(handles=handles, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
-def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: dict[str, list[Any]]) -> Axes:
-    every = sorted([*scan, *scan.failures]) if scan.numeric else [*scan, *scan.failures]
+def _map(ax: Axes, positions: Array, limits: Array, label: str) -> None:
+    if not (known := np.isfinite(limits)).any():
+        raise ValueError("This scan has no finite limits of that kind to draw.")
+    levels = np.geomspace(0.999 * limits[known].min(), 1.001 * limits[known].max(), 13)
+    shades = ax.tricontourf(triangulated(positions[known]), limits[known], levels, norm=LogNorm())
+    ax.figure.colorbar(shades, ax=ax, ticks=levels[::2], format="%.3g", label=label)
+
+
+def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: Flagged) -> Axes:
+    every = [*scan, *scan.failures, *scan.pending]
     place = {key: key if scan.numeric else index for index, key in enumerate(every)}
     x, sizes = (
         np.array([place[key] for key in scan], dtype=float),
@@ -94,14 +118,13 @@ def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: dict[str, li
         line(sizes, color=COLOURS[1], linewidth=1.5, linestyle="-.", label="Prediction")
     elif scan.parameter == "mu" and np.nanmin(limits, initial=np.inf) < 3 and np.nanmax(limits, initial=0) > 0.3:
         ax.axhline(1, **GUIDE)
-    for (label, keys), marker in zip(flagged.items(), "xX", strict=True):
-        if keys:
-            at = [place[key] for key in keys], [0.03] * len(keys)
-            handles += ax.plot(*at, label=label, transform=ax.get_xaxis_transform(), marker=marker, **CROSS)
+    for label, keys in flagged.items():
+        at = [place[key] for key in keys], [0.03] * len(keys)
+        handles += ax.plot(*at, label=label, transform=ax.get_xaxis_transform(), **FLAGS[label])
     shown = np.append(limits[~np.isnan(limits)], sizes if scan.cross_sections else [])
     if len(shown) and shown.max() > WIDE * shown.min():
         ax.set_yscale("log")
-    if not joined:
+    if not scan.numeric or len(every) == 1:
         ax.set_xticks(list(place.values()), [plain(str(*coordinates(key))) for key in place], rotation=30, ha="right")
     unit = f" [{plain(scan.unit)}]" * bool(scan.unit)
     quantity = f"the cross-section{unit}" if scan.cross_sections else f"${SYMBOLS[scan.parameter]}$"
@@ -126,15 +149,13 @@ def _contours(ax: Axes, positions: Array, margins: Array) -> list[Any]:
         for column, colour in ((1, yellow), (2, green), (4, yellow), (5, ax.get_facecolor())):
             ax.tricontourf(mesh, margins[known, column], [0.0, 1e3], colors=[colour], zorder=0.5)
         handles += [Patch(color=green, label=inner), Patch(color=yellow, label=outer)]
-    blind = np.isnan(margins[:, 0]).all()
-    excluded = margins[:, 3 if blind else 0] > 0
-    for some, fill, label in ((excluded, "0.3", "Excluded point"), (~excluded, "white", "Other point")):
-        dots: dict[str, Any] = {
-            "markersize": 2.5,
-            "markeredgewidth": 0.5,
-            "color": "0.3",
-            "markerfacecolor": fill,
-            "clip_on": False,
-        }
-        handles += ax.plot(*positions[some].T, "o", label=label, **dots) if some.any() else []
     return handles
+
+
+def _dots(ax: Axes, positions: Array, excluded: Array) -> list[Any]:
+    kinds = (excluded, "0.3", "Excluded point"), (~excluded, "white", "Other point")
+    return [
+        ax.plot(*positions[some].T, label=label, markerfacecolor=fill, **DOT)[0]
+        for some, fill, label in kinds
+        if some.any()
+    ]

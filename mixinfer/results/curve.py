@@ -360,7 +360,7 @@ class Curve:
         overwrite
             Whether to replace a file that exists.
         """
-        storage.write(self.table, self.record, path, overwrite)
+        storage.write(storage.CURVE, storage.SavedCurve.joining(self.table, self.record), path, overwrite)
 
 
 def _rescaled(recompute: Recompute, factor: float, depth: float, reach: tuple[float, ...]) -> Table:

@@ -1,15 +1,13 @@
-"""What a scan finds at one signal point, and its form in JSON."""
+"""What a scan finds at one signal point."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from mixinfer.priors import PriorLike
-from mixinfer.results import storage
 from mixinfer.results.cls import SIGMAS, USUAL_LEVEL, Profiles, ToyGrid
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding
@@ -65,44 +63,3 @@ class Point:
             )
         limits = MISSING if self.cls_curve is None else self.cls_curve.limits(level)
         return limits if level <= USUAL_LEVEL else np.where(np.isinf(limits), np.nan, limits)  # not followed that far
-
-    def document(self) -> dict[str, Any]:
-        return {
-            "curve": storage.record_entries(self.curve.record) | storage.table_entries(self.curve.table),
-            "band": [storage.table_entries(each) for each in self.band],
-            "cls_curve": self.cls_curve and _cls_entries(self.cls_curve),
-            "cls": list(self.cls),
-            "z": storage.number(self.z),
-            "findings": [asdict(each) for each in self.doubts],
-        }
-
-    @classmethod
-    def from_document(cls, document: dict[str, Any]) -> Point:
-        curve, cls_curve = document["curve"], document["cls_curve"]
-        if {len(document["band"]), max(len(document["cls"]) - 1, 0)} - {0, len(SIGMAS)}:
-            raise ValueError(f"a band needs {len(SIGMAS)} entries")
-        return cls(
-            Curve(storage.table_from(curve), storage.record_from(curve)),
-            tuple(map(storage.table_from, document["band"])),
-            cls_curve and _cls_from(cls_curve),
-            tuple(map(float, document["cls"])),
-            float(document["z"]),
-            tuple(
-                Finding(str(each["kind"]), str(each["message"]), bool(each["serious"])) for each in document["findings"]
-            ),
-        )
-
-
-def _cls_entries(found: Profiles | ToyGrid) -> dict[str, Any]:
-    if isinstance(found, ToyGrid):
-        return {"signals": found.signals.tolist(), "cls": found.values.tolist(), "errors": found.errors.tolist()}
-    return storage.table_entries(found.table) | {"asimov": found.table.values[1].tolist(), "peak": found.peak}
-
-
-def _cls_from(document: dict[str, Any]) -> Profiles | ToyGrid:
-    if "signals" in document:
-        rows = np.array([document["signals"], document["errors"], *document["cls"]], dtype=float)
-        return ToyGrid(rows[0], rows[2:].reshape(len(MISSING), len(rows[0])), rows[1])
-    table, asimov = storage.table_from(document), storage.table_from(document | {"log_likelihood": document["asimov"]})
-    both = replace(table, values=np.vstack([table.values, asimov.values]), errors=table.errors[[0, 0]])
-    return Profiles(both, float(document["peak"]))

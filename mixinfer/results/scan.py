@@ -18,17 +18,10 @@ from mixinfer.results.contours import borders
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, all_valid
 from mixinfer.results.point import MISSING, Point
-from mixinfer.results.scan_keys import (
-    CrossSections,
-    as_key,
-    as_mapping,
-    axis_names,
-    coordinates,
-    cross_sections_of,
-    for_each,
-)
+from mixinfer.results.scan_keys import CrossSections, as_key, as_mapping, coordinates, cross_sections_of, for_each
+from mixinfer.results.scan_storage import Failure, SavedScan, keyed
 from mixinfer.results.table import Table
-from mixinfer.support.saving import PathLike, write_json
+from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, listed, one_of, probability, within
 
 if TYPE_CHECKING:
@@ -60,6 +53,8 @@ class Scan(Mapping[Any, Curve]):
         For each point, the physical size of the signal at mu = 1; empty if none was given.
     blind
         Whether there were no data. Each curve is then that of the expected background.
+    pending
+        The keys of the points still to be done, if it was loaded from the checkpoint of a scan that has not finished.
     """
 
     points: Mapping[Any, Point]
@@ -68,12 +63,30 @@ class Scan(Mapping[Any, Curve]):
     cross_sections: Mapping[Any, float] = field(default_factory=dict)
     unit: str = ""
     blind: bool = False
+    pending: tuple[Any, ...] = ()
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @staticmethod
+    def gathered(
+        found: Mapping[Any, Point | str | None],
+        labels: tuple[str, ...],
+        cross_sections: Mapping[Any, float],
+        unit: str,
+        blind: bool,
+    ) -> Scan:
+        """From each key's result, the reason why it failed, or None if it is still to be done."""
+        points = {key: each for key, each in found.items() if isinstance(each, Point)}
+        failures = {key: each for key, each in found.items() if isinstance(each, str)}
+        pending = tuple(key for key, each in found.items() if each is None)
+        sizes = {key: size for key, size in cross_sections.items() if key in points}
+        return Scan(points, labels, failures, sizes, unit, blind, pending)
 
     def __getitem__(self, key: Any) -> Curve:
         if key in self.failures:
             raise KeyError(f"The point {key!r} failed: {self.failures[key]}")
+        if key in self.pending:
+            raise KeyError(f"The point {key!r} is not done yet.")
         return self.points[key].curve
 
     def __iter__(self) -> Iterator[Any]:
@@ -99,12 +112,16 @@ class Scan(Mapping[Any, Curve]):
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        """One for each kind of doubt, which names the points that have it. A failed point is a serious one."""
+        """One for each kind of doubt, which names the points that have it. A missing point is a serious one."""
         groups: dict[tuple[str, bool], dict[Any, str]] = {("failed", True): dict(self.failures)}
         for key, point in self.points.items():
             for each in point.findings:
                 groups.setdefault((each.kind, each.serious), {}).setdefault(key, each.message)
         found = []
+        if self.pending:
+            size = len(self) + len(self.failures) + len(self.pending)
+            message = f"Only {size - len(self.pending)} of {size} points are done. Run the scan again to finish it."
+            found.append(Finding("unfinished", message, serious=True))
         for (kind, serious), messages in groups.items():
             if messages:
                 (first, message), *others = messages.items()
@@ -177,7 +194,8 @@ class Scan(Mapping[Any, Curve]):
                 f"No point has {', '.join(f'{self.labels[axis]} = {each!r}' for axis, each in held.items())}."
             )
         labels = tuple(self.labels[axis] for axis in kept)
-        return Scan(part(self.points), labels, part(self.failures), part(self.cross_sections), self.unit, self.blind)
+        found = part({**self.points, **self.failures, **dict.fromkeys(self.pending)})
+        return Scan.gathered(found, labels, part(self.cross_sections), self.unit, self.blind)
 
     def uses_cls(self, cls: bool | None) -> bool:
         if cls and not self.has_cls:
@@ -235,7 +253,7 @@ class Scan(Mapping[Any, Curve]):
         return {name: values for name, values in found.items() if not np.isnan(values).all()}
 
     def table(self, level: float = 0.95, prior: Any = None) -> pd.DataFrame:
-        """A row for each point, failed ones too. The manual's page on scans lists the columns.
+        """A row for each point, even if it has no result. The manual's page on scans lists the columns.
 
         Parameters
         ----------
@@ -312,6 +330,8 @@ class Scan(Mapping[Any, Curve]):
         """
         if self.blind:
             raise ValueError("A blind scan has no data, and so no Bayes factor.")
+        if self.pending:
+            raise ValueError("The scan is unfinished, so the average over all its points is unknown.")
         every = [*self, *self.failures]
         shares = np.array(for_each(every, 1.0 if weights is None else as_mapping(weights), "weight"), dtype=float)
         if shares.ndim != 1 or not (np.isfinite(shares).all() and shares.min() >= 0 and shares.sum() > 0):
@@ -420,33 +440,7 @@ class Scan(Mapping[Any, Curve]):
         overwrite
             Whether to replace a file that exists.
         """
-        storage.require_json_name(path)
-        document = {
-            "format": storage.SCAN_FORMAT,
-            "version": storage.SCAN_VERSION,
-            "labels": self.labels,
-            "unit": self.unit,
-            "blind": self.blind,
-            "failures": [{"key": key, "reason": reason} for key, reason in self.failures.items()],
-            "points": [
-                {"key": key, "cross_section": self.cross_sections.get(key), **point.document()}
-                for key, point in self.points.items()
-            ],
-        }
-        write_json(document, path, overwrite=overwrite)
-
-
-def scan_from(document: dict[str, Any]) -> Scan:
-    entries = {as_key(each["key"]): each for each in document["points"]}
-    failures = {as_key(each["key"]): str(each["reason"]) for each in document["failures"]}
-    if not entries:
-        raise ValueError("it holds no points")
-    sizes = {key: each["cross_section"] for key, each in entries.items() if each["cross_section"] is not None}
-    return Scan(
-        {key: Point.from_document(each) for key, each in entries.items()},
-        axis_names([*entries, *failures], document["labels"]),
-        failures,
-        cross_sections_of(list(entries), sizes or None),
-        str(document["unit"]),
-        bool(document["blind"]),
-    )
+        failures = [Failure(key, reason) for key, reason in self.failures.items()]
+        points = keyed(self.points, self.cross_sections)
+        saved = SavedScan(self.labels, self.unit, self.blind, failures, self.pending, points)
+        storage.write(storage.SCAN, saved, path, overwrite)

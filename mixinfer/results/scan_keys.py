@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from mixinfer.support.validation import listed, positive
 
 RESERVED = ("peak", "log_ratio_peak_to_zero", "local_z", "cross_section", "valid", "findings")
@@ -40,6 +42,18 @@ def axis_names(keys: Sequence[Any], labels: Sequence[str] | str | None) -> tuple
     for name in (name for name in names if name in RESERVED or name.startswith(("cls", "credible_"))):
         raise ValueError(f"The label {name!r} could be taken for a column of the table; choose another.")
     return names
+
+
+def spread_out(keys: Sequence[Any]) -> list[Any]:
+    """The keys in an order in which any first few cover the grid: each is the farthest from all before it."""
+    # By rank along each axis, so that a grid in logarithmic steps is covered evenly too.
+    ranks = np.array([np.unique(axis, return_inverse=True)[1] for axis in zip(*map(coordinates, keys), strict=True)])
+    places, gaps, order = ranks / np.maximum(ranks.max(axis=1, keepdims=True), 1), np.full(len(keys), np.inf), []
+    for _ in keys:
+        order.append(index := int(gaps.argmax()))
+        gaps = np.minimum(gaps, ((places - places[:, index, None]) ** 2).sum(axis=0))
+        gaps[index] = -1
+    return [keys[index] for index in order]
 
 
 def for_each(keys: Sequence[Any], given: Any, what: str) -> list[Any]:

@@ -15,6 +15,7 @@ from mixinfer.results.summary import ratio_to_zero
 from mixinfer.support import display
 
 MOST_ROWS = 20
+NOT_DONE = "Not done yet"
 HEADINGS = {
     "log_ratio_peak_to_zero": "log L(peak)/L(0)",
     "credible_limit": "credible limit",
@@ -25,14 +26,15 @@ HEADINGS = {
 
 
 def records(scan: Any, level: float, prior: Any) -> list[dict[str, Any]]:
-    """One dictionary for each point, in the order of the keys. Those that failed have NaN for each number."""
+    """One dictionary for each point, in the order of the keys. Those with no result have NaN for each number."""
     columns, found = scan.columns(level, prior), dict[Any, dict[str, Any]]()
     for index, (key, point) in enumerate(scan.points.items()):
         findings = " ".join(each.message for each in point.findings)
         found[key] = {name: float(values[index]) for name, values in columns.items()}
         found[key] |= {"valid": all_valid(point.findings), "findings": findings}
-    for key, reason in scan.failures.items():
-        found[key] = dict.fromkeys(columns, math.nan) | {"valid": False, "findings": f"Failed: {reason}"}
+    missing = {key: f"Failed: {reason}" for key, reason in scan.failures.items()}
+    for key, reason in (missing | dict.fromkeys(scan.pending, NOT_DONE)).items():
+        found[key] = dict.fromkeys(columns, math.nan) | {"valid": False, "findings": reason}
     return [
         dict(zip(scan.labels, key if isinstance(key, tuple) else [key], strict=True)) | found[key]
         for key in sorted(found)
@@ -62,6 +64,7 @@ def figures(scan: Any, level: float, prior: Any) -> dict[str, Any]:
         "cls_method": scan.cls_method if scan.has_cls else None,
         "unit": scan.unit,
         "blind": scan.blind,
+        "pending": len(scan.pending),
         "excluded": excluded,
         "best_point": best,
         "log_ratio_peak_to_zero": None if best is None else finite_or_none(scan[best].log_ratio_peak_to_zero),
@@ -81,8 +84,9 @@ def evidence(scan: Any, prior: Any) -> dict[str, Any]:
 
 def _title(result: Mapping[str, Any]) -> str:
     name, size = result["parameter"], len(result["points"])
-    kind = "Blind scan" if result["blind"] else "Scan"
-    return f"{kind} of {name} ({MEANINGS[name]}) at {size} point{'s' * (size > 1)} in {', '.join(result['labels'])}"
+    kind = ("unfinished " * bool(result["pending"]) + "blind " * result["blind"] + "scan").capitalize()
+    points = f"{size - result['pending']} of " * bool(result["pending"]) + f"{size} point{'s' * (size > 1)}"
+    return f"{kind} of {name} ({MEANINGS[name]}) at {points} in {', '.join(result['labels'])}"
 
 
 def _rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -110,7 +114,7 @@ def _rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _table(result: Mapping[str, Any]) -> list[list[str]]:
-    points = result["points"]
+    points = [each for each in result["points"] if each["findings"] != NOT_DONE]
     shown = {name: name for name in result["labels"]} | {
         name: text for name, text in HEADINGS.items() if name in points[0]
     }

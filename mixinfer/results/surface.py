@@ -364,7 +364,8 @@ class Surface:
         overwrite
             Whether to replace a file that exists.
         """
-        storage.write_surface(self.parameters, self.sheet, self.record, self.tolerance, path, overwrite)
+        saved = storage.SavedSurface.joining(self.parameters, self.sheet, self.record, self.tolerance)
+        storage.write(storage.SURFACE, saved, path, overwrite)
 
 
 def too_rough(sheet: Sheet, tolerance: float) -> tuple[Finding, ...]:

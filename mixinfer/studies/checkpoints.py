@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple, replace
 from pathlib import Path
@@ -22,13 +23,15 @@ ANOTHER = "belongs to another {}, with another model, source, signal, seed or to
 _ARRAYS = ("nodes", "values", "errors")
 
 
-def claim_folder(folder: Path, kind: str, ours: dict[str, object]) -> None:
+def claim_folder(folder: Path, kind: str, ours: Mapping[str, object]) -> None:
     """Make the folder a checkpoint with the manifest `ours`, unless it holds anything else."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not (manifest := folder / f"{kind}.json").exists():
-        if any(not path.name.startswith(".") for path in folder.iterdir()):
+    # One look at the folder, since another process may be claiming it too.
+    held, manifest = [path for path in folder.iterdir() if not path.name.startswith(".")], folder / f"{kind}.json"
+    if manifest not in held:
+        if held:
             raise FileExistsError(f"{folder} holds other files. Give the checkpoint a folder of its own.")
-        write_json(ours, manifest)
+        write_json(ours, manifest, overwrite=True)
     try:
         found = dict(json.loads(manifest.read_text()))
     except (ValueError, TypeError):

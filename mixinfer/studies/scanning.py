@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,17 +14,17 @@ from mixinfer.results.findings import reported
 from mixinfer.results.point import Point
 from mixinfer.results.record import MEANINGS
 from mixinfer.results.scan import Scan
-from mixinfer.results.scan_keys import CrossSections, as_key, axis_names, cross_sections_of
+from mixinfer.results.scan_checkpoint import MANIFEST, Done, Journal, read_point, write_point
+from mixinfer.results.scan_keys import CrossSections, as_key, axis_names, cross_sections_of, spread_out
 from mixinfer.results.table import Table
 from mixinfer.studies.checkpoints import claim_folder
 from mixinfer.studies.hypotheses import number_of_toys
 from mixinfer.studies.running import Runner, Task
 from mixinfer.studies.scan_point import Recipe, quietly, reason
 from mixinfer.support.progress import progress_bar
-from mixinfer.support.saving import PathLike, write_json
+from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import one_of, positive, whole_number
 
-CHECKPOINT = {"format": "mixinfer scan", "version": 1}
 MOST_POINTS = 10_000
 
 
@@ -102,7 +100,7 @@ def scan(
     n_jobs
         joblib's workers; -1 for one per core. It has no effect on the result.
     checkpoint
-        A folder that keeps each finished point, so that the same call resumes.
+        A folder that keeps each finished point, so that the same call resumes. :func:`load` shows those done so far.
     progress
         Whether to show a bar.
 
@@ -132,54 +130,64 @@ def scan(
         None if depth is None else positive(depth, "depth"),
         whole_number(seed, "seed", 0),
     )
+    journal = None
+    if checkpoint is not None:
+        claim_folder(Path(checkpoint), "scan", MANIFEST)
+        journal = Journal(Path(checkpoint), keys, names, sizes, unit)
+    originals = dict(zip(keys, given, strict=True))
     with quietly():
-        found, blind = _run(recipe, models, given, observed, Runner(n_jobs, progress), checkpoint)
-    points, failures = {}, {}
-    for index, (key, original) in enumerate(zip(keys, given, strict=True)):
-        if isinstance(point := found[index], str):
-            failures[key] = point
-        else:
-            curve = replace(point.curve, recompute=partial(_extended, recipe, models, original, observed))
-            points[key] = replace(point, curve=curve)
-    if not points:
-        raise ValueError(f"No point of the scan gave a result. At {keys[0]!r}: {failures[keys[0]]}")
-    result = Scan(points, names, failures, {key: sizes[key] for key in points if sizes}, unit, blind)
+        found, blind = _run(recipe, models, originals, observed, Runner(n_jobs, progress), journal)
+    if all(isinstance(each, str) for each in found.values()):
+        raise ValueError(f"No point of the scan gave a result. At {keys[0]!r}: {found[keys[0]]}")
+    for key, point in found.items():
+        if isinstance(point, Point):
+            curve = replace(point.curve, recompute=partial(_extended, recipe, models, originals[key], observed))
+            found[key] = replace(point, curve=curve)
+    result = Scan.gathered({key: found[key] for key in keys}, names, sizes, unit, blind)
     reported(result.findings)
     return result
 
 
 def _run(
-    recipe: Recipe, models: Mapping[Any, Any], keys: list[Any], observed: Any, runner: Runner, folder: PathLike | None
-) -> tuple[dict[int, Point | str], bool]:
-    """Each point by its number, or why it failed; and whether they are blind."""
-    found, files, blind = dict[int, Point | str](), dict[int, Path](), list[bool]()
-    if folder is not None:
-        claim_folder(Path(folder), "scan", CHECKPOINT)
+    recipe: Recipe,
+    models: Mapping[Any, Any],
+    originals: Mapping[Any, Any],
+    observed: Any,
+    runner: Runner,
+    journal: Journal | None,
+) -> tuple[dict[Any, Point | str], bool]:
+    """Each key's point, or why it failed; and whether they are blind. `originals` has the keys as `models` has them."""
+    found, fingerprints, blind = dict[Any, Point | str](), dict[Any, str](), list[bool]()
+    keys = spread_out(list(originals))  # so that an unfinished scan already covers the grid
+
+    def finish(key: Any, point: Point | str) -> None:
+        found[key] = point
+        if journal:
+            journal.add(Done(key, reason=point) if isinstance(point, str) else Done(key, blind[0], fingerprints[key]))
+        bar.update()
 
     def tasks() -> Iterator[Task]:
         """Models are built only as workers ask for them, since all at once might not fit in memory."""
         for index, key in enumerate(keys):
+            known: Point | str | None = None
             try:
-                model, own = _entry(models, key, observed)
+                model, own = _entry(models, originals[key], observed)
                 blind.append(own is None)
                 if blind[-1] != blind[0]:
                     raise ValueError("Either all points have data or none has, but this one differs from the first.")
-                if folder is not None:
-                    # The name holds all that decides the result, so a point that has changed is computed again.
-                    files[index] = Path(folder, f"point-{recipe.fingerprint(model, own)}.json")
-                    with suppress(OSError, ValueError, KeyError, TypeError):
-                        found[index] = Point.from_document(json.loads(files[index].read_bytes()))
+                if journal:
+                    fingerprints[key] = recipe.fingerprint(model, own)
+                    known = read_point(journal.folder, fingerprints[key])
             except Exception as error:  # whatever stops one point must not lose the others
-                found[index] = reason(error)
-            if index in found:
-                bar.update()
-            else:
+                known = reason(error)
+            if known is None:
                 yield Task(index, recipe.point, (model, own))
+            else:
+                finish(key, known)
 
     with progress_bar(description="Signal points", total=len(keys), show=runner.progress) as bar:
         for index, point in runner.completed(tasks()):
-            found[index] = point
-            if index in files and not isinstance(point, str):
-                write_json(point.document(), files[index], overwrite=True)
-            bar.update()
+            if journal and isinstance(point, Point):
+                write_point(journal.folder, fingerprints[keys[index]], point)
+            finish(keys[index], point)
     return found, any(blind[:1])

@@ -136,7 +136,10 @@ def test_format_version_1_opens():
         (lambda text: "[1]", "not a saved curve"),
         (lambda text: "[" * 100_000, "not a saved curve"),
         (lambda text: text.replace('"version": 2', '"version": 9'), "Upgrade"),
-        (lambda text: text.replace('"errors"', '"other"'), "lacks 'errors'"),
+        (lambda text: text.replace('"errors"', '"other"'), "missing required field `errors`"),
+        (lambda text: text.replace('"findings"', '"other"'), "missing required field `findings`"),
+        (lambda text: text.replace('"errors": [', '"errors": [0.1,'), "whole rows"),
+        (lambda text: text.replace('"notes": []', '"notes": "text"'), r"damaged.*\$.notes"),
         (lambda text: text.replace('"values": [\n  0.0', '"values": [\n  99.0'), "must rise"),
     ],
 )

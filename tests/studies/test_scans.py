@@ -19,6 +19,7 @@ from workspaces import many_shifts
 
 import mixinfer as mi
 from mixinfer.results.contours import borders
+from mixinfer.results.scan_keys import spread_out
 from mixinfer.studies.scan_point import Recipe
 
 SIGMAS = np.arange(-2, 3)
@@ -254,6 +255,85 @@ def test_an_interrupted_scan_resumes(line, tmp_path, monkeypatch):
     (tmp_path / "scan.json").unlink()
     with pytest.raises(FileExistsError, match="holds other files"):
         run()
+
+
+class Stopping(dict):
+    """Models whose user presses Ctrl-C when so many have been asked for."""
+
+    def __init__(self, models, after):
+        super().__init__(models)
+        self.left = after
+
+    def __getitem__(self, key):
+        if (left := self.left) == 0:
+            raise KeyboardInterrupt
+        self.left = left - 1
+        return super().__getitem__(key)
+
+
+def stopped(models, observed, after, folder, **options):
+    with pytest.raises(KeyboardInterrupt):
+        mi.scan(Stopping(models, after), observed, parameter="mu", checkpoint=folder, **options)
+    return mi.load(folder)
+
+
+def test_a_stopped_scan_shows_its_finished_points_and_says_so(line, tmp_path):
+    options = {"cls": True, "labels": "mass", "cross_sections": line.cross_sections, "unit": "fb"}
+    part = stopped(MODELS, OBSERVED, 2, tmp_path / "points", **options)
+    assert (list(part), part.pending, part.valid, part.findings[0].kind) == ([3, 0], (1.5, 2), False, "unfinished")
+    pd.testing.assert_frame_equal(part.table().loc[[0, 3]], line.table().loc[[0, 3]], check_exact=True)
+    assert part.table().loc[2, "findings"] == "Not done yet"
+    assert part.summary().startswith("Unfinished scan of mu (signal strength) at 2 of 4 points in mass")
+    assert [each.get_text() for each in part.plot(Figure().subplots()).texts] == ["Unfinished: 2 of 4 points"]
+    with pytest.raises(KeyError, match="not done"):
+        part[2]
+    with pytest.raises(ValueError, match="unfinished"):
+        part.bayes_factor(1.0)
+    with pytest.raises(ValueError, match="cannot go to HEPData"):
+        mi.write_hepdata(part, tmp_path / "submission")
+    part.save(tmp_path / "part.json")
+    assert_same(mi.load(tmp_path / "part.json"), part)
+    mi.scan(MODELS, OBSERVED, checkpoint=tmp_path / "points", **options)
+    assert_same(mi.load(tmp_path / "points"), line)
+
+
+def test_a_checkpoint_shows_only_its_latest_call(tmp_path):
+    models = {size: counted(size) for size in (10, 20, 30)}
+    mi.scan(models, 100, expected=False, checkpoint=tmp_path)
+    part = stopped(models | {30: "a slip"}, None, 2, tmp_path)
+    assert (list(part), list(part.failures), part.pending, part.blind) == ([10], [30], (20,), True)
+    journal = max(tmp_path.glob("call-*"))
+    journal.write_text(journal.read_text() + '{"key": 20, "bli')
+    assert mi.load(tmp_path).pending == (20,)
+    with pytest.raises(ValueError, match="finished no point"):
+        stopped(models, 120, 0, tmp_path)
+    (tmp_path / "other").mkdir()
+    with pytest.raises(ValueError, match="not a scan's checkpoint"):
+        mi.load(tmp_path / "other")
+
+
+def test_a_stopped_plane_already_has_its_contour(plane, tmp_path):
+    models = {(x, y): counted(60 * math.exp(-x - y / 100)) for x, y in plane}
+    for after in (1, 5):  # one point has no contour, and can still be drawn
+        part = stopped(models, 105, after, tmp_path, labels=["x", "y"], expected=False)
+        marks = {each.get_label(): len(each.get_xdata()) for each in part.plot(Figure().subplots()).lines}
+        assert marks["Not done yet"] == 15 - after
+    ((x, y),) = (each.T for each in part.contour())
+    assert x + y / 100 == pytest.approx(-math.log(plane[0, 0].upper_limit(0.95)), abs=1e-3)
+    assert part.at(y=0).pending == (0.5, 1, 1.5)
+
+
+def test_the_first_points_cover_the_grid():
+    grid = [(10**x, y) for x in range(5) for y in "abcde"]
+    order = spread_out(grid)
+    assert sorted(order) == grid
+    assert set(order[:5]) == {(1, "a"), (1, "e"), (10**4, "a"), (10**4, "e"), (100, "c")}
+
+
+@pytest.mark.parametrize("keys", [["700", "inf"], [1, 2.0], [("1", 2), ("x", 2.5)]])
+def test_keys_come_back_in_their_own_types(keys, tmp_path):
+    mi.scan(dict.fromkeys(keys, counted(10)), 100, expected=False, checkpoint=tmp_path / "points").save(tmp_path / "a")
+    assert repr(list(mi.load(tmp_path / "points"))) == repr(list(mi.load(tmp_path / "a"))) == repr(keys)
 
 
 @pytest.mark.slow
