@@ -16,8 +16,18 @@ from mixinfer.analysis import channels as dealing
 from mixinfer.analysis.channels import SCORE, Pooled, Rows
 from mixinfer.analysis.events import Events, Scoring
 from mixinfer.analysis.models import build_model, kinds_of
+from mixinfer.analysis.points import OnDemand
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from
-from mixinfer.analysis.settings import ONLY, Channel, Joined, Observed, Settings, parse_settings, read_document
+from mixinfer.analysis.settings import (
+    ONLY,
+    Channel,
+    Joined,
+    Observed,
+    Settings,
+    Simulated,
+    parse_settings,
+    read_document,
+)
 from mixinfer.analysis.sources import Reader, as_scores
 from mixinfer.analysis.stored import stored_contents, stored_histogram
 from mixinfer.files.events import find_files
@@ -30,6 +40,7 @@ from mixinfer.models.mixture import SIGNAL
 from mixinfer.models.on_off import OnOffModel
 from mixinfer.priors import Free, Prior, Relative
 from mixinfer.results.findings import Finding, reported
+from mixinfer.results.scan_keys import as_key
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import one_of, warned, within
 
@@ -90,8 +101,13 @@ class Assembly:
 
     @cached_property
     def events(self) -> dict[str, Events]:
-        """Each simulated sample, after the common selection."""
-        return {role: self.reader.events(role, source) for role, source in self.settings.samples.items()}
+        """Each simulated sample after the common selection, but for a scan's signals."""
+        return {role: self.reader.events(role, source) for role, source in self._kept.items()}
+
+    @property
+    def _kept(self) -> Mapping[str, Simulated]:
+        """The samples that stay in memory. A scan's signals are read one at a time."""
+        return self.settings.backgrounds if self.settings.is_scan else self.settings.samples
 
     @cached_property
     def _training(self) -> tuple[Scorer, Mapping[str, Scoring], tuple[Finding, ...]] | None:
@@ -108,33 +124,41 @@ class Assembly:
         classifier = named_classifier(chosen.name, chosen.settings)
         return Scorer.fit(self.events, names, classifier, chosen.folds, chosen.holdout, self.settings.seed, True)
 
-    @cached_property
-    def _pooled(self) -> dict[str, Pooled]:
-        scoring = self._training[1] if self._training else {}
-        pooled = {role: Pooled.of(role, each, self._columns, scoring.get(role)) for role, each in self.events.items()}
-        for role, each in pooled.items():
-            each.rows.refuse_overlap(self.settings.channels, role)
+    def _scoring(self, role: str) -> Scoring | None:
+        return self._training[1][role] if self._training else None
+
+    def _pool(self, role: str, events: Events) -> Pooled:
+        pooled = Pooled.of(role, events, self._columns, self._scoring(role))
+        pooled.rows.refuse_overlap(self.settings.channels, role)
         return pooled
 
     @cached_property
-    def _parts(self) -> dict[str, dict[str, Any]]:
-        """For each channel, the samples that it has events of."""
-        settings, parts = self.settings, {}
-        for name, channel in self._channels.items():
-            roles = [role for role in settings.samples if channel.signal or role in settings.backgrounds]
-            own: dict[str, Any]
-            if settings.from_histograms:
-                own = {role: stored_histogram(settings.samples[role], name) for role in roles}
-            elif settings.channels:
-                pooled = self._pooled
+    def _pooled(self) -> dict[str, Pooled]:
+        return {role: self._pool(role, each) for role, each in self.events.items()}
+
+    def _parts_of(self, role: str) -> dict[str, Any]:
+        """A sample's part in each channel that it has events in."""
+        settings, source, kept = self.settings, self.settings.samples[role], role in self._kept
+        channels = {name: each for name, each in self._channels.items() if each.signal or role in settings.backgrounds}
+        parts: dict[str, Any] = {}
+        if settings.from_histograms:
+            parts = {name: stored_histogram(source, name) for name in channels}
+        elif settings.channels:
+            pooled = self._pooled[role] if kept else self._pool(role, self.reader.events(role, source))
+            for name, channel in channels.items():
                 with within(f"In the channel {name!r}"):
-                    own = {role: pooled[role].part(name, channel) for role in roles}
-            elif self._training:
-                own = {role: each.sample(self._training[1][role]) for role, each in self.events.items()}
-            else:
-                own = {role: as_scores(each, role) for role, each in self.events.items()}
-            parts[name] = {role: each for role, each in own.items() if each is not None}
-            self._note_the_missing(name, parts[name])
+                    parts[name] = pooled.part(name, channel)
+        else:
+            events = self.events[role] if kept else self.reader.events(role, source)
+            parts[ONLY] = events.sample(scoring) if (scoring := self._scoring(role)) else as_scores(events, role)
+        return {name: each for name, each in parts.items() if each is not None}
+
+    @cached_property
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        """Those of each sample that is kept."""
+        parts = {role: self._parts_of(role) for role in self._kept}
+        for name in self._channels:
+            self._note_the_missing(name, _in_channel(name, parts))
         return parts
 
     def _note_the_missing(self, channel: str, parts: Mapping[str, Any]) -> None:
@@ -214,11 +238,12 @@ class Assembly:
             signals = [one_of(point or signals[0], signals, "signal")]
         elif point is not None:
             raise ValueError("This analysis is no scan, so there is no signal to choose.")
-        if not any(role in parts for role in signals for parts in self._parts.values()):
+        parts = {role: self._parts[role] if role in self._parts else self._parts_of(role) for role in signals}
+        if not any(parts.values()):
             raise ValueError(f"No event of the {signals[0]} is left in any channel. Check the selections.")
         models = {}
         for name, channel in self._channels.items():
-            own = {role: self._parts[name][role] for role in signals if role in self._parts[name]}
+            own = _in_channel(name, parts)
             signal = own if len(signals) > 1 and own else next(iter(own.values()), None)
             if not self.settings.is_joint:
                 return self._channel_model(name, channel, signal, kind)
@@ -227,9 +252,15 @@ class Assembly:
         published = {name: model for name, (model, _) in self._published.items()}
         return JointModel(models | published, shared=self.settings.shared)
 
+    def points(self) -> Mapping[Any, Model]:
+        """A scan's models by their keys. What they share is read now, so that a fault in it is told once."""
+        roles = {as_key(each.point): role for role, each in self.settings.signals.items()}
+        _ = self._parts, self._off, self._published, self._efficiency
+        return OnDemand(list(roles), lambda key: self.model(roles[key]))
+
     def _channel_model(self, name: str, channel: Channel, signal: Any, kind: str | None) -> Model:
         settings, chosen = self.settings, self.settings.model
-        backgrounds = {role: each for role, each in self._parts[name].items() if role in settings.backgrounds}
+        backgrounds = _in_channel(name, {role: self._parts[role] for role in settings.backgrounds})
         options: dict[str, Any] = {"b": self._b(list(backgrounds)), "efficiency": self._efficiency}
         binned = settings.from_histograms or (bool(settings.channels) and channel.is_histogram)
         edges = [each[1:-1] for each in channel.bins] if channel.bins and not binned else channel.thresholds  # type: ignore[index]
@@ -281,6 +312,10 @@ class Assembly:
             role: Free(name=factors[role]) if role in factors else shared((given or {}).get(role), f"b_{role}")
             for role in present
         }
+
+
+def _in_channel(name: str, parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {role: own[name] for role, own in parts.items() if name in own}
 
 
 def _open(joined: Joined) -> tuple[Model, Any]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,15 +33,16 @@ def input_files(settings: Settings, *, whole: bool = False) -> list[Path]:
     return [path for path in found if path not in withheld]
 
 
-def with_settings(report: Report, settings: Settings, folder: Path) -> Report:
-    """The same report, which now leaves in its `folder` the analysis file that repeats it."""
+def with_settings(report: Report, settings: Settings, folder: Path, options: Sequence[str]) -> Report:
+    """The same report, which now leaves in its `folder` the analysis file that repeats it, with these `options`."""
     import tomli_w
 
     document = with_files(
         stated(msgspec.to_builtins(settings)), lambda names: [relative(each, folder) for each in find_files(names)]
     )
     document["result"].pop("folder", None)
-    heading = "# The analysis as it was run. To repeat it: mixinfer analyze analysis.toml --output FOLDER\n\n"
+    words = shlex.join(["scan" if settings.is_scan else "analyze", SETTINGS, *options, "--output", "FOLDER"])
+    heading = f"# The analysis as it was run. To repeat it: mixinfer {' '.join(words.split())}\n\n"
 
     def more(scratch: Path) -> None:
         (scratch / SETTINGS).write_text(heading + tomli_w.dumps(document), encoding="utf-8")

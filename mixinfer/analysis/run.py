@@ -10,6 +10,7 @@ import numpy as np
 
 from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.chain import analyze
+from mixinfer.analysis.points import OnDemand
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from, signal_prior_from
 from mixinfer.analysis.result import Analysis
 from mixinfer.analysis.search import Search
@@ -17,14 +18,20 @@ from mixinfer.analysis.settings import Settings
 from mixinfer.analysis.sources import as_scores
 from mixinfer.analysis.whole import Whole
 from mixinfer.files import read_columns
+from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.scan import Scan
+from mixinfer.results.scan_keys import as_key
 from mixinfer.support.validation import listed
 
 
 def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
     """Read the events and analyse them. `say` is told what had to be assumed."""
+    if settings.is_scan:
+        from mixinfer.studies.scanning import scan
+
+        return scan(**scan_arguments(settings, say))
     assembly, result, prior = Assembly(settings, say), settings.result, settings.priors.signal
     options: dict[str, Any] = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
     options |= {name: getattr(result, name) for name in ("flux", "flux_name", "flux_unit", "experiments")}
@@ -32,9 +39,6 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Wh
     options["level"] = 0.9 if result.level is None else result.level
     if settings.is_simple:
         return _one_channel(assembly, options)
-    if settings.is_scan:
-        _doubts(settings)  # as warnings
-        return _scan(assembly)
     model, observed = assembly.model(), assembly.observed
     variables = {name: each.label or ", ".join(each.variables) for name, each in settings.channels.items()}
     options |= {"groups": result.groups, "variables": variables}
@@ -42,20 +46,23 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Wh
     return Whole(assembly, Search(model, observed, **options))
 
 
-def _scan(assembly: Assembly) -> Scan:
-    from mixinfer.studies.scanning import scan
+def scan_arguments(settings: Settings, say: Callable[[str], Any]) -> dict[str, Any]:
+    """Those of :func:`mixinfer.scan`, by name."""
+    assembly, result = Assembly(settings, say), settings.result
+    models, doubts = assembly.points(), assembly.findings + _doubts(settings)
 
-    settings, result, observed = assembly.settings, assembly.settings.result, None
-    keys = {name: tuple(x.point) if isinstance(x.point, list) else x.point for name, x in settings.signals.items()}
-    if any(each.blind for each in settings.channels.values()):
-        assembly.say("A scan with a blind channel reads no data, and so expects the nominal background.")
-    else:
-        observed = assembly.observed
-    sizes = {keys[name]: each.flux for name, each in settings.signals.items() if each.flux is not None}
-    options: dict[str, Any] = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
-    options |= {"cls": result.cls, "toys": result.toys, "labels": result.axes, "unit": result.flux_unit or ""}
-    models = {key: assembly.model(name) for name, key in keys.items()}
-    return scan(models, observed, cross_sections=sizes or None, seed=settings.seed, **options)
+    def doubted(key: Any) -> Model:
+        model = models[key]
+        model.findings += doubts
+        return model
+
+    if blind := any(each.blind for each in settings.channels.values()):
+        say("A scan with a blind channel reads no data, and so expects the nominal background.")
+    sizes = {as_key(each.point): each.flux for each in settings.signals.values() if each.flux is not None}
+    arguments = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
+    arguments |= {"models": OnDemand(list(models), doubted), "observed": None if blind else assembly.observed}
+    arguments |= {"cls": result.cls, "toys": result.toys, "labels": result.axes, "seed": settings.seed}
+    return arguments | {"cross_sections": sizes or None, "unit": result.flux_unit or ""}
 
 
 def _one_channel(assembly: Assembly, options: dict[str, Any]) -> Analysis:

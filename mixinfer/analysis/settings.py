@@ -12,17 +12,20 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
+from mixinfer.results.cls import USUAL_LEVEL
+from mixinfer.results.scan_keys import as_key
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import one_of
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
 MOST_NESTING = 8
-MOST_BACKGROUNDS, MOST_CHANNELS, MOST_SIGNALS, MOST_DEFINITIONS = 100, 200, 1000, 100
+MOST_BACKGROUNDS, MOST_CHANNELS, MOST_SIGNALS, MOST_DEFINITIONS = 100, 200, 10_000, 100
 ONLY = "events"  # the channel of an analysis that names none
 
 Names = str | Annotated[list[str], Meta(min_length=1)]
 PriorText = str | float
+Coordinate = int | Annotated[float, Meta(gt=-1e300, lt=1e300)] | str  # the bounds keep out NaN and infinity
 Definitions = Annotated[dict[str, str | float], Meta(max_length=MOST_DEFINITIONS)]
 Section = TypeVar("Section", bound=Struct)
 
@@ -55,7 +58,7 @@ class Simulated(Observed, kw_only=True):
     id: Names | None = None
     variations: dict[str, Any] = {}
     factor: str | None = None
-    point: float | list[float] | None = None
+    point: Coordinate | Annotated[list[Coordinate], Meta(min_length=1)] | None = None
     flux: float | None = None
     label_column: str | None = None
     label: str | int | list[str | int] | None = None
@@ -222,6 +225,11 @@ class Settings(Struct, kw_only=True):
         return self.model.parameter if isinstance(self.model.parameter, list) else [self.model.parameter]
 
     @property
+    def cls_level(self) -> float:
+        """That of CLs limits and of scans."""
+        return USUAL_LEVEL if self.result.level is None else self.result.level
+
+    @property
     def from_histograms(self) -> bool:
         return any(each.histogram for each in self.samples.values())
 
@@ -336,7 +344,7 @@ def _refuse_idle_keys(settings: Settings) -> None:
         "Only a background takes a factor, and only one of [signals] a point.": any(each.factor for each in signals)
         or any(each.point is not None for each in (*settings.backgrounds.values(), *filter(None, [settings.signal]))),
         "In a scan, every signal needs a point of its own.": settings.is_scan
-        and len({repr(each.point) for each in signals if each.point is not None}) < len(signals),
+        and len({as_key(each.point) for each in signals if each.point is not None}) < len(signals),
         "axes name the entries of a scan's points.": settings.result.axes and not settings.is_scan,
         "In a scan, give the flux of every signal or of none. Otherwise it belongs in [result].": (
             any(each.flux is not None for each in settings.samples.values())
@@ -360,7 +368,7 @@ def _refuse_idle_keys(settings: Settings) -> None:
         "Channels and off data use bins, so leave out the model's kind and cut.": (channels or settings.off)
         and (model.kind not in (None, "bins") or model.cut is not None),
         "The three models are compared only in one channel, for one signal and parameter. Choose one kind.": (
-            not settings.is_simple and model.kind == "all"
+            not settings.is_simple and (model.kind == "all" or None not in (model.cut, model.thresholds))
         ),
         "statistical_only is for the best cut, which needs one channel, signal and parameter.": (
             not settings.is_simple and settings.result.statistical_only

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Callable
-from dataclasses import asdict, replace
-from functools import cache, partial
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mixinfer.analysis import record
-from mixinfer.analysis.priors import signal_prior_from
 from mixinfer.analysis.run import run_settings
-from mixinfer.analysis.settings import parse_settings, stated
+from mixinfer.analysis.settings import parse_settings
 from mixinfer.cli.cls import Frequentist, cls_options, joined
+from mixinfer.cli.described import Described
 from mixinfer.cli.options import (
     NEW_FOLDER,
     PRIOR_HELP,
@@ -25,10 +24,8 @@ from mixinfer.cli.options import (
     prior_options,
     say,
 )
-from mixinfer.cli.reports import Destination
 from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
 from mixinfer.reporting.contents import Report
-from mixinfer.reporting.record import checksums
 from mixinfer.reporting.summary import misfit
 from mixinfer.results.scan import Scan
 
@@ -86,44 +83,27 @@ def command(
     mixinfer analyze --signal s.root --background b.root --features 'reco_*' --weight w --b 5%
     mixinfer analyze analysis.toml --output results
     """
-    document = files.document(analysis_file)
-    if observed:
-        described = files.table("observed", observed)
-        document["observed"] = document.get("observed", {}) | described
-    if blind:
-        document.pop("observed", None)
-    chosen = {"level": output.level, "folder": str(options["folder"])}
-    override(document, options | asdict(choice) | chosen)
-    if frequentist.cls or frequentist.toys is not None:
-        document.setdefault("result", {}).update(stated({"cls": True, "toys": frequentist.toys}))
-    settings = parse_settings(document)
-    destination = Destination(Path(folder) if (folder := settings.result.folder) else None, settings.result.title)
-    inputs = record.input_files(settings)
-    output.spare([*inputs, *filter(None, [analysis_file])])
-    digests = cache(partial(checksums, record.input_files(settings, whole=True)))
-    if folder:
-        destination.refuse_early(output, inputs)
-        digests()  # of the files as they are read
-    if analysis_file:
-        record.warn_of_changes(analysis_file, digests)
-
-    analysis, level = run_settings(settings, say), settings.result.level or 0.95  # as CLs and scans are quoted
+    document = files.document(analysis_file, observed, blind=blind)
+    typed = options | asdict(choice) | asdict(frequentist) | {"level": output.level}
+    override(document, typed, from_file=bool(analysis_file))
+    described = Described(settings := parse_settings(document), analysis_file)
+    described.before_work(output)
+    analysis = run_settings(settings, say)
     if isinstance(analysis, Scan):
         from mixinfer.cli.scan import emit
         from mixinfer.reporting.scans import scan_report
 
-        prior = signal_prior_from(settings.priors.signal) if settings.priors.signal else None
-        figures = emit(analysis, replace(output, level=level, prior=prior), None, None, None)
-        make: Callable[[], Report] = partial(scan_report, analysis, figures, prior)
+        figures = emit(analysis, output := described.for_scan(output))
+        make: Callable[[], Report] = partial(scan_report, analysis, figures, output.prior)
     else:
         figures, text = analysis.to_dict(), analysis.summary()
         if settings.result.cls:
-            figures, text = joined(figures, text, analysis.search.frequentist(level, settings.result.toys))
+            figures, text = joined(figures, text, analysis.search.frequentist(settings.cls_level, settings.result.toys))
         output.show(figures, text)
         if warning := misfit(figures):
             say(f"Warning: {warning}")
         curves = analysis.labelled_curves
         output.write(analysis.curve, curves if len(curves) > 1 or analysis.blind else None)
         make = analysis.report
-    if folder:
-        destination.write(record.with_settings(make().adding(figures), settings, Path(folder)), output, digests())
+    if settings.result.folder:
+        described.write(make().adding(figures), output)

@@ -8,14 +8,9 @@ from typing import Any
 
 import click
 
-from mixinfer.cli.options import grouped, together
+from mixinfer.cli.options import grouped, is_typed, together
 from mixinfer.models.base import Model
-
-
-def typed_level(level: float) -> float:
-    """CLs limits and scans are quoted at 95%, unless --level was given."""
-    source = click.get_current_context().get_parameter_source("level")
-    return 0.95 if source is click.core.ParameterSource.DEFAULT else level
+from mixinfer.results.cls import USUAL_LEVEL
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class Frequentist:
             return figures, text
         from mixinfer.studies.hypotheses import frequentist_results
 
-        level = typed_level(figures["level"])
+        level = figures["level"] if is_typed("level") else USUAL_LEVEL
         results = frequentist_results(model, observed, level, figures["parameter"], self.toys, seed)
         return joined(figures, text, results)
 

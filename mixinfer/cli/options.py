@@ -45,6 +45,11 @@ def say(message: str) -> None:
     click.echo(message, err=True)
 
 
+def is_typed(name: str) -> bool:
+    """Whether the user gave this option of the running command."""
+    return click.get_current_context().get_parameter_source(name) not in (None, click.core.ParameterSource.DEFAULT)
+
+
 def as_typed(name: str) -> str | None:
     """The text of an option that was parsed into an object, for the record of a run."""
     return click.get_current_context().meta.get(f"typed {name}")

@@ -9,6 +9,7 @@ from mixinfer.cli.options import NEW_FILE, say, together
 from mixinfer.results.curve import Curve
 from mixinfer.results.loading import load_curve
 from mixinfer.results.record import MEANINGS
+from mixinfer.results.storage import is_scan
 from mixinfer.support.saving import refuse_overwrite
 
 saved_curve_options = together(
@@ -25,7 +26,7 @@ def load_curves(paths: Sequence[Path], labels: Sequence[str], parameter: str | N
         labels = stems if len(set(stems)) == len(stems) else list(map(str, paths))
     if len(set(labels)) != len(paths) or len(labels) != len(paths):
         raise click.UsageError("Name each curve once, and give each a --label of its own or give none.")
-    curves = [load_curve(path / "curve.json" if path.is_dir() else path) for path in paths]
+    curves = [load_curve(path / "curve.json" if path.is_dir() and not is_scan(path) else path) for path in paths]
     return {label: each.to(parameter or each.parameter) for label, each in zip(labels, curves, strict=True)}
 
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from mixinfer.analysis.points import OnDemand, chosen_points
+from mixinfer.analysis.run import scan_arguments
+from mixinfer.analysis.settings import parse_settings
+from mixinfer.cli.described import Described
 from mixinfer.cli.model_files import MODEL_FILE, ModelFile, model_file_options
 from mixinfer.cli.options import (
     NEW_FILE,
@@ -18,18 +25,22 @@ from mixinfer.cli.options import (
     integration_options,
     output_options_for,
     prior_options,
+    say,
 )
 from mixinfer.cli.reports import Destination, report_options
-from mixinfer.cli.scan_inputs import from_model_files, from_scores, read_cross_sections, refuse_typed
-from mixinfer.cli.scores import EventFiles, ModelChoice, score_options
+from mixinfer.cli.scan_inputs import from_model_files, one_signal_a_file, read_cross_sections, refuse_typed
+from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
 from mixinfer.files.folders import refuse_folder
 from mixinfer.files.spreadsheets import write_csv
 from mixinfer.priors import Prior
 from mixinfer.priors.text import parse_prior
-from mixinfer.reporting.scans import scan_report
+from mixinfer.reporting.record import relative
+from mixinfer.reporting.scans import draw_scan, scan_report, why_not_drawn
 from mixinfer.results import scan_summary
+from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.loading import load
 from mixinfer.results.scan import Scan
+from mixinfer.results.scan_keys import axis_names
 from mixinfer.results.storage import is_scan
 from mixinfer.studies.scanning import scan
 from mixinfer.support.saving import refuse_overwrite, whole_file
@@ -52,6 +63,8 @@ def _proper_prior(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--observed", metavar="FILE", multiple=True, help="Observed scores, for --signal files.")
 @score_options
 @prior_options
+@click.option("--where", metavar="CONDITION", help="Take only these points, as in 'm1 > 400 and m2 == 0'.")
+@click.option("--points", "most", type=click.IntRange(min=1), metavar="N", help="Take only N points, spread evenly.")
 @click.option("--blind", is_flag=True, help="Give only the expected limits.")
 @click.option("--cls", is_flag=True, help="Also give CLs and its limits, and draw those.")
 @click.option("--toys", type=int, metavar="N", help="Take CLs from N toys for each hypothesis; implies --cls.")
@@ -63,11 +76,11 @@ def _proper_prior(context: click.Context, option: click.Parameter, text: str | N
 @integration_options
 @click.option("--jobs", "n_jobs", type=int, help="Worker processes; -1 for one per core.  [default: 1]")
 @click.option("--dask", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
-@click.option("--checkpoint", type=NEW_FOLDER, help="A folder to resume from if interrupted.")
+@click.option("--checkpoint", type=NEW_FOLDER, help="A folder that keeps each finished point, to resume or to look at.")
 @click.option("--table", type=NEW_FILE, help="Write every point's results to this CSV file.")
 @click.option("--hepdata", type=NEW_FOLDER, help="Write a HEPData submission to this new folder.")
 @report_options
-@output_options_for("scan", 0.95)
+@output_options_for("scan", USUAL_LEVEL)
 def command(
     paths: tuple[Path, ...],
     source: ModelFile,
@@ -77,6 +90,8 @@ def command(
     choice: ModelChoice,
     b: Any,
     efficiency: Any,
+    where: str | None,
+    most: int | None,
     blind: bool,
     bayes_prior: Prior | float | None,
     cross_sections: Path | None,
@@ -89,44 +104,108 @@ def command(
 ) -> None:
     """Limits at every signal point of a search.
 
-    FILES is a patch set, a datacard with --masses, one card or workspace for each point, or a saved scan. Or give one
-    --signal file of scores for each point. The numbers in which the files' names differ are the points.
+    FILES is a patch set, a datacard with --masses, one card or workspace for each point, an analysis file, a saved
+    scan, or a --checkpoint folder, finished or not. Or give one --signal file of scores for each point. The numbers
+    in which the files' names differ are the points.
+
+    A point of a published search takes seconds, so try a few with --points first.
 
     \b
+    mixinfer scan likelihoods.tar.gz --points 30 --cls --plot first.pdf --checkpoint points
     mixinfer scan likelihoods.tar.gz --cls --plot contour.pdf --jobs -1 --checkpoint points
+    mixinfer scan points --plot so_far.pdf
     mixinfer scan card.txt --masses 110,120,130 --table limits.csv
     mixinfer scan --signal 'mass_*.csv' --background b.csv --observed data.csv --b 5% --save scan.json
     """
     inputs = [*(each for path in paths for each in source.inputs(path)), *filter(None, [cross_sections])]
     of_scores = [*vars(files), *vars(choice), "b", "efficiency", "observed"]
-    if len(paths) == 1 and paths[0].is_file() and is_scan(paths[0]):
-        refuse_typed([*of_scores, *vars(source), "masses", "blind", "dask", *set(options) - {"unit"}], "a saved scan")
-        models = data = None
-    elif paths:
-        refuse_typed(of_scores, "a workspace or a datacard")
-        models, data = from_model_files(paths, source, masses, blind)
-    else:
-        refuse_typed([*vars(source), "masses"], "files of scores")
-        models, data, read = from_scores(files, choice, () if blind else observed, b=b, efficiency=efficiency)
-        inputs += read
+    others, lone = [table, hepdata, options["checkpoint"]], paths[0] if len(paths) == 1 else None
+    described = None
+    if not paths or (lone and lone.suffix.lower() == ".toml"):
+        refuse_typed([*vars(source), "masses"], "files of events")
+        typed = options | vars(choice) | vars(destination) | {"level": output.level}
+        described = _described(lone, files, observed, blind, typed)
+        output, destination = described.for_scan(output), described.destination
+        described.before_work(output, others)
+        inputs += described.inputs
     _refuse_clashes(output, table, hepdata, options["checkpoint"], inputs)
-    destination.refuse_early(output, [table, hepdata, options["checkpoint"], *inputs])
-    sizes = (
-        None
-        if cross_sections is None
-        else read_cross_sections(cross_sections, options["labels"] or getattr(models, "labels", ()))
-    )
-    if models is None:
-        result = load(paths[0])
-        result = result if sizes is None else result.with_cross_sections(sizes, options["unit"])
+    destination.refuse_early(output, [*others, *inputs])
+
+    if described:
+        options |= scan_arguments(described.settings, say)
+    elif lone and is_scan(lone):
+        refuse_typed([*of_scores, *vars(source), "masses", "blind", "dask", *set(options) - {"unit"}], "a saved scan")
     else:
-        with ExitStack() as stack:
-            if dask:
-                _connect(dask, stack)
-            result = scan(models, data, cross_sections=sizes, **options)
+        refuse_typed(of_scores, "a workspace or a datacard")
+        options["models"], options["observed"] = from_model_files(paths, source, masses, blind)
+    if "models" in options:
+        result = _computed(options, where, most, cross_sections, dask, plotted=bool(output.plot))
+    else:
+        result = _loaded(paths[0], where, most, cross_sections, options["unit"])
     figures = emit(result, output, bayes_prior, table, hepdata)
-    if destination.folder:
+    if destination.folder and described:
+        sizes = cross_sections and relative(cross_sections, destination.folder)
+        given = {"--where": where, "--points": most, "--cross-sections": sizes}
+        words = [f"{name}={value}" for name, value in given.items() if value] + ["--no-expected"] * (
+            not options["expected"]
+        )
+        described.write(scan_report(result, figures, output.prior), output, words)
+    elif destination.folder:
         destination.write(scan_report(result, figures, output.prior), output, inputs)
+
+
+def _described(
+    path: Path | None, files: EventFiles, observed: tuple[str, ...], blind: bool, typed: dict[str, Any]
+) -> Described:
+    if not (path or files.signal or files.background):
+        raise click.UsageError("Give a patch set, datacards, an analysis file, or --signal files with --background.")
+    document = files.document(path, observed, blind=blind)
+    override(document := document if path else one_signal_a_file(document), typed, from_file=bool(path))
+    if not (settings := parse_settings(document)).is_scan:
+        raise click.UsageError(f"{path} is no scan, since no [signals.NAME] has a point. Give it to mixinfer analyze.")
+    return Described(settings, path)
+
+
+def _chosen(keys: list[Any], labels: Sequence[str], where: str | None, most: int | None) -> list[Any]:
+    chosen = chosen_points(keys, labels, where, most)
+    if len(chosen) < len(keys):
+        say(f"Taking {len(chosen)} of the {len(keys)} points.")
+    return chosen
+
+
+def _computed(
+    options: dict[str, Any], where: str | None, most: int | None, sizes: Path | None, dask: str | None, *, plotted: bool
+) -> Scan:
+    """`options` are the arguments of :func:`mixinfer.scan`."""
+    models, keys = options["models"], list(options["models"])
+    own = None if isinstance(keys[0], str) else getattr(models, "labels", None)
+    labels = axis_names(keys, options["labels"] or own)
+    keys = _chosen(keys, labels, where, most)
+    if plotted and (reason := why_not_drawn(keys, labels)):
+        raise click.UsageError(f"There can be no --plot: {reason}")
+    options = options | {"models": OnDemand(keys, models.__getitem__), "labels": labels}
+    if sizes:
+        options["cross_sections"] = read_cross_sections(sizes, labels)
+    with ExitStack() as stack:
+        if dask:
+            _connect(dask, stack)
+        try:
+            return scan(**options)
+        except KeyboardInterrupt:
+            if folder := options["checkpoint"]:
+                say(f"\nThe same command resumes. To see the finished points: mixinfer scan {folder}")
+            raise
+
+
+def _loaded(path: Path, where: str | None, most: int | None, sizes: Path | None, unit: str) -> Scan:
+    result: Scan = load(path)
+    keys = set(_chosen([*result, *result.failures, *result.pending], result.labels, where, most))
+    if not (points := {key: each for key, each in result.points.items() if key in keys}):
+        raise ValueError(f"None of those points has a result in {path}.")
+    failures = {key: each for key, each in result.failures.items() if key in keys}
+    pending = tuple(key for key in result.pending if key in keys)
+    result = replace(result, points=points, failures=failures, pending=pending)
+    return result.with_cross_sections(read_cross_sections(sizes, result.labels), unit) if sizes else result
 
 
 def _connect(address: str, stack: ExitStack) -> None:
@@ -153,7 +232,9 @@ def _refuse_clashes(
         refuse_folder(hepdata, overwrite=False)
 
 
-def emit(result: Scan, output: Output, bayes_prior: Any, table: Path | None, hepdata: Path | None) -> dict[str, Any]:
+def emit(
+    result: Scan, output: Output, bayes_prior: Any = None, table: Path | None = None, hepdata: Path | None = None
+) -> dict[str, Any]:
     """The scan is saved first, so that a later step's refusal loses no work."""
     if output.save:
         result.save(output.save, overwrite=output.overwrite)
@@ -167,9 +248,10 @@ def emit(result: Scan, output: Output, bayes_prior: Any, table: Path | None, hep
     if output.plot:
         from mixinfer.plots.figures import save_figure
 
-        save_figure(
-            lambda ax: result.plot(ax, level=output.level, prior=output.prior), output.plot, overwrite=output.overwrite
-        )
+        if reason := why_not_drawn(list(result), result.labels):
+            raise ValueError(f"There can be no --plot: {reason}")
+        draw = partial(draw_scan, result, level=output.level, prior=output.prior)
+        save_figure(draw, output.plot, overwrite=output.overwrite)
     if hepdata and result.valid:
         from mixinfer.files.hepdata import write_hepdata
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mixinfer.analysis.settings import read_document, stated
-from mixinfer.cli.options import NUMBERS, as_typed, grouped, together
+from mixinfer.cli.options import NUMBERS, as_typed, grouped, is_typed, together
 from mixinfer.files.events import FORMATS
 from mixinfer.reporting.summary import LABELS
 
@@ -70,8 +70,16 @@ class EventFiles:
         }
         return stated(table)
 
-    def document(self, path: Path | None) -> dict[str, Any]:
+    def document(self, path: Path | None, observed: tuple[str, ...] = (), *, blind: bool = False) -> dict[str, Any]:
         """The tables of the analysis file at `path`, or else of one that says what these options do."""
+        document = self._simulation(path)
+        if observed:
+            document["observed"] = document.get("observed", {}) | self.table("observed", observed)
+        if blind:
+            document.pop("observed", None)
+        return document
+
+    def _simulation(self, path: Path | None) -> dict[str, Any]:
         if path:
             for name in (name for name, value in asdict(self).items() if value not in (None, False, ())):
                 raise click.UsageError(f"{path} describes the events, so set --{name.replace('_', '-')} there.")
@@ -93,30 +101,35 @@ class ModelChoice:
     exact_templates: bool
 
 
-def override(document: dict[str, Any], values: dict[str, Any]) -> None:
+def override(document: dict[str, Any], values: dict[str, Any], *, from_file: bool) -> None:
     """Enter those of the options `values` that were typed, each under its key in an analysis file."""
-    context = click.get_current_context()
     values = values | {name: as_typed(name) for name in ("b", "efficiency", "prior")}
+    values |= {name: str(values[name]) for name in values.keys() & {"folder"}}
     places = {
         "": ("seed", "features", "id"),
         "priors": ("b", "efficiency", "prior"),
         "classifier": ("classifier", "setting", "folds", "holdout", "observable"),
         "model": ("model", "cut", "thresholds", "exact_templates", "parameter", "method", "tolerance"),
-        "result": ("level", "flux", "flux_name", "flux_unit", "statistical_only", "experiments", "title", "folder"),
+        "result": (
+            *("level", "flux", "flux_name", "flux_unit", "statistical_only", "experiments", "title", "folder"),
+            *("cls", "toys", "labels", "unit"),
+        ),
     }
     keys = {"prior": "signal", "classifier": "name", "setting": "settings", "model": "kind"}
+    keys |= {"labels": "axes", "unit": "flux_unit"}
     # What the file says would contradict these options.
     displaced = {"folds": "holdout", "holdout": "folds", "classifier": "settings", "features": "score"}
     for place, names in places.items():
-        typed = [name for name in names if name in values and context.get_parameter_source(name).name != "DEFAULT"]  # type: ignore[union-attr]
-        if typed:
+        if typed := [name for name in names if name in values and is_typed(name)]:
             table = document.setdefault(place, {}) if place else document
-            if context.params["analysis_file"]:
+            if from_file:
                 for name in typed:
                     table.pop(displaced.get(name, ""), None)
             if "setting" in typed:
                 values["setting"] = table.get("settings", {}) | values["setting"]
             table.update({keys.get(name, name): values[name] for name in typed})
+    if values.get("toys") is not None:
+        document["result"]["cls"] = True
 
 
 def _for_each_sample(option: str, text: str, **settings: Any) -> list[Any]:

@@ -84,7 +84,7 @@ def command(
         and (analysis_file or files.signal or files.background or files.simulation)
         and source == ModelFile()
     ):
-        models = _described(files.document(analysis_file), choice)
+        models = _described(analysis_file, files, choice)
     elif analysis_file:
         raise click.UsageError(f"{analysis_file} describes the model, so join any published one there.")
     else:
@@ -114,8 +114,8 @@ def command(
         )
 
 
-def _described(document: dict[str, Any], choice: ModelChoice) -> dict[str, Model]:
-    override(document, asdict(choice))
+def _described(path: Path | None, files: EventFiles, choice: ModelChoice) -> dict[str, Model]:
+    override(document := files.document(path), asdict(choice), from_file=bool(path))
     assembly = Assembly(settings := parse_settings(document), say)
     chosen = settings.model
     return {kind: assembly.model(kind=kind) for kind in kinds_of(chosen.kind, chosen.cut, chosen.thresholds, "bins")}

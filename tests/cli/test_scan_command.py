@@ -10,8 +10,9 @@ from click.testing import CliRunner
 from workspaces import modifier, rate, sample, workspace
 
 import mixinfer as mi
+from mixinfer.analysis.points import by_point, chosen_points
 from mixinfer.cli import main
-from mixinfer.cli.scan_inputs import by_point
+from mixinfer.files.workspace import PatchSet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Failed at|limits the result)")
 CARD = """imax 1
@@ -116,13 +117,92 @@ def test_one_card_is_read_at_each_mass():
 
 
 def test_each_signal_file_is_a_point():
-    rng = np.random.default_rng(0)
-    for name, mean in (("signal_1", 1), ("signal_2", 2), ("background", 0), ("observed", 0)):
-        np.save(f"{name}.npy", rng.normal(mean, 1, 400))
-    found = points("--signal signal_*.npy --background background.npy --observed observed.npy --b 400 --no-expected")
+    found = points(write_signal_files())
     model = mi.BinnedModel(np.load("signal_2.npy"), np.load("background.npy"), b=400)
     assert found.credible_limit[1] == model.marginal_likelihood(np.load("observed.npy")).upper_limit(0.95)
-    assert found.point.tolist() == [1, 2]
+    assert found.point.tolist() == [1, 2, 3]
+
+
+def write_signal_files():
+    rng = np.random.default_rng(0)
+    for name, mean in (("signal_1", 1), ("signal_2", 2), ("signal_3", 3), ("background", 0), ("observed", 0)):
+        np.save(f"{name}.npy", rng.normal(mean, 1, 400))
+    return "--signal signal_*.npy --background background.npy --observed observed.npy --b 400 --no-expected"
+
+
+def test_the_analysis_file_that_a_scan_records_repeats_it():
+    first = points(f"{write_signal_files()} --label mass --level 0.8 --where mass>1 --output first")
+    heading = Path("first/analysis.toml").read_text().splitlines()[0]
+    assert heading.endswith("mixinfer scan analysis.toml '--where=mass>1' --no-expected --output FOLDER")
+    assert first.mass.tolist() == [2, 3]
+    assert points("first/analysis.toml --where=mass>1 --no-expected").equals(first)
+
+
+def test_a_bad_signal_file_fails_alone_but_a_bad_background_stops_the_scan():
+    words = write_signal_files()
+    np.save("signal_2.npy", [np.nan])
+    result = run(f"{words} --json")
+    assert result.exit_code == 3
+    assert [each["valid"] for each in json.loads(result.stdout)["points"]] == [True, False, True]
+    np.save("background.npy", [np.nan])
+    assert run(words).stderr.startswith("Error: Cannot read background.npy")
+
+
+def test_a_subset_has_the_whole_scans_results():
+    write_patchset()
+    words = "background.json --patchset patches.json --no-expected"
+    whole = points(f"{words} --save whole.json").set_index(["m1", "m2"])
+    for source in (words, "whole.json"):
+        line = points(f"{source} --where m2==50 --plot line.png --overwrite").set_index(["m1", "m2"])
+        assert line.equals(whole.loc[[(100, 50), (400, 50)]])
+    result = run(f"{words} --points 3")
+    assert "Taking 3 of the 4 points." in result.stderr
+    assert "at 3 points" in result.stdout
+
+
+def test_a_stopped_scan_is_shown_from_its_checkpoint(monkeypatch):
+    write_patchset()
+    words, build, built = "background.json --patchset patches.json --no-expected", PatchSet.__getitem__, set()
+
+    def until_the_fourth(models, key):
+        built.add(key)
+        if len(built) == 4:
+            raise KeyboardInterrupt
+        return build(models, key)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PatchSet, "__getitem__", until_the_fourth)
+        assert "mixinfer scan points" in run(f"{words} --checkpoint points").stderr
+    result = run("points --plot so_far.png --table so_far.csv --output report --hepdata submission")
+    assert result.exit_code == 3
+    assert "Only 3 of 4 points are done" in Path("report/report.html").read_text(encoding="utf-8")
+    assert Path("so_far.png").exists()
+    assert not Path("submission").exists()
+    whole = points(f"{words} --checkpoint points")
+    so_far = pd.read_csv("so_far.csv").query("valid").credible_limit
+    assert so_far.tolist() == pytest.approx(whole.credible_limit[so_far.index].tolist(), rel=1e-12)
+    assert points("points").equals(whole)
+
+
+def test_a_few_points_cover_the_grid():
+    grid = [(x, y) for x in range(9) for y in range(9)]
+    assert chosen_points(grid, "xy", None, 9) == [(x, y) for x in (0, 4, 8) for y in (0, 4, 8)]
+    assert chosen_points(grid, "xy", "y == 2 and x <= 6", 3) == [(0, 2), (3, 2), (6, 2)]
+    assert chosen_points(["a", "b", "c"], ["point"], "point != 'b'", 5) == ["a", "c"]
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_gives_the_serial_result():
+    distributed = pytest.importorskip("distributed")
+    write_patchset()
+    words = "background.json --patchset patches.json --no-expected"
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **local) as cluster:
+        found = points(f"{words} --dask {cluster.scheduler_address}")
+        with distributed.Client(cluster) as client:
+            executed = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert executed == len(found)
+    assert found.equals(points(words))
 
 
 @pytest.mark.parametrize(
@@ -152,10 +232,14 @@ def test_points_follow_from_the_names_of_files(names, keys):
         ("a_1.txt a_2.txt --table x.json --save x.json", "same name"),
         ("a_1.txt a_2.txt --bayes-prior flat", "proper prior"),
         ("a_1.txt a_2.txt --cross-sections sizes.csv", "no cross-section for the points 2"),
+        ("a_1.txt a_2.txt --label mass --where mas>1", "Did you mean 'mass'?"),
+        ("a_1.txt a_2.txt --where point>2", "The points have point from 1 to 2."),
+        ("b_1_1_1.txt b_2_2_2.txt --plot x.png", 'Hold one, as with --where "x3 == 1"'),
+        ("b_1_1_1.txt b_2_2_1.txt --plot x.png", "three or more points"),
     ],
 )
 def test_bad_input_is_named(words, message):
-    for name in ("a_1.txt", "a_2.txt"):
+    for name in ("a_1.txt", "a_2.txt", "b_1_1_1.txt", "b_2_2_1.txt", "b_2_2_2.txt"):
         Path(name).write_text(CARD.format(10))
     Path("sizes.csv").write_text("mass,fb\n1,4\n")
     result = run(words)
