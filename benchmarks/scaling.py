@@ -11,7 +11,7 @@ import tempfile
 import tracemalloc
 from functools import partial
 
-from scaling_jobs import COMMANDS, PYTHON
+from scaling_searches import COMMANDS, PYTHON
 from timing import one_time, readable, run_command
 
 

@@ -16,7 +16,7 @@ from mixinfer.support.validation import Array, as_column, frozen
 
 MOST_BINS = 10_000
 SCORES = "scores"
-FASTER_THAN_SORTING = 32  # comparisons of each event
+FEW_THRESHOLDS = 32  # up to here, comparing each event with all of them beats a search or a sort
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Binning:
         if self.thresholds is None:
             raise ValueError("A model whose bins have only names can only analyse experiments that have its own bins.")
         change = self.transform or self.projection
-        return np.searchsorted(self.thresholds, change(events) if change else events, "right")
+        return bin_numbers(self.thresholds, change(events) if change else events)
 
     def yields(self, sample: Sample) -> Array:
         """The summed weights in each bin."""
@@ -83,7 +83,7 @@ class Binning:
         thresholds = self.thresholds
 
         def count_below(rows: slice) -> Array:  # either way beats a search for each event
-            if len(thresholds) <= FASTER_THAN_SORTING:
+            if len(thresholds) <= FEW_THRESHOLDS:
                 return np.array([np.count_nonzero(events[rows] < threshold) for threshold in thresholds])
             return np.searchsorted(np.sort(events[rows]), thresholds)
 
@@ -92,6 +92,19 @@ class Binning:
 
 
 ONE_BIN = Binning(("all",), frozen([]), None)
+
+
+def bin_numbers(thresholds: Array, values: Array) -> Array:
+    """How many thresholds each value reaches."""
+    if len(thresholds) > FEW_THRESHOLDS or values.ndim != 1:
+        return np.searchsorted(thresholds, values, "right")
+    numbers = np.empty(len(values), np.intp)
+
+    def fill(rows: slice) -> None:
+        numbers[rows] = (np.ascontiguousarray(values[rows]) >= thresholds[:, None]).sum(axis=0, dtype=np.uint8)
+
+    in_blocks(fill, len(values))
+    return numbers
 
 
 def scale_of(variables: int) -> str:

@@ -13,7 +13,15 @@ from scipy.special import expit, ndtr
 from mixinfer.samples import SIGNAL, Sample
 from mixinfer.support.validation import Array
 from mixinfer.templates import grids
-from mixinfer.templates.binning import MOST_BINS, Binning, as_thresholds, cell_labels, edge_labels, scale_of
+from mixinfer.templates.binning import (
+    MOST_BINS,
+    Binning,
+    as_thresholds,
+    bin_numbers,
+    cell_labels,
+    edge_labels,
+    scale_of,
+)
 from mixinfer.templates.groups import weight_groups
 from mixinfer.templates.sums import ChannelSums, Sums
 
@@ -36,7 +44,7 @@ class Grid:
         return tuple(len(each) + 1 for each in self.edges)
 
     def cells(self, events: Array) -> Array:
-        along = [np.searchsorted(edges, column, "right") for edges, column in zip(self.edges, events.T, strict=True)]
+        along = [bin_numbers(edges, column) for edges, column in zip(self.edges, events.T, strict=True)]
         return np.ravel_multi_index(along, self.shape)
 
     def __call__(self, events: Array) -> Array:
@@ -77,7 +85,7 @@ class _Interpolated:
         """A cell's centre is the mean of the `events` in its slice, so that a discrete variable stays sharp."""
         centres, values = [], values.reshape(grid.shape)
         for axis, (edges, column) in enumerate(zip(grid.edges, events.T, strict=True)):
-            slices = np.searchsorted(edges, column, "right")
+            slices = bin_numbers(edges, column)
             counts, sums = np.bincount(slices), np.bincount(slices, column.clip(-1e200, 1e200))
             centres.append(sums[counts > 0] / counts[counts > 0])
             values = values.take(np.flatnonzero(counts), axis)
@@ -218,7 +226,8 @@ def _left_out(
     for name, each in scored.items():
         # The same rows with two weights are left out of both classes.
         pull = sum(pulls[other] for other in samples if np.array_equal(cells[other], cells[name]))
-        _, which, copies = np.unique(each.scores, return_inverse=True, return_counts=True)
-        shifts = (copies[which] <= MOST_TIED) * np.clip(pull * fit.variances[cells[name]], -3, 3)
+        ordered = np.sort(each.scores)
+        crowded = np.unique(ordered[MOST_TIED:][ordered[MOST_TIED:] == ordered[:-MOST_TIED]])
+        shifts = ~np.isin(each.scores, crowded) * np.clip(pull * fit.variances[cells[name]], -3, 3)
         found[name] = Sample(each.scores - shifts, each.weights)
     return found
