@@ -43,7 +43,7 @@ from .priors import OffSource as OffSource
 from .priors import Relative as Relative
 from .priors import TruncatedNormal as TruncatedNormal
 from .priors import Uniform as Uniform
-from .reporting.contents import Report as Report
+from .reporting.report import Report as Report
 from .results.check import Check as Check
 from .results.cls import CLs as CLs
 from .results.cls import CLsLimit as CLsLimit

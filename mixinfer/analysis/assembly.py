@@ -13,22 +13,22 @@ import numpy as np
 from msgspec import structs
 
 from mixinfer.analysis import channels as dealing
-from mixinfer.analysis.channels import SCORE, Pooled, Rows
+from mixinfer.analysis.channels import SCORE, ChannelColumns, NumberedSample
 from mixinfer.analysis.events import Events, Scoring
 from mixinfer.analysis.models import build_model, kinds_of
 from mixinfer.analysis.points import OnDemand
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from
 from mixinfer.analysis.settings import (
     ONLY,
-    Channel,
+    AnalysisSettings,
+    ChannelSettings,
     Joined,
-    Observed,
-    Settings,
-    Simulated,
+    SimulatedSource,
+    Source,
     parse_settings,
     read_document,
 )
-from mixinfer.analysis.sources import Reader, as_scores
+from mixinfer.analysis.sources import EventReader, as_scores
 from mixinfer.analysis.stored import stored_contents, stored_histogram
 from mixinfer.files.events import find_files
 from mixinfer.files.selection import Selection
@@ -73,7 +73,7 @@ def read_analysis(path: PathLike, *, signal: str | None = None) -> tuple[Model, 
 class Assembly:
     """Each file is read when it is first needed. `say` is told what had to be assumed."""
 
-    settings: Settings
+    settings: AnalysisSettings
     say: Callable[[str], Any]
     _doubts: dict[str, Finding] = field(default_factory=dict)
 
@@ -87,11 +87,11 @@ class Assembly:
         return self._training[0] if self._training else None
 
     @cached_property
-    def reader(self) -> Reader:
+    def reader(self) -> EventReader:
         settings, more = self.settings, None
         if settings.channels:
             more = [name for name in self._columns if not (settings.features and name == SCORE)]
-        return Reader(
+        return EventReader(
             settings.feature_names, settings.score, settings.selection, settings.id, self.say, settings.define, more
         )
 
@@ -105,7 +105,7 @@ class Assembly:
         return {role: self.reader.events(role, source) for role, source in self._kept.items()}
 
     @property
-    def _kept(self) -> Mapping[str, Simulated]:
+    def _kept(self) -> Mapping[str, SimulatedSource]:
         """The samples that stay in memory. A scan's signals are read one at a time."""
         return self.settings.backgrounds if self.settings.is_scan else self.settings.samples
 
@@ -127,13 +127,13 @@ class Assembly:
     def _scoring(self, role: str) -> Scoring | None:
         return self._training[1][role] if self._training else None
 
-    def _pool(self, role: str, events: Events) -> Pooled:
-        pooled = Pooled.of(role, events, self._columns, self._scoring(role))
+    def _pool(self, role: str, events: Events) -> NumberedSample:
+        pooled = NumberedSample.of(role, events, self._columns, self._scoring(role))
         pooled.rows.refuse_overlap(self.settings.channels, role)
         return pooled
 
     @cached_property
-    def _pooled(self) -> dict[str, Pooled]:
+    def _pooled(self) -> dict[str, NumberedSample]:
         return {role: self._pool(role, each) for role, each in self.events.items()}
 
     def _parts_of(self, role: str) -> dict[str, Any]:
@@ -177,10 +177,10 @@ class Assembly:
                 (self._doubts[message],) = reported([Finding("simulation", message)])
 
     @property
-    def _channels(self) -> Mapping[str, Channel]:
-        return self.settings.channels or {ONLY: Channel(score=SCORE, thresholds=self.settings.model.thresholds)}
+    def _channels(self) -> Mapping[str, ChannelSettings]:
+        return self.settings.channels or {ONLY: ChannelSettings(score=SCORE, thresholds=self.settings.model.thresholds)}
 
-    def _seen(self, source: Observed, wanted: Mapping[str, Channel], role: str) -> dict[str, Any]:
+    def _seen(self, source: Source, wanted: Mapping[str, ChannelSettings], role: str) -> dict[str, Any]:
         """The real events of the `wanted` channels. Those of the others are left unread."""
         if self.settings.from_histograms:
             return {name: stored_contents(source, name) for name in wanted}
@@ -192,7 +192,7 @@ class Assembly:
         early = all(each and not (self.scorer and SCORE in Selection(each).names) for each in selections)
         some = early and len(wanted) < len(self.settings.channels)
         table = self.reader.observed(source, " or ".join(f"({each})" for each in selections) if some else None)
-        rows: Rows = dealing.rows_of(table, self._columns, self.scorer(table) if self.scorer else None)
+        rows: ChannelColumns = dealing.rows_of(table, self._columns, self.scorer(table) if self.scorer else None)
         masks, found = {name: rows.passing(each) for name, each in wanted.items()}, {}
         rows.refuse_overlap(self.settings.channels, role, np.any(list(masks.values()), axis=0))
         for name, channel in wanted.items():
@@ -222,7 +222,7 @@ class Assembly:
         published = {name: observed for name, (_, observed) in self._published.items()}
         return {name: seen.get(name) for name in self._channels} | published
 
-    def _refuse_off_among_the_observed(self, on: Observed) -> None:
+    def _refuse_off_among_the_observed(self, on: Source) -> None:
         off = self.settings.off
         if not off or (off.tree, off.histogram) != (on.tree, on.histogram):
             return
@@ -258,7 +258,7 @@ class Assembly:
         _ = self._parts, self._off, self._published, self._efficiency
         return OnDemand(list(roles), lambda key: self.model(roles[key]))
 
-    def _channel_model(self, name: str, channel: Channel, signal: Any, kind: str | None) -> Model:
+    def _channel_model(self, name: str, channel: ChannelSettings, signal: Any, kind: str | None) -> Model:
         settings, chosen = self.settings, self.settings.model
         backgrounds = _in_channel(name, {role: self._parts[role] for role in settings.backgrounds})
         options: dict[str, Any] = {"b": self._b(list(backgrounds)), "efficiency": self._efficiency}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixinfer.analysis.events import Events, Scoring
-from mixinfer.analysis.settings import Channel
+from mixinfer.analysis.settings import ChannelSettings
 from mixinfer.analysis.tables import exact_column
 from mixinfer.files.selection import Expression, Selection
 from mixinfer.models.histograms import Histogram
@@ -23,7 +23,7 @@ SCORE = "score"
 LEAST_FACTOR = 0.05  # for a side of which no event is left in a channel
 
 
-def columns_used(channels: Mapping[str, Channel]) -> list[str]:
+def columns_used(channels: Mapping[str, ChannelSettings]) -> list[str]:
     formulas: list[Any] = []
     for name, each in channels.items():
         with within(f"In the channel {name!r}"):
@@ -32,20 +32,20 @@ def columns_used(channels: Mapping[str, Channel]) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ChannelColumns:
     """The columns that the channels use, for `size` events."""
 
     table: Mapping[str, Array]
     size: int
 
-    def passing(self, channel: Channel) -> Array:
+    def passing(self, channel: ChannelSettings) -> Array:
         """Whether each event is in the channel."""
         mask = np.full(self.size, channel.selection is None)
         if channel.selection:
             mask[Selection(channel.selection).rows(self.table)] = True
         return mask
 
-    def values(self, channel: Channel, rows: Array) -> Array:
+    def values(self, channel: ChannelSettings, rows: Array) -> Array:
         """The channel's variable for these events, or a row of several. With none, all events count as 0."""
         columns = []
         for formula in map(Expression, channel.variables):
@@ -53,7 +53,9 @@ class Rows:
             columns.append(as_column(values, f"Among its events, {formula.text!r}", allow_infinite=True))
         return np.column_stack(columns) if columns[1:] else columns[0] if columns else np.zeros(len(rows))
 
-    def refuse_overlap(self, channels: Mapping[str, Channel], role: str, among: Array | slice = slice(None)) -> None:
+    def refuse_overlap(
+        self, channels: Mapping[str, ChannelSettings], role: str, among: Array | slice = slice(None)
+    ) -> None:
         masks = np.array([self.passing(each)[among] for each in channels.values()])
         if (twice := masks.sum(axis=0) > 1).any():
             first, second = np.flatnonzero(masks[:, twice.argmax()])[:2]
@@ -64,25 +66,27 @@ class Rows:
             )
 
 
-def rows_of(table: Mapping[str, Any], names: list[str], scores: Array | None, kept: Any = slice(None)) -> Rows:
+def rows_of(
+    table: Mapping[str, Any], names: list[str], scores: Array | None, kept: Any = slice(None)
+) -> ChannelColumns:
     """`scores` are those of a trained classifier for the rows `kept`."""
     own = {name: scores if scores is not None and name == SCORE else exact_column(table, name)[kept] for name in names}
-    return Rows(own, len(np.arange(len(next(iter(table.values()))))[kept]))
+    return ChannelColumns(own, len(np.arange(len(next(iter(table.values()))))[kept]))
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class NumberedSample:
     """One simulated sample, with every weight in expected events.
 
     `numbered` has row numbers in place of scores. They point into `rows`, which holds its sides' events too.
     """
 
     numbered: Sample
-    rows: Rows
+    rows: ChannelColumns
 
     @classmethod
-    def of(cls, role: str, events: Events, names: list[str], scoring: Scoring | None) -> Pooled:
-        parts: list[Rows] = []
+    def of(cls, role: str, events: Events, names: list[str], scoring: Scoring | None) -> NumberedSample:
+        parts: list[ChannelColumns] = []
 
         def numbering(each: Events) -> tuple[Array | slice, Array]:
             kept, scores = scoring(each) if scoring else (slice(None), None)
@@ -93,9 +97,9 @@ class Pooled:
             numbered = events.sample(numbering)
         required_total(numbered.total, role, "An analysis in channels")
         table = {name: np.concatenate([part.table[name] for part in parts]) for name in names}
-        return cls(numbered, Rows(table, sum(part.size for part in parts)))
+        return cls(numbered, ChannelColumns(table, sum(part.size for part in parts)))
 
-    def part(self, name: str, channel: Channel) -> Sample | Histogram | None:
+    def part(self, name: str, channel: ChannelSettings) -> Sample | Histogram | None:
         """Its events in a channel, as a histogram if that has plain bins; None if they add up to nothing."""
         passes = self.rows.passing(channel)
 
@@ -125,12 +129,16 @@ class Pooled:
         return Histogram(histogram(channel, *nominal), variations=variations)
 
 
-def _factors_in_bins(form: Reweight, channel: Channel, values: Array, weights: Array, parameter: float) -> Array:
+def _factors_in_bins(
+    form: Reweight, channel: ChannelSettings, values: Array, weights: Array, parameter: float
+) -> Array:
     before, after = (histogram(channel, values, each).values for each in (weights, weights * form.factors(parameter)))
     return np.divide(after, before, out=np.ones(len(before)), where=before != 0)
 
 
-def _with_events(form: Variation, sides: list[tuple[Array, Array]], total: float, channel: Channel) -> Variation:
+def _with_events(
+    form: Variation, sides: list[tuple[Array, Array]], total: float, channel: ChannelSettings
+) -> Variation:
     if not all(weights.sum() > 0 for _, weights in sides):
         return form.with_sides([max(float(weights.sum() / total), LEAST_FACTOR) for _, weights in sides])
     # Histograms could not tell whether a side's noise is its own or the nominal one's, so they are taken as given.
@@ -138,7 +146,7 @@ def _with_events(form: Variation, sides: list[tuple[Array, Array]], total: float
     return form.with_sides([make(*side) for side in sides])
 
 
-def histogram(channel: Channel, values: Array, weights: Array | None = None) -> Contents:
+def histogram(channel: ChannelSettings, values: Array, weights: Array | None = None) -> Contents:
     """Events beyond the first or the last edge join the end bins."""
     edges = np.array(channel.bins or [0.0, 1.0], dtype=float)
     bins, weights = np.searchsorted(edges[1:-1], values, "right"), np.ones(len(values)) if weights is None else weights

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import msgspec
 
-from mixinfer.analysis.settings import Settings, stated, with_files
+from mixinfer.analysis.settings import AnalysisSettings, stated, with_files
 from mixinfer.files.events import find_files
-from mixinfer.reporting.contents import Report
 from mixinfer.reporting.record import read_record, relative, versions
+from mixinfer.reporting.report import Report
 
 SETTINGS = "analysis.toml"
 
 
-def input_files(settings: Settings, *, whole: bool = False) -> list[Path]:
+def input_files(settings: AnalysisSettings, *, whole: bool = False) -> list[Path]:
     """Every file that the settings name. With `whole`, only those of which no part is blind."""
     found: dict[Path, None] = {}
 
@@ -33,7 +33,7 @@ def input_files(settings: Settings, *, whole: bool = False) -> list[Path]:
     return [path for path in found if path not in withheld]
 
 
-def with_settings(report: Report, settings: Settings, folder: Path, options: Sequence[str]) -> Report:
+def with_settings(report: Report, settings: AnalysisSettings, folder: Path, options: Sequence[str]) -> Report:
     """The same report, which now leaves in its `folder` the analysis file that repeats it, with these `options`."""
     import tomli_w
 

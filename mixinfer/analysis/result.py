@@ -6,14 +6,19 @@ import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mixinfer.analysis import summary
-from mixinfer.analysis.search import Search
+import numpy as np
+
+from mixinfer.analysis.expectation import EXPECTED_CURVE, Expectation
+from mixinfer.analysis.search import SignalSearch
+from mixinfer.files.spreadsheets import write_csv
 from mixinfer.models.base import Model
 from mixinfer.priors import PriorLike
-from mixinfer.reporting.contents import Report
+from mixinfer.reporting.contents import Section
 from mixinfer.reporting.record import check_folder
+from mixinfer.reporting.report import Report
 from mixinfer.reporting.summary import LABELS, as_text, misfit
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding
@@ -114,11 +119,11 @@ class Analysis:
         return float(self.cut.flux_limit(self.cut.count(self.observed), self.flux or 1.0))
 
     @cached_property
-    def search(self) -> Search:
+    def search(self) -> SignalSearch:
         """The quoted model with its data."""
         options: dict[str, Any] = {name: getattr(self, name) for name in ("level", "prior", "flux", "seed")}
         options |= {"given_curve": self.curve, "study": self.expected.get(self.kind), "variables": {"events": "Score"}}
-        return Search(self.models[self.kind], self.observed, **options | dict(self._for_the_report))
+        return SignalSearch(self.models[self.kind], self.observed, **options | dict(self._for_the_report))
 
     @property
     def check(self) -> Check | None:
@@ -127,7 +132,7 @@ class Analysis:
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
-        return summary.figures(self)
+        return _all_figures(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, fit for JSON. Those of the model to quote are at the top level.
@@ -181,9 +186,20 @@ class Analysis:
         Report
             Nothing is written; :meth:`save` does that.
         """
-        from mixinfer.analysis.outputs import report_of
-
-        return report_of(self)
+        sections = []
+        if cut := self.cut:
+            drawings = {
+                "scores": ("The simulated scores, and the cut.", cut.plot_scores),
+                "cut": ("The criterion at each threshold.", cut.plot),
+                "roc": ("The shares of signal and of background that pass each threshold.", cut.plot_roc),
+            }
+            sections.append(Section("The best cut", cut.summary(), drawings))
+        return replace(
+            self.search.report().adding(self.to_dict() | self.search.expectation.figures()),
+            curves=self.labelled_curves,
+            sections=tuple(sections),
+            more=lambda folder: _write_more(self, folder),
+        )
 
     def save(self, folder: PathLike, *, title: str | None = None, overwrite: bool = False) -> None:
         """Write the output folder: curves, figures, classifier, report, HEPData submission and record.
@@ -200,3 +216,85 @@ class Analysis:
         check_folder(folder, overwrite)
         warned(filter(None, [misfit(self.to_dict())]))
         self.report().save(folder, title=title, overwrite=overwrite)
+
+
+def _all_figures(analysis: Analysis) -> dict[str, Any]:
+    curves = {kind: _model_figures(analysis, kind) for kind in analysis.curves}
+    search = analysis.search
+    return (
+        curves[analysis.kind]
+        | search.goodness()
+        | search.units()
+        | {
+            "model": analysis.kind,
+            "valid": analysis.valid and (search.check is None or search.check.valid),
+            "blind": analysis.blind,
+            "experiments": len(analysis.expected[analysis.kind]) if analysis.blind else None,
+            "mrf": analysis.mrf,
+            "flux_limit": analysis.flux_limit,
+            "cut": _cut_figures(analysis),
+            "classifier": analysis.scorer and analysis.scorer.to_dict() | {"description": repr(analysis.scorer)},
+            "samples": {
+                name: {
+                    "events": len(each),
+                    "effective_events": each.effective_events,
+                    "total": each.total,
+                    "total_before_selection": analysis.before_selection.get(name),
+                }
+                for name, each in analysis.samples.items()
+            },
+            "observed_events": None if analysis.observed is None else len(analysis.observed),
+            "seed": analysis.seed,
+            "curves": curves,
+        }
+    )
+
+
+def _model_figures(analysis: Analysis, kind: str) -> dict[str, Any]:
+    result = analysis.curves[kind].to_dict(analysis.level, analysis.prior)
+    if kind != "unbinned":
+        result["thresholds"] = analysis.models[kind].thresholds.tolist()  # type: ignore[attr-defined]
+    if analysis.blind:
+        result["notes"].remove(EXPECTED_CURVE[0])  # a summary says it once; a saved curve must say it itself
+        result["totals"] = analysis.models[kind].totals()
+        band = Expectation.of(analysis.expected[kind], analysis.level, analysis.prior).band
+        result |= {"upper_limit": band and band["median"], "expected_limit": band}
+    return result
+
+
+def _cut_figures(analysis: Analysis) -> dict[str, Any] | None:
+    if (cut := analysis.cut) is None:
+        return None
+    passed = None if analysis.observed is None else cut.count(analysis.observed)
+    result: dict[str, Any] = {
+        # JSON has no infinity; the models clip a threshold in the same way.
+        "threshold": max(min(cut.threshold, 1.7976931348623157e308), -1.7976931348623157e308),
+        "criterion": cut.criterion.name,
+        "signal_efficiency": cut.signal.efficiency,
+        "background_efficiency": cut.background.efficiency,
+        "n_observed": passed,
+    }
+    if analysis.mrf is not None:
+        result |= {name: float(getattr(cut, name)) for name in ("n_signal", "n_background", "mrf", "mrf_error")}
+        result |= {name: getattr(cut.criterion, name) for name in ("b_uncertainty", "statistical_only")}
+        quoted = passed is not None and analysis.flux_limit is not None
+        result["flux_interval"] = list(cut.flux_interval(passed or 0, analysis.flux or 1.0)) if quoted else None
+    return result
+
+
+def _write_more(analysis: Analysis, folder: Path) -> None:
+    from mixinfer.reporting.folder import write_curve
+
+    (folder / "curves").mkdir()
+    for kind, curve in analysis.curves.items():
+        write_curve(curve, folder / "curves" / f"{kind}.json")
+    if analysis.scorer:
+        analysis.scorer.write(folder / "classifier")
+    ((binning, _),) = analysis.models[analysis.kind].views
+    thresholds = np.asarray(binning.thresholds)
+    columns: list[tuple[str, Any]] = [("from", [-np.inf, *thresholds]), ("below", [*thresholds, np.inf])]
+    if analysis.observed is not None:
+        columns.append(("observed", binning.count(analysis.observed).astype(int)))
+    columns += [(name, binning.yields(sample)) for name, sample in analysis.samples.items()]
+    header, values = zip(*columns, strict=True)
+    write_csv(folder / "yields.csv", header, zip(*(np.asarray(each).tolist() for each in values), strict=True))

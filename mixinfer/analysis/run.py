@@ -13,8 +13,8 @@ from mixinfer.analysis.chain import analyze
 from mixinfer.analysis.points import OnDemand
 from mixinfer.analysis.priors import efficiency_from, nuisance_prior_from, signal_prior_from
 from mixinfer.analysis.result import Analysis
-from mixinfer.analysis.search import Search
-from mixinfer.analysis.settings import Settings
+from mixinfer.analysis.search import SignalSearch
+from mixinfer.analysis.settings import AnalysisSettings
 from mixinfer.analysis.sources import as_scores
 from mixinfer.analysis.whole import Whole
 from mixinfer.files import read_columns
@@ -26,7 +26,7 @@ from mixinfer.results.scan_keys import as_key
 from mixinfer.support.validation import listed
 
 
-def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
+def run_settings(settings: AnalysisSettings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
     """Read the events and analyse them. `say` is told what had to be assumed."""
     if settings.is_scan:
         from mixinfer.studies.scanning import scan
@@ -43,10 +43,10 @@ def run_settings(settings: Settings, say: Callable[[str], Any]) -> Analysis | Wh
     variables = {name: each.label or ", ".join(each.variables) for name, each in settings.channels.items()}
     options |= {"groups": result.groups, "variables": variables}
     options["findings"] = assembly.findings + _doubts(settings)
-    return Whole(assembly, Search(model, observed, **options))
+    return Whole(assembly, SignalSearch(model, observed, **options))
 
 
-def scan_arguments(settings: Settings, say: Callable[[str], Any]) -> dict[str, Any]:
+def scan_arguments(settings: AnalysisSettings, say: Callable[[str], Any]) -> dict[str, Any]:
     """Those of :func:`mixinfer.scan`, by name."""
     assembly, result = Assembly(settings, say), settings.result
     models, doubts = assembly.points(), assembly.findings + _doubts(settings)
@@ -91,11 +91,11 @@ def _one_channel(assembly: Assembly, options: dict[str, Any]) -> Analysis:
     return replace(analysis, before_selection=before, _for_the_report=more).doubted(_doubts(settings))
 
 
-def _doubts(settings: Settings) -> tuple[Finding, ...]:
+def _doubts(settings: AnalysisSettings) -> tuple[Finding, ...]:
     return _if_selected_differently(settings) + _if_unclaimed(settings)
 
 
-def _if_unclaimed(settings: Settings) -> tuple[Finding, ...]:
+def _if_unclaimed(settings: AnalysisSettings) -> tuple[Finding, ...]:
     """A process that no sample names may be left out on purpose, or be a background that was forgotten."""
     claimed: dict[tuple[Any, ...], set[Any]] = {}
     for each in (each for each in settings.samples.values() if each.label_column):
@@ -110,7 +110,7 @@ def _if_unclaimed(settings: Settings) -> tuple[Finding, ...]:
     return reported(found)
 
 
-def _if_selected_differently(settings: Settings) -> tuple[Finding, ...]:
+def _if_selected_differently(settings: AnalysisSettings) -> tuple[Finding, ...]:
     """The simulation may well have a condition of its own, such as a half kept for testing. So this is no error."""
     shared, *others = {source.selection for source in settings.samples.values()}
     if not settings.observed or others or settings.observed.selection == shared:

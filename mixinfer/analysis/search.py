@@ -21,8 +21,9 @@ from mixinfer.models.base import Model, View
 from mixinfer.models.checking import check
 from mixinfer.models.interest import names_of
 from mixinfer.priors import PriorLike
-from mixinfer.reporting.contents import Report, Section
+from mixinfer.reporting.contents import Section
 from mixinfer.reporting.record import check_folder
+from mixinfer.reporting.report import Report
 from mixinfer.results import influence
 from mixinfer.results.check import Check
 from mixinfer.results.curve import Curve
@@ -93,7 +94,7 @@ def report(
         raise TypeError(f"A report needs a model, such as mi.BinnedModel, not a {type(model).__name__}.")
     if folder is not None:
         check_folder(folder, overwrite)
-    search = Search(model, observed, given_curve=options.pop("curve", None), **options)
+    search = SignalSearch(model, observed, given_curve=options.pop("curve", None), **options)
     if search.flux is not None:
         search.curve.record.factor_to("mu")  # refuses a signal of unknown size, for which a flux means nothing
     found = search.report()
@@ -103,7 +104,7 @@ def report(
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SignalSearch:
     """The options are those of :func:`report`. Each result is computed when it is first needed.
 
     A `study` of background-only experiments, if there is one already, gives the expected results.

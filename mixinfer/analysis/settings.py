@@ -30,7 +30,7 @@ Definitions = Annotated[dict[str, str | float], Meta(max_length=MOST_DEFINITIONS
 Section = TypeVar("Section", bound=Struct)
 
 
-class Observed(Struct, kw_only=True):
+class Source(Struct, kw_only=True):
     """Where events are kept."""
 
     files: Names
@@ -53,7 +53,7 @@ class Observed(Struct, kw_only=True):
         return self.selection
 
 
-class Simulated(Observed, kw_only=True):
+class SimulatedSource(Source, kw_only=True):
     total: float | None = None
     id: Names | None = None
     variations: dict[str, Any] = {}
@@ -85,13 +85,13 @@ def reweights(variation: Any) -> bool:
     return isinstance(variation, dict) and "reweight" in variation
 
 
-class Off(Observed, kw_only=True):
+class OffSource(Source, kw_only=True):
     """Real events from where there is no signal, with their exposure over that of the observed ones."""
 
     ratio: float | list[float]
 
 
-class Channel(Struct):
+class ChannelSettings(Struct):
     """Its bins divide a `score` at `thresholds`, or else `variable`s at the edges `bins`. With neither, it has one."""
 
     selection: str | None = None
@@ -155,7 +155,7 @@ class Classifier(Struct):
     settings: dict[str, Any] = {}
 
 
-class Model(Struct):
+class ModelSettings(Struct):
     kind: str | None = None
     cut: float | None = None
     thresholds: list[float] | None = None
@@ -180,7 +180,7 @@ class Result(Struct):
     folder: str | None = None
 
 
-class Settings(Struct, kw_only=True):
+class AnalysisSettings(Struct, kw_only=True):
     """A whole analysis. `backgrounds` also holds a lone ``[background]``, under that name.
 
     A sample's own selection defines it, and its total then sets its yield. The common `selection` comes after.
@@ -194,20 +194,20 @@ class Settings(Struct, kw_only=True):
     id: Names | None = None
     define: Definitions = {}
     shared: list[str | dict[str, str]] = []
-    signal: Simulated | None = None
-    signals: Annotated[dict[str, Simulated], Meta(max_length=MOST_SIGNALS)] = {}
-    backgrounds: Annotated[dict[str, Simulated], Meta(max_length=MOST_BACKGROUNDS)] = {}
-    off: Off | None = None
-    observed: Observed | None = None
-    channels: Annotated[dict[str, Channel], Meta(max_length=MOST_CHANNELS)] = {}
+    signal: SimulatedSource | None = None
+    signals: Annotated[dict[str, SimulatedSource], Meta(max_length=MOST_SIGNALS)] = {}
+    backgrounds: Annotated[dict[str, SimulatedSource], Meta(max_length=MOST_BACKGROUNDS)] = {}
+    off: OffSource | None = None
+    observed: Source | None = None
+    channels: Annotated[dict[str, ChannelSettings], Meta(max_length=MOST_CHANNELS)] = {}
     join: dict[str, Joined] = {}
     priors: Priors = field(default_factory=Priors)
     classifier: Classifier | None = None
-    model: Model = field(default_factory=Model)
+    model: ModelSettings = field(default_factory=ModelSettings)
     result: Result = field(default_factory=Result)
 
     @property
-    def samples(self) -> dict[str, Simulated]:
+    def samples(self) -> dict[str, SimulatedSource]:
         """All that are simulated, with the signals first."""
         return ({"signal": self.signal} if self.signal else self.signals) | self.backgrounds
 
@@ -251,16 +251,21 @@ class Settings(Struct, kw_only=True):
 
 
 _SECTIONS: dict[str, type[Struct]] = {
-    "signal": Simulated,
-    "background": Simulated,
-    "observed": Observed,
-    "off": Off,
+    "signal": SimulatedSource,
+    "background": SimulatedSource,
+    "observed": Source,
+    "off": OffSource,
     "priors": Priors,
     "classifier": Classifier,
-    "model": Model,
+    "model": ModelSettings,
     "result": Result,
 }
-_NAMED: dict[str, type[Struct]] = {"signals": Simulated, "backgrounds": Simulated, "channels": Channel, "join": Joined}
+_NAMED: dict[str, type[Struct]] = {
+    "signals": SimulatedSource,
+    "backgrounds": SimulatedSource,
+    "channels": ChannelSettings,
+    "join": Joined,
+}
 
 
 def section(table: Any, kind: type[Section], where: str) -> Section:
@@ -274,13 +279,16 @@ def section(table: Any, kind: type[Section], where: str) -> Section:
         raise ValueError(f"In {where}: {plain.replace('Object missing required field', 'there is no')}.") from None
 
 
-def parse_settings(document: Mapping[str, Any]) -> Settings:
+def parse_settings(document: Mapping[str, Any]) -> AnalysisSettings:
     tables = dict(document)
     if tables.get("version", VERSION) != VERSION:
         raise ValueError(f"Its version is {tables['version']!r}, but this mixinfer reads version {VERSION}.")
     tables = _with_defaults(tables)
     for key, table in tables.items():
-        if one_of(key, [*Settings.__struct_fields__, "background", "simulation"], "key or section") in _SECTIONS:
+        if (
+            one_of(key, [*AnalysisSettings.__struct_fields__, "background", "simulation"], "key or section")
+            in _SECTIONS
+        ):
             section(table, _SECTIONS[key], f"[{key}]")
         for name, each in table.items() if key in _NAMED and isinstance(table, dict) else ():
             section(each, _NAMED[key], f"[{key}.{name}]")
@@ -290,7 +298,7 @@ def parse_settings(document: Mapping[str, Any]) -> Settings:
         raise ValueError("Give either a [signal] section, or a [signals.NAME] section for each.")
     if "background" in tables:
         tables["backgrounds"] = {"background": tables.pop("background")}
-    settings = section(tables, Settings, "the file")
+    settings = section(tables, AnalysisSettings, "the file")
     _refuse_idle_keys(settings)
     if settings.features in ("", []):
         raise ValueError("The list of features is empty. Name the columns to train on.")
@@ -310,7 +318,7 @@ def _with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(common, dict):
         raise ValueError("simulation must be a section, [simulation], with the keys that all samples share.")
     common, label = {key: each for key, each in common.items() if key != "label"}, common.get("label")
-    section({"files": ""} | common, Simulated, "[simulation]")
+    section({"files": ""} | common, SimulatedSource, "[simulation]")
 
     def filled(name: str, own: Any) -> Any:
         if not isinstance(own, dict):
@@ -332,7 +340,7 @@ def _with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
     return tables
 
 
-def _refuse_idle_keys(settings: Settings) -> None:
+def _refuse_idle_keys(settings: AnalysisSettings) -> None:
     """A key that would have no effect is a misunderstanding, which must not pass in silence."""
     model, channels = settings.model, settings.channels.values()
     signals = [settings.signal] if settings.signal else list(settings.signals.values())

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
-from mixinfer.analysis.settings import Observed, Simulated, reweights, section
+from mixinfer.analysis.settings import SimulatedSource, Source, reweights, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.selection import Expression, expanded
@@ -31,7 +31,7 @@ _NAME_THE_WEIGHT = (
 
 
 @dataclass(frozen=True)
-class Reader:
+class EventReader:
     """What is read alike from all samples.
 
     Attributes
@@ -58,13 +58,13 @@ class Reader:
     define: Mapping[str, Any] = field(default_factory=dict)
     more: Sequence[str] | None = None
 
-    def events(self, role: str, source: Simulated) -> Events:
+    def events(self, role: str, source: SimulatedSource) -> Events:
         """The features, or else the scores under the name `SCORE`."""
         events, whole = self._selected_and_whole(role, source)
         with within(f"The {role} in {source.paths[0]}"):
             return events.part_of(whole) if self.selection else events
 
-    def observed(self, source: Observed, only: str | None = None) -> Any:
+    def observed(self, source: Source, only: str | None = None) -> Any:
         """A table, or else the scores, of the events that meet `only`. Each counts once, so weights are refused."""
         names, selection = self._names(source), _both(self.selection, only)
         with within(f"The observed events in {source.paths[0]}"):
@@ -85,22 +85,22 @@ class Reader:
     def _of_scores(self) -> bool:
         return not self.features and self.more is None
 
-    def count(self, source: Observed) -> int:
+    def count(self, source: Source) -> int:
         return len(next(iter(self._stored(source, [], self.selection, True).values())))
 
-    def feature_columns(self, source: Observed) -> list[str]:
+    def feature_columns(self, source: Source) -> list[str]:
         return list(match_columns(self.features, self._names(source)))
 
-    def _names(self, source: Observed) -> list[str]:
+    def _names(self, source: Source) -> list[str]:
         return list(dict.fromkeys([*_stored_names(source), *self.define, *source.define]))
 
-    def _with_more(self, source: Observed, columns: Sequence[str], common: str | None) -> dict[str, Array]:
+    def _with_more(self, source: Source, columns: Sequence[str], common: str | None) -> dict[str, Array]:
         table = self._read(source, columns, common) if columns else {}
         more = [name for name in self.more or () if name not in table] or ([] if table else _stored_names(source)[:1])
         return table | self._read(source, more, common, allow_nan=True) if more else table
 
     def _read(
-        self, source: Observed, columns: Sequence[str], common: str | None, allow_nan: bool = False
+        self, source: Source, columns: Sequence[str], common: str | None, allow_nan: bool = False
     ) -> dict[str, Array]:
         """Each entry is a column of the files, a defined name or a formula."""
         stored, define = _stored_names(source), {**self.define, **source.define}
@@ -120,19 +120,19 @@ class Reader:
             for text in columns
         }
 
-    def _stored(self, source: Observed, names: Sequence[str], common: str | None, allow_nan: bool) -> dict[str, Array]:
+    def _stored(self, source: Source, names: Sequence[str], common: str | None, allow_nan: bool) -> dict[str, Array]:
         """With no `names`, any column, which tells the number of events."""
         selection, define = _both(source.condition, common), {**self.define, **source.define}
         options: dict[str, Any] = {key: getattr(source, key) for key in ("tree", "decimal", "format")}
         options |= {"selection": selection and expanded(selection, define), "allow_nan": allow_nan}
         return read_columns(source.paths, list(dict.fromkeys(names)) or _stored_names(source)[:1], **options)
 
-    def _wanted(self, source: Observed, names: Sequence[str], weights: Sequence[str]) -> list[str]:
+    def _wanted(self, source: Source, names: Sequence[str], weights: Sequence[str]) -> list[str]:
         if self.features:
             return list(match_columns(self.features, names))
         return [_score_column(source.score or self.score, names, weights)] if self._of_scores else []
 
-    def _reweight(self, name: str, given: Mapping[str, Any], source: Simulated) -> Reweight:
+    def _reweight(self, name: str, given: Mapping[str, Any], source: SimulatedSource) -> Reweight:
         """In its formula, the variation's name stands for its parameter."""
         with within(f"The variation {name!r}"):
             if set(given) != {"reweight", "prior"}:
@@ -145,7 +145,7 @@ class Reader:
             columns = self._stored(source, [each for each in formula.names if each != name], self.selection, False)
             return Reweight(partial(_factors, formula, columns, name), parse_prior(str(given["prior"])))
 
-    def _selected_and_whole(self, role: str, source: Simulated) -> tuple[Events, Events]:
+    def _selected_and_whole(self, role: str, source: SimulatedSource) -> tuple[Events, Events]:
         """The events that pass both selections, and the weights of all that pass the sample's own."""
         names = self._names(source)
         with within(f"The {role} in {source.paths[0]}"):
@@ -176,7 +176,7 @@ class Reader:
             if not isinstance(side, dict):
                 return side, side
             define = {"define": source.define | side["define"]} if isinstance(side.get("define"), dict) else {}
-            own = section(inherited | side | define, Simulated, f"the variation {name!r}")
+            own = section(inherited | side | define, SimulatedSource, f"the variation {name!r}")
             # A side's definition changes something only if it replaces a name, or the side itself uses it.
             texts = [*own.define.values(), own.selection, own.score, own.weight]
             used = {*names, *re.findall(r"[\w.]+", " ".join(map(str, texts)))}
@@ -218,7 +218,7 @@ def _factors(formula: Expression, columns: Mapping[str, Array], name: str, value
     return formula.values({**columns, name: np.asarray(float(value))})
 
 
-def _stored_names(source: Observed) -> list[str]:
+def _stored_names(source: Source) -> list[str]:
     return column_names(source.paths[0], source.tree, format=source.format)
 
 

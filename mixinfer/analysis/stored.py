@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mixinfer.analysis.settings import Observed, Simulated, section
+from mixinfer.analysis.settings import SimulatedSource, Source, section
 from mixinfer.analysis.sources import parsed_variation, with_settings
 from mixinfer.files.events import find_files
 from mixinfer.models.histograms import Histogram
@@ -16,7 +16,7 @@ from mixinfer.samples.axes import Contents, read_contents
 from mixinfer.support.validation import one_of, within
 
 
-def stored_contents(source: Observed, channel: str) -> Contents:
+def stored_contents(source: Source, channel: str) -> Contents:
     """The sum over its files of the histogram that it names, in which ``{channel}`` stands for the channel."""
     import uproot
 
@@ -34,7 +34,7 @@ def stored_contents(source: Observed, channel: str) -> Contents:
     return total
 
 
-def stored_histogram(source: Simulated, channel: str) -> Histogram | None:
+def stored_histogram(source: SimulatedSource, channel: str) -> Histogram | None:
     """A sample with its variations, or None if it is empty in this channel."""
     inherited: dict[str, Any] = asdict(source) | {"variations": {}}
 
@@ -42,7 +42,7 @@ def stored_histogram(source: Simulated, channel: str) -> Histogram | None:
         if not isinstance(given, str | dict):
             return given
         own = {"histogram": given} if isinstance(given, str) else given
-        return stored_contents(section(inherited | own, Simulated, f"the variation {name!r}"), channel)
+        return stored_contents(section(inherited | own, SimulatedSource, f"the variation {name!r}"), channel)
 
     nominal, variations = stored_contents(source, channel), {}
     if not nominal.values.any():

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mixinfer.analysis.assembly import Assembly
-from mixinfer.analysis.search import Search
-from mixinfer.reporting.contents import Report
+from mixinfer.analysis.search import SignalSearch
+from mixinfer.reporting.report import Report
 from mixinfer.reporting.summary import as_text
 from mixinfer.results.curve import Curve
 
@@ -19,7 +19,7 @@ class Whole:
     """It offers the command line what an :class:`Analysis` does."""
 
     assembly: Assembly
-    search: Search
+    search: SignalSearch
 
     @property
     def blind(self) -> bool:

@@ -13,7 +13,7 @@ import click
 
 from mixinfer.analysis.run import run_settings
 from mixinfer.analysis.settings import parse_settings
-from mixinfer.cli.cls import Frequentist, cls_options, joined
+from mixinfer.cli.cls import ClsRequest, cls_options, joined
 from mixinfer.cli.described import Described
 from mixinfer.cli.options import (
     NEW_FOLDER,
@@ -25,7 +25,7 @@ from mixinfer.cli.options import (
     say,
 )
 from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
-from mixinfer.reporting.contents import Report
+from mixinfer.reporting.report import Report
 from mixinfer.reporting.summary import misfit
 from mixinfer.results.scan import Scan
 
@@ -70,7 +70,7 @@ def command(
     files: EventFiles,
     choice: ModelChoice,
     blind: bool,
-    frequentist: Frequentist,
+    frequentist: ClsRequest,
     output: Output,
     **options: Any,
 ) -> None:

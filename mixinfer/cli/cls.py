@@ -14,7 +14,7 @@ from mixinfer.results.cls import USUAL_LEVEL
 
 
 @dataclass(frozen=True)
-class Frequentist:
+class ClsRequest:
     """Whether to give frequentist results too, and from how many toys."""
 
     cls: bool
@@ -40,7 +40,7 @@ def joined(figures: Mapping[str, Any], text: str, results: Mapping[str, Any]) ->
 
 
 cls_options = grouped(
-    Frequentist,
+    ClsRequest,
     "frequentist",
     together(
         click.option("--cls", is_flag=True, help="Also give the frequentist CLs limit, and the significance."),

@@ -10,8 +10,8 @@ from mixinfer.cli.options import NEW_FOLDER, Output, output_options, say
 from mixinfer.cli.plot import load_curves, saved_curve_options
 from mixinfer.cli.reports import Destination, report_options
 from mixinfer.files.folders import refuse_folder, whole_folder
-from mixinfer.reporting.contents import Report
 from mixinfer.reporting.record import is_output_folder
+from mixinfer.reporting.report import Report
 
 
 @click.command()

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mixinfer.cli.cls import Frequentist, cls_options
+from mixinfer.cli.cls import ClsRequest, cls_options
 from mixinfer.cli.options import PRIOR_HELP, Output, integration_options, output_options, prior_options
 from mixinfer.cli.reports import Destination, report_options
 from mixinfer.models.counting import CountingModel
@@ -23,7 +23,7 @@ def command(
     b: Any,
     efficiency: Any,
     signal: float | None,
-    frequentist: Frequentist,
+    frequentist: ClsRequest,
     destination: Destination,
     output: Output,
     **options: Any,

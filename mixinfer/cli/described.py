@@ -10,18 +10,18 @@ from typing import Any
 
 from mixinfer.analysis import record
 from mixinfer.analysis.priors import signal_prior_from
-from mixinfer.analysis.settings import Settings
+from mixinfer.analysis.settings import AnalysisSettings
 from mixinfer.cli.options import Output
 from mixinfer.cli.reports import Destination
-from mixinfer.reporting.contents import Report
 from mixinfer.reporting.record import checksums
+from mixinfer.reporting.report import Report
 
 
 @dataclass(frozen=True)
 class Described:
     """`path` is that of the analysis file, if there is one."""
 
-    settings: Settings
+    settings: AnalysisSettings
     path: Path | None
 
     @property

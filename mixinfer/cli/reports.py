@@ -14,7 +14,7 @@ from mixinfer.models.base import Model
 from mixinfer.results.curve import Curve
 
 if TYPE_CHECKING:
-    from mixinfer.reporting.contents import Report
+    from mixinfer.reporting.report import Report
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class Destination:
     ) -> None:
         """The report of a model whose curve and `figures` the command has, if there is a folder."""
         if self.folder:
-            from mixinfer.analysis.search import Search
+            from mixinfer.analysis.search import SignalSearch
 
-            search = Search(model, observed, given_curve=curve, level=output.level, prior=output.prior, seed=seed)
+            search = SignalSearch(model, observed, given_curve=curve, level=output.level, prior=output.prior, seed=seed)
             self.write(search.report().adding(figures), output, inputs)
 
 

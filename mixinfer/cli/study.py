@@ -18,7 +18,8 @@ from mixinfer.cli.reports import Destination, report_options
 from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
 from mixinfer.models.base import Model
 from mixinfer.models.counting import CountingModel
-from mixinfer.reporting.contents import Report, Section
+from mixinfer.reporting.contents import Section
+from mixinfer.reporting.report import Report
 from mixinfer.reporting.summary import LABELS
 from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.experiments import compare_models

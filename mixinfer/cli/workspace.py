@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mixinfer.cli.cls import Frequentist, cls_options
+from mixinfer.cli.cls import ClsRequest, cls_options
 from mixinfer.cli.model_files import MODEL_FILE, ModelFile, model_file_options
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, integration_options, output_options
 from mixinfer.cli.reports import Destination, report_options
@@ -31,7 +31,7 @@ def command(
     profile: bool,
     checked: bool,
     check_plot: Path | None,
-    frequentist: Frequentist,
+    frequentist: ClsRequest,
     destination: Destination,
     output: Output,
     **options: Any,

@@ -30,7 +30,7 @@ def is_packed(start: bytes) -> bool:
 
 def json_files(path: PathLike) -> dict[str, bytes]:
     """The text of each JSON file by its path in the archive or folder; or that of the one file itself."""
-    path, reader = Path(path), _Reader(str(path))
+    path, reader = Path(path), _Unpacker(str(path))
     names = sorted(each for each in path.rglob("*.json*") if each.is_file()) if path.is_dir() else [path]
     files: dict[str, bytes] = {}
     for each in names:
@@ -51,7 +51,7 @@ def _is_wanted(name: str) -> bool:
     return name.lower().endswith(WANTED) and not PurePosixPath(name).name.startswith("._")
 
 
-class _Reader:
+class _Unpacker:
     def __init__(self, source: str) -> None:
         self.source, self.size, self.members = source, 0, 0
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.table import CHUNK_ROWS, Table, choose_tree, not_flat, numbered_names, table_of_arrays
+from mixinfer.files.table import CHUNK_ROWS, EventTable, choose_tree, not_flat, numbered_names, table_of_arrays
 from mixinfer.support.validation import Array
 
 JAGGED = "a list or a record for each event (it is jagged or nested)"
 
 
 @contextmanager
-def open_parquet(path: Path) -> Iterator[Table]:
+def open_parquet(path: Path) -> Iterator[EventTable]:
     """A Parquet file. Its nulls become NaN."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
@@ -39,7 +39,7 @@ def open_parquet(path: Path) -> Iterator[Table]:
         ThreadPoolExecutor(1) as decoder,
     ):
         schema = file.schema_arrow
-        yield Table(schema.names, chunks, file.metadata.num_rows)
+        yield EventTable(schema.names, chunks, file.metadata.num_rows)
 
 
 def arrow_values(column: Any) -> Array:
@@ -59,7 +59,7 @@ def arrow_values(column: Any) -> Array:
 
 
 @contextmanager
-def open_root(path: Path, tree: str | None) -> Iterator[Table]:
+def open_root(path: Path, tree: str | None) -> Iterator[EventTable]:
     """A TTree or an RNTuple. Fields are fetched by name, since uproot would run an expression as Python."""
     import uproot
 
@@ -71,7 +71,7 @@ def open_root(path: Path, tree: str | None) -> Iterator[Table]:
         yield _rntuple(file[name]) if kinds[name] == "ROOT::RNTuple" else _ttree(file[name])
 
 
-def _ttree(tree: Any) -> Table:
+def _ttree(tree: Any) -> EventTable:
     from uproot.interpretation.numerical import Numerical
     from uproot.interpretation.strings import AsStrings
 
@@ -98,7 +98,7 @@ def _ttree(tree: Any) -> Table:
             }
             yield [read[path][leaf] if leaf else read[path] for path, leaf in places]
 
-    return Table(list(columns), chunks, rows)
+    return EventTable(list(columns), chunks, rows)
 
 
 def _leaves(branch: Any) -> tuple[str, ...]:
@@ -108,7 +108,7 @@ def _leaves(branch: Any) -> tuple[str, ...]:
     return getattr(getattr(branch.interpretation, "to_dtype", None), "names", None) or ()
 
 
-def _rntuple(ntuple: Any) -> Table:
+def _rntuple(ntuple: Any) -> EventTable:
     def flat(name: str, start: int, stop: int) -> Array:
         values = ntuple[name].array(entry_start=start, entry_stop=stop)
         if values.ndim != 1 or values.fields:
@@ -121,7 +121,7 @@ def _rntuple(ntuple: Any) -> Table:
         for start, stop in _spans(clusters, ntuple.num_entries):
             yield [flat(name, start, stop) for name in names]
 
-    return Table(ntuple.keys(), chunks, ntuple.num_entries)
+    return EventTable(ntuple.keys(), chunks, ntuple.num_entries)
 
 
 def _spans(block_starts: list[int], rows: int) -> Iterator[tuple[int, int]]:
@@ -134,7 +134,7 @@ def _spans(block_starts: list[int], rows: int) -> Iterator[tuple[int, int]]:
 
 
 @contextmanager
-def open_numpy(path: Path) -> Iterator[Table]:
+def open_numpy(path: Path) -> Iterator[EventTable]:
     """An .npy array (a column, rows by columns, or records) or an .npz of columns. Never unpickles."""
     if path.suffix.lower() == ".npz" or (path.suffix.lower() != ".npy" and zipfile.is_zipfile(path)):
         with path.open("rb") as source, np.lib.npyio.NpzFile(source, allow_pickle=False) as archive:

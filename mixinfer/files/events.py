@@ -12,7 +12,7 @@ import numpy as np
 from mixinfer.files.binary import JAGGED, open_numpy, open_parquet, open_root
 from mixinfer.files.hdf5 import open_hdf5
 from mixinfer.files.selection import Selection
-from mixinfer.files.table import Table, as_text, find_name, is_huge, match_columns, not_flat
+from mixinfer.files.table import EventTable, as_text, find_name, is_huge, match_columns, not_flat
 from mixinfer.files.text import open_text
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike
@@ -136,11 +136,11 @@ def find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def _open_table(path: Path, tree: str | None, decimal: str | None, format: str | None) -> Iterator[Table]:
+def _open_table(path: Path, tree: str | None, decimal: str | None, format: str | None) -> Iterator[EventTable]:
     """The file's table. Whatever goes wrong while it is open is reported with the file's name."""
     known = {name.lower(): name for name in FORMATS}
     kind = _format(path) if format is None else known[one_of(format.lower(), known, "format")]
-    openers: dict[str, AbstractContextManager[Table]] = {
+    openers: dict[str, AbstractContextManager[EventTable]] = {
         "text": open_text(path, decimal),
         "Parquet": open_parquet(path),
         "ROOT": open_root(path, tree),
@@ -183,7 +183,7 @@ def _same_columns(matched: dict[str, str], keys: list[str], first_file: Path) ->
 
 
 def _selected_chunks(
-    table: Table, sources: list[str], condition: Selection | None, allow_nan: bool
+    table: EventTable, sources: list[str], condition: Selection | None, allow_nan: bool
 ) -> Iterator[list[Array]]:
     tested = {name: find_name(name, table.names) for name in condition.names} if condition else {}
     needed = list(dict.fromkeys([*sources, *tested.values()]))

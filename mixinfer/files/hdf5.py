@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.table import Table, choose_tree, not_flat, table_of_arrays
+from mixinfer.files.table import EventTable, choose_tree, not_flat, table_of_arrays
 from mixinfer.support.validation import Array
 
 MAX_NESTING = 16
@@ -19,7 +19,7 @@ INDEX, HEADER = "__I3Index__", "I3EventHeader"
 
 
 @contextmanager
-def open_hdf5(path: Path, tree: str | None) -> Iterator[Table]:
+def open_hdf5(path: Path, tree: str | None) -> Iterator[EventTable]:
     """The group or dataset of records at the path `tree`, which may be left out if there is only one."""
     import h5py
 

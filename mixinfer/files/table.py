@@ -14,7 +14,7 @@ EXACT_IN_DOUBLES = 2**53  # whole numbers from here on, such as event numbers, m
 
 
 @dataclass(frozen=True)
-class Table:
+class EventTable:
     """An open table of events: `chunks(names)` yields those columns, a run of rows at a time."""
 
     names: Sequence[str]
@@ -22,7 +22,7 @@ class Table:
     rows: int = 0  # where the format records it; only a hint for reserving memory
 
 
-def table_of_arrays(arrays: Mapping[str, Any]) -> Table:
+def table_of_arrays(arrays: Mapping[str, Any]) -> EventTable:
     """Columns that have a length and can be sliced."""
 
     def chunks(names: list[str]) -> Iterator[list[Array]]:
@@ -35,7 +35,7 @@ def table_of_arrays(arrays: Mapping[str, Any]) -> Table:
         for start in range(0, len(columns[0]) or 1, CHUNK_ROWS):
             yield [column[start : start + CHUNK_ROWS] for column in columns]
 
-    return Table(list(arrays), chunks)
+    return EventTable(list(arrays), chunks)
 
 
 def is_huge(values: Array) -> bool:

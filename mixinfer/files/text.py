@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mixinfer.files.binary import arrow_values
-from mixinfer.files.table import Table, is_huge
+from mixinfer.files.table import EventTable, is_huge
 from mixinfer.files.text_layout import COMMENT, MISSING, SPACES, Layout, find_layout, is_number
 from mixinfer.support.validation import Array
 
@@ -26,7 +26,7 @@ DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+
 
 
 @contextmanager
-def open_text(path: Path, decimal: str | None) -> Iterator[Table]:
+def open_text(path: Path, decimal: str | None) -> Iterator[EventTable]:
     """A table in UTF-8, plain or gzipped."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig") as file:
@@ -44,7 +44,7 @@ def open_text(path: Path, decimal: str | None) -> Iterator[Table]:
                 parse = partial(_parse, text, numbers, layout, decimal=decimal)
                 yield [_exact(values, place, parse) for place, values in zip(types, parse(types), strict=True)]
 
-        yield Table(layout.offered_names, chunks)
+        yield EventTable(layout.offered_names, chunks)
 
 
 def _exact(values: Array, place: int, parse: Callable[[dict[int, type]], list[Array]]) -> Array:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,12 +18,10 @@ from mixinfer.plots.curves import plot_curves
 from mixinfer.plots.figures import drawn
 from mixinfer.plots.style import FIGURE_SIZE, short
 from mixinfer.reporting import summary
+from mixinfer.reporting.contents import ReportContents
 from mixinfer.results.curve import Curve
 from mixinfer.results.influence import MOST_CORRELATED, Variations, strongest_correlations
 from mixinfer.results.yields import FittedYields
-
-if TYPE_CHECKING:
-    from mixinfer.reporting.contents import Report
 
 CHANNELS_IN_A_PLOT, MOST_CORRELATIONS = 20, 14
 VARIATIONS_IN_A_PLOT, MOST_VARIATIONS = 6, 18
@@ -50,7 +48,7 @@ def plot_quoted(curves: Mapping[str, Curve], ax: Axes | None = None, *, labelled
     return plot_curves(dict(others), ax, **thin | options)
 
 
-def plates(report: Report) -> dict[str, Plate]:
+def plates(report: ReportContents) -> dict[str, Plate]:
     result, found = report.result, {}
 
     def add(name: str, part: str, caption: str, draw: Callable[[Axes], Any], height: float = FIGURE_SIZE[1]) -> None:
@@ -88,7 +86,7 @@ def plates(report: Report) -> dict[str, Plate]:
     return found
 
 
-def _yield_drawings(report: Report) -> Iterator[tuple[str, str, Callable[[Axes], Any], float]]:
+def _yield_drawings(report: ReportContents) -> Iterator[tuple[str, str, Callable[[Axes], Any], float]]:
     """Each channel's total, in as many plots as keep the names legible; then each channel that has several bins."""
     stages = {key: each for key, each in (("before", report.before), ("after", report.after)) if each is not None}
     if not stages:
@@ -120,7 +118,7 @@ def _titled(yields: FittedYields, channels: Sequence[str], options: dict[str, An
         ax.set_title(short(channels[0], 60), fontsize="medium", loc="left")
 
 
-def _by_importance(report: Report, variations: Variations) -> list[str]:
+def _by_importance(report: ReportContents, variations: Variations) -> list[str]:
     """By their impact, or when blind by their largest change. Slight ones, whose impacts are noise, come last."""
     sizes = {
         name: max(np.abs(variations.changes(name, signal=each)).max() for each in (False, True))

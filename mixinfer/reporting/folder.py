@@ -14,8 +14,9 @@ from mixinfer.files.hepdata import fill_submission
 from mixinfer.files.spreadsheets import write_csv
 from mixinfer.plots.figures import laid_out, save_figure
 from mixinfer.reporting import record
-from mixinfer.reporting.contents import Report
+from mixinfer.reporting.contents import ReportContents
 from mixinfer.reporting.figures import plates
+from mixinfer.reporting.listing import Listing
 from mixinfer.reporting.page import render
 from mixinfer.results.curve import Curve
 from mixinfer.support.progress import progress_bar
@@ -25,7 +26,9 @@ FORMAT, VERSION = "mixinfer-result", 1
 
 
 def write_folder(
-    report: Report,
+    report: ReportContents,
+    document: Mapping[str, Any],
+    tables: Mapping[str, Listing],
     path: PathLike,
     title: str | None,
     overwrite: bool,
@@ -35,20 +38,20 @@ def write_folder(
     with whole_folder(path, overwrite=overwrite) as scratch:
         for name in ("figures", "tables"):
             (scratch / name).mkdir()
-        write_json({"format": FORMAT, "version": VERSION} | report.to_dict(), scratch / "result.json")
+        write_json({"format": FORMAT, "version": VERSION} | dict(document), scratch / "result.json")
         if report.curve:
             write_curve(report.curve, scratch / "curve.json")
-        _write_tables(report, scratch / "tables")
+        _write_tables(report, tables, scratch / "tables")
         images = {}
         for name, plate in progress_bar(plates(report).items(), description="Drawing"):
             figure = laid_out(plate.make())
             for suffix in ("pdf", "png"):
                 save_figure(figure, scratch / "figures" / f"{name}.{suffix}")
             images[name] = _compact(scratch / "figures" / f"{name}.png")
-        if report.curve and report.valid and not result["blind"]:
+        if report.curve and result["valid"] and not result["blind"]:
             (scratch / "hepdata").mkdir()
             fill_submission(scratch / "hepdata", report.curves, result["level"], report.prior, title)
-        (scratch / "report.html").write_text(render(report, title, images, inputs), encoding="utf-8")
+        (scratch / "report.html").write_text(render(report, tables, title, images, inputs), encoding="utf-8")
         if report.more:
             report.more(scratch)
         record.write_record(scratch, folder, result.get("seed", 0), inputs)
@@ -70,8 +73,8 @@ def write_curve(curve: Curve, path: Path) -> None:
     write_csv(path.with_suffix(".csv"), [curve.parameter, "log_likelihood_ratio"], points)
 
 
-def _write_tables(report: Report, folder: Path) -> None:
-    for name, table in report.tables.items():
+def _write_tables(report: ReportContents, tables: Mapping[str, Listing], folder: Path) -> None:
+    for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv")
         (folder / f"{name}.tex").write_text(table.to_latex(), encoding="utf-8")
     for name, yields in (("before", report.before), ("after", report.after)):

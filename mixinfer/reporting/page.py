@@ -9,14 +9,21 @@ from pathlib import Path
 import jinja2
 
 from mixinfer.reporting import record, summary
-from mixinfer.reporting.contents import Report
+from mixinfer.reporting.contents import ReportContents
 from mixinfer.reporting.figures import plates
+from mixinfer.reporting.listing import Listing
 from mixinfer.reporting.priors import slider
 from mixinfer.results import summary as curve_summary
 from mixinfer.support import display
 
 
-def render(report: Report, title: str | None, images: Mapping[str, bytes], inputs: Mapping[Path, str]) -> str:
+def render(
+    report: ReportContents,
+    tables: Mapping[str, Listing],
+    title: str | None,
+    images: Mapping[str, bytes],
+    inputs: Mapping[Path, str],
+) -> str:
     """The whole page, with these PNG `images`. Users' names are escaped, and files appear without their folders."""
     result = report.result
     environment = jinja2.Environment(
@@ -28,6 +35,7 @@ def render(report: Report, title: str | None, images: Mapping[str, bytes], input
     )
     return environment.get_template("page.html.jinja").render(
         report=report,
+        tables=tables,
         result=result,
         title=title or (curve_summary.title(result) if report.curve else "A scan over signal models"),
         described=summary.described(result),

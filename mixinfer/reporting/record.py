@@ -21,7 +21,7 @@ RECORD = "record.json"
 PACKAGES = ("mixinfer", "numpy", "scipy", "scikit-learn", "pymc", "nutpie", "pyarrow", "uproot", "h5py")
 
 
-class Record(msgspec.Struct):
+class RunRecord(msgspec.Struct):
     """`inputs` holds each file's SHA-256. All paths are relative to the output folder."""
 
     format: str
@@ -53,7 +53,7 @@ def relative(path: PathLike, folder: PathLike) -> str:
 def write_record(scratch: Path, folder: Path, seed: int, inputs: Mapping[Path, str]) -> None:
     """The last file of the folder `scratch`, which is to become `folder`."""
     named = {relative(path, folder): digest for path, digest in inputs.items()}
-    record = Record(FORMAT, VERSION, seed, versions(), named, sorted([*_files_in(scratch), RECORD]))
+    record = RunRecord(FORMAT, VERSION, seed, versions(), named, sorted([*_files_in(scratch), RECORD]))
     write_json(msgspec.to_builtins(record), scratch / RECORD)
 
 
@@ -61,9 +61,9 @@ def _files_in(folder: Path) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path) -> RunRecord | None:
     try:
-        record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
+        record = msgspec.json.decode((folder / RECORD).read_bytes(), type=RunRecord)
     except (OSError, msgspec.DecodeError):
         return None
     return record if record.format == FORMAT else None

@@ -11,8 +11,9 @@ import numpy as np
 
 from mixinfer.files.hepdata import write_hepdata
 from mixinfer.priors import PriorLike
-from mixinfer.reporting.contents import Report, Section
+from mixinfer.reporting.contents import Section
 from mixinfer.reporting.listing import Listing
+from mixinfer.reporting.report import Report
 from mixinfer.results import scan_summary
 from mixinfer.results.contours import spans_a_plane
 from mixinfer.results.scan import Scan

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import kl_div
 
 from mixinfer.reporting import summary
+from mixinfer.reporting.contents import ReportContents
 from mixinfer.reporting.listing import Listing, Measured
 from mixinfer.results.check import Check
 from mixinfer.results.fit import Fit
@@ -17,13 +18,10 @@ from mixinfer.results.influence import MOST_CORRELATED, TOTAL, strongest_correla
 from mixinfer.results.yields import FittedYields
 from mixinfer.support import display
 
-if TYPE_CHECKING:
-    from mixinfer.reporting.contents import Report
-
 STRONGEST, CHANNELS_ACROSS, WORST_BINS = 15, 4, 5
 
 
-def tables(report: Report) -> dict[str, Listing]:
+def tables(report: ReportContents) -> dict[str, Listing]:
     result, found = report.result, {} if report.lead else {"limits": limits(report.result)}
     if len(result.get("curves", ())) > 1:
         header, *rows = summary.comparison(result)

@@ -35,7 +35,7 @@ def browser():
 
 def page_of(report):
     """Without figures, which take most of the time."""
-    return render(report, None, {}, {Path("/home/someone/secret/data.csv"): "0" * 64})
+    return render(report, report.tables, None, {}, {Path("/home/someone/secret/data.csv"): "0" * 64})
 
 
 @pytest.fixture(scope="module")

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixinfer.files.datacard.card import Card, Column, Nuisance, number
-from mixinfer.files.datacard.parameters import INTEREST, Parameters
+from mixinfer.files.datacard.card import Card, Column, NuisanceLine, number
+from mixinfer.files.datacard.parameters import INTEREST, CardParameters
 from mixinfer.files.datacard.parser import parse
 from mixinfer.files.datacard.processes import FROM_TEMPLATE, Process, process
 from mixinfer.files.datacard.statistics import with_statistics
-from mixinfer.files.datacard.templates import Templates
+from mixinfer.files.datacard.templates import ShapeFiles
 from mixinfer.likelihood import Channel, Likelihood, Parameter
 from mixinfer.likelihood.modifiers import Formula, Scale
 from mixinfer.likelihood.parameters import WHOLE_LINE
@@ -81,8 +81,8 @@ def read_datacard(
         words["MASS"] = str(mass).removesuffix(".0")
     with within(str(path)):
         card = parse(path.read_text(encoding="utf-8-sig", errors="replace"))
-        parameters = Parameters(card, mass)
-        with Templates(card, path.parent, words) as templates:
+        parameters = CardParameters(card, mass)
+        with ShapeFiles(card, path.parent, words) as templates:
             channels, statistics = _channels(card, parameters, templates)
             observed = _observed(card, channels, templates)
         groups = dict(parameters.groups())
@@ -114,9 +114,11 @@ def read_datacard(
     return model, observed
 
 
-def _channels(card: Card, parameters: Parameters, templates: Templates) -> tuple[tuple[Channel, ...], list[Parameter]]:
+def _channels(
+    card: Card, parameters: CardParameters, templates: ShapeFiles
+) -> tuple[tuple[Channel, ...], list[Parameter]]:
     """The channels, and the parameters of their finite simulation."""
-    lines: dict[Column, list[Nuisance]] = {column: [] for column in card.rates}
+    lines: dict[Column, list[NuisanceLine]] = {column: [] for column in card.rates}
     for each in card.nuisances:
         for column in each.effects:
             lines[column].append(each)
@@ -155,7 +157,7 @@ def _factors(channel: str, processes: Sequence[Process], values: Mapping[str, fl
     return factors
 
 
-def _observed(card: Card, channels: Sequence[Channel], templates: Templates) -> dict[str, Array] | None:
+def _observed(card: Card, channels: Sequence[Channel], templates: ShapeFiles) -> dict[str, Array] | None:
     if card.observed is None:
         return None
     observed = {}

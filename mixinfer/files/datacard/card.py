@@ -15,7 +15,7 @@ SHAPE = re.compile(r"shape(N?2?a?|U)\??")
 
 
 @dataclass
-class Nuisance:
+class NuisanceLine:
     """One line of effects. A `param` has none. `templates` holds the names under which renamed shapes are filed."""
 
     name: str
@@ -36,7 +36,7 @@ class Value(NamedTuple):
     multiplies: bool
 
 
-class Expression(NamedTuple):
+class FormulaLine(NamedTuple):
     line: int
     text: str
     arguments: tuple[str, ...]
@@ -68,9 +68,9 @@ class Card:
     rates: dict[Column, float] = field(default_factory=dict)
     signals: set[str] = field(default_factory=set)
     shapes: dict[Column, Shapes] = field(default_factory=dict)
-    nuisances: list[Nuisance] = field(default_factory=list)
+    nuisances: list[NuisanceLine] = field(default_factory=list)
     values: dict[str, Value] = field(default_factory=dict)
-    expressions: dict[str, Expression] = field(default_factory=dict)
+    expressions: dict[str, FormulaLine] = field(default_factory=dict)
     factors: dict[Column, list[str]] = field(default_factory=dict)
     statistics: dict[str, Statistics] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)

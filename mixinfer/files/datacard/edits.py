@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
-from mixinfer.files.datacard.card import LOG_NORMAL, SHAPE, Card, Column, Effect, Nuisance, effect, sides
+from mixinfer.files.datacard.card import LOG_NORMAL, SHAPE, Card, Column, Effect, NuisanceLine, effect, sides
 from mixinfer.support.validation import one_of
 
 FORMS = {
@@ -65,23 +65,23 @@ class _Edit:
         processes, channels = _matcher(process), _matcher(channel.replace("+", r"\+"))
         return [column for column in self.card.rates if channels(column[0]) and processes(column[1])]
 
-    def _named(self, pattern: str) -> list[Nuisance]:
+    def _named(self, pattern: str) -> list[NuisanceLine]:
         matches = _matcher(pattern)
         return [each for each in self.card.nuisances if matches(each.name)]
 
     def _taken(
-        self, process: str, channel: str, nuisances: list[Nuisance]
-    ) -> Iterator[tuple[Nuisance, Column, Effect]]:
+        self, process: str, channel: str, nuisances: list[NuisanceLine]
+    ) -> Iterator[tuple[NuisanceLine, Column, Effect]]:
         """Remove these effects."""
         for each in nuisances:
             for column in self._columns(process, channel):
                 if column in each.effects:
                     yield each, column, each.effects.pop(column)
 
-    def _put(self, name: str, kind: str, column: Column, value: Effect, option: str = "") -> Nuisance:
+    def _put(self, name: str, kind: str, column: Column, value: Effect, option: str = "") -> NuisanceLine:
         target = next((each for each in self.card.nuisances if (each.name, each.kind) == (name, kind)), None)
         if target is None:
-            self.card.nuisances.append(target := Nuisance(name, kind, self.line))
+            self.card.nuisances.append(target := NuisanceLine(name, kind, self.line))
         if value and column in target.effects and option != "overwrite":
             if option != "addq" or kind not in LOG_NORMAL:
                 advice = "Add overwrite, or for a log-normal addq."
@@ -91,7 +91,7 @@ class _Edit:
             target.effects[column] = value
         return target
 
-    def _movable(self, nuisances: list[Nuisance]) -> list[Nuisance]:
+    def _movable(self, nuisances: list[NuisanceLine]) -> list[NuisanceLine]:
         for each in nuisances:
             if each.kind in ("gmN", "unif"):
                 raise ValueError(f"{each.name} is a {each.kind}, which cannot be renamed, merged or split.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mixinfer.files.datacard.card import Card, Nuisance, Value
+from mixinfer.files.datacard.card import Card, NuisanceLine, Value
 from mixinfer.files.datacard.formulas import Operand, parse_formula
 from mixinfer.likelihood import Parameter
 from mixinfer.likelihood.graph import SAME
@@ -28,12 +28,12 @@ def count_prior(count: Any, unit: Any = 1.0) -> Gamma:
     return Gamma((count + 1) / unit, (count + 1) ** 0.5 / unit)
 
 
-class Parameters:
+class CardParameters:
     """Only those that act on something are declared. `inits` gives the card's own rates; `starts` are Combine's."""
 
     def __init__(self, card: Card, mass: float | None) -> None:
         self._card, self._mass = card, mass
-        self._lines: dict[str, list[Nuisance]] = {}
+        self._lines: dict[str, list[NuisanceLine]] = {}
         for each in card.nuisances:
             if each.effects or each.kind == "param":
                 self._lines.setdefault(each.name, []).append(each)
@@ -149,7 +149,7 @@ def _depth(operand: Operand, known: dict[Operation, int]) -> int:
     return known[operand]
 
 
-def _constraint(line: Nuisance) -> tuple[Parameter, float]:
+def _constraint(line: NuisanceLine) -> tuple[Parameter, float]:
     """The parameter, and its value at which the rates are as stated."""
     name, kind = line.name, line.kind.removesuffix("?")
     sizes = [each for each in line.effects.values() if isinstance(each, float)]

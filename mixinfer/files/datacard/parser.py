@@ -12,8 +12,8 @@ from mixinfer.files.datacard.card import (
     LOG_NORMAL,
     SHAPE,
     Card,
-    Expression,
-    Nuisance,
+    FormulaLine,
+    NuisanceLine,
     Shapes,
     Statistics,
     Value,
@@ -168,7 +168,7 @@ def _statement(card: Card, line: int, words: list[str]) -> None:
         edit(card, line, rest)
 
 
-def _nuisance(card: Card, line: int, name: str, kind: str, words: list[str]) -> Nuisance:
+def _nuisance(card: Card, line: int, name: str, kind: str, words: list[str]) -> NuisanceLine:
     first = ARGUMENTS.get(kind, 0)
     entries, extra = words[first : first + len(card.rates)], words[first + len(card.rates) :]
     if len(entries) < len(card.rates):
@@ -186,7 +186,9 @@ def _nuisance(card: Card, line: int, name: str, kind: str, words: list[str]) -> 
     if kind == "gmN" and _whole(words[0]) < 0:
         raise ValueError(f"gmN takes a count of events, not {words[0]}.")
     own = f"theta{name}" if name[:1].isdigit() else name
-    return Nuisance(own, kind, line, arguments, effects, dict.fromkeys(effects if SHAPE.fullmatch(kind) else (), name))
+    return NuisanceLine(
+        own, kind, line, arguments, effects, dict.fromkeys(effects if SHAPE.fullmatch(kind) else (), name)
+    )
 
 
 def _range(words: Sequence[str]) -> tuple[float, float] | None:
@@ -198,7 +200,7 @@ def _range(words: Sequence[str]) -> tuple[float, float] | None:
     return number(match[1]), number(match[2])
 
 
-def _param(line: int, name: str, words: list[str]) -> Nuisance:
+def _param(line: int, name: str, words: list[str]) -> NuisanceLine:
     if len(words) < 2:
         raise ValueError("param takes a mean and an sd, or -down/+up in place of the sd.")
     two = re.fullmatch(r"-(.+)/\+(.+)", words[1])
@@ -206,7 +208,7 @@ def _param(line: int, name: str, words: list[str]) -> Nuisance:
     if min(down, up) <= 0:
         raise ValueError(f"The sd of a param must be above 0, not {words[1]}.")
     bounds = _range(words[2:] if "".join(words[2:3]).startswith("[") else [])
-    return Nuisance(name, "param", line, (number(words[0]), down, up), bounds=bounds or (-math.inf, math.inf))
+    return NuisanceLine(name, "param", line, (number(words[0]), down, up), bounds=bounds or (-math.inf, math.inf))
 
 
 def _value(line: int, words: list[str], *, multiplies: bool) -> Value:
@@ -231,7 +233,7 @@ def _rate_param(card: Card, line: int, name: str, words: list[str]) -> None:
     if len(words) == 3 or words[3].startswith("["):
         card.values.setdefault(name, _value(line, words[2:], multiplies=True))
     elif len(words) == 4:
-        card.expressions.setdefault(name, Expression(line, words[2], tuple(words[3].split(","))))
+        card.expressions.setdefault(name, FormulaLine(line, words[2], tuple(words[3].split(","))))
     else:
         raise ValueError("A formula and its list of arguments must each be written without spaces.")
     processes = _matches(words[1], list(dict.fromkeys(process for _, process in card.rates)), "process")

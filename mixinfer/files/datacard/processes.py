@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixinfer.files.datacard.card import LINEAR, SHAPE, Card, Column, Nuisance, sides
-from mixinfer.files.datacard.parameters import Parameters
-from mixinfer.files.datacard.templates import Templates
+from mixinfer.files.datacard.card import LINEAR, SHAPE, Card, Column, NuisanceLine, sides
+from mixinfer.files.datacard.parameters import CardParameters
+from mixinfer.files.datacard.templates import ShapeFiles
 from mixinfer.likelihood import Component
 from mixinfer.likelihood.graph import SAME
 from mixinfer.likelihood.modifiers import ONE, FlooredShift, Formula, Modifier, Morph, Normalize, Operation, Scale
@@ -29,7 +29,7 @@ class Process(NamedTuple):
 
 
 def process(
-    card: Card, column: Column, lines: list[Nuisance], parameters: Parameters, templates: Templates
+    card: Card, column: Column, lines: list[NuisanceLine], parameters: CardParameters, templates: ShapeFiles
 ) -> Process | None:
     """From the `lines` that act on the column. None if it has no events."""
     rate, counted = card.rates[column], [each for each in lines if each.kind == "gmN"]
@@ -97,7 +97,7 @@ def process(
     return Process(Component(column[1], nominal, (*changes, *factors), column[1] in card.signals), sds)
 
 
-def _per_event(lines: list[Nuisance], column: Column, rate: float) -> float:
+def _per_event(lines: list[NuisanceLine], column: Column, rate: float) -> float:
     """The yield for each event of a gmN's count."""
     if len(lines) > 1:
         raise ValueError(f"Lines {lines[0].line} and {lines[1].line} both give it a gmN.")
@@ -107,13 +107,13 @@ def _per_event(lines: list[Nuisance], column: Column, rate: float) -> float:
     return factor
 
 
-def _no_template(card: Card, line: Nuisance, column: Column) -> None:
+def _no_template(card: Card, line: NuisanceLine, column: Column) -> None:
     if not card.shapes:
         raise ValueError(f"Line {line.line}: {line.name} is a shape, but the card has no shapes line.")
     card.doubts.append(f"Line {line.line}: {column[0]} is only counted, so the shape {line.name} does nothing there.")
 
 
-def _side(templates: Templates, column: Column, name: str, bins: int) -> Array:
+def _side(templates: ShapeFiles, column: Column, name: str, bins: int) -> Array:
     values = templates.read(column, name)
     if len(values) != bins:
         raise ValueError(f"The histogram for {name} has {len(values)} bins, but the nominal one has {bins}.")
@@ -122,7 +122,7 @@ def _side(templates: Templates, column: Column, name: str, bins: int) -> Array:
     return values
 
 
-def _in_logs(lines: tuple[Nuisance, ...]) -> bool:
+def _in_logs(lines: tuple[NuisanceLine, ...]) -> bool:
     if len({"N" in each.kind for each in lines}) > 1:
         raise ValueError("It has both shape and shapeN lines, and Combine morphs each process in one way only.")
     return "N" in lines[0].kind

@@ -18,7 +18,7 @@ CONTENTS = {"TH1D": ">f8", "TH1F": ">f4", "TH1L": ">i8", "TH1I": ">i4", "TH1S": 
 _BYTE_COUNT = 0x3FFFFFFF  # ROOT marks a length by a higher bit
 
 
-class Templates(ExitStack):
+class ShapeFiles(ExitStack):
     """Keeps each file open until the card is read."""
 
     def __init__(self, card: Card, folder: Path, keywords: Mapping[str, str]) -> None:
