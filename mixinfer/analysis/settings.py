@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
+from mixinfer.files.histfactory import Coordinate
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.scan_keys import as_key
 from mixinfer.support.saving import PathLike
@@ -25,7 +26,6 @@ ONLY = "events"  # the channel of an analysis that names none
 
 Names = str | Annotated[list[str], Meta(min_length=1)]
 PriorText = str | float
-Coordinate = int | Annotated[float, Meta(gt=-1e300, lt=1e300)] | str  # the bounds keep out NaN and infinity
 Definitions = Annotated[dict[str, str | float], Meta(max_length=MOST_DEFINITIONS)]
 Section = TypeVar("Section", bound=Struct)
 

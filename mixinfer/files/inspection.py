@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mixinfer.files.patches import choose, documents, find_patch, workspaces
-from mixinfer.files.workspace import model_of, well_formed
+from mixinfer.files.workspace import model_of
 from mixinfer.models.controls import control_channels
 from mixinfer.models.published import PublishedModel
 from mixinfer.support.display import columns, paragraph
@@ -51,18 +51,17 @@ def open_archive(
     poi: str | None,
 ) -> tuple[PublishedModel | None, dict[str, Any]]:
     """The model, if the choice is clear, with no patch unless one is named; and the workspaces with their patches."""
-    with well_formed():
-        found = documents(path)
-        several = region is None and len(every := workspaces(found)) > 1
-        chosen = [choose(found, name, patchset) for name in ([each.name for each in every] if several else [region])]
-        listing = {
-            workspace.name: [{"name": each.name, "values": list(each.values), "file": each.file} for each in patches]
-            for workspace, patches in chosen
-        }
-        if several:
-            return None, {"workspaces": listing}
-        ((workspace, patches),) = chosen
-        model = model_of(workspace.content, find_patch(patches, patch) if patch else None, measurement, poi)[0]
+    found = documents(path)
+    several = region is None and len(every := workspaces(found)) > 1
+    chosen = [choose(found, name, patchset) for name in ([each.name for each in every] if several else [region])]
+    listing = {
+        workspace.name: [{"name": each.name, "values": list(each.values), "file": each.file} for each in patches]
+        for workspace, patches in chosen
+    }
+    if several:
+        return None, {"workspaces": listing}
+    ((workspace, patches),) = chosen
+    model = model_of(workspace.content, find_patch(patches, patch) if patch else None, measurement, poi)[0]
     return model, {"workspaces": listing}
 
 

@@ -17,8 +17,10 @@ import jsonpatch
 import msgspec
 
 from mixinfer.files.archives import json_files
-from mixinfer.support.validation import listed, one_of
+from mixinfer.files.histfactory import PatchOperation, PatchSetLayout, laid_out, plain
+from mixinfer.support.validation import listed, one_of, within
 
+_START_OF_A_PATCH = re.compile(rb'\s*\[\s*\{.{0,200}?"(op|path|value|from)"', re.DOTALL)
 _LAST_NUMBERS = re.compile(r"(?:[_.-]\d+(?:[p.]\d+)?)+$")
 
 
@@ -34,9 +36,9 @@ class Patch:
 
     def applied(self, workspace: Mapping[str, Any]) -> Any:
         """A patched workspace, which shares with the original every part that the patch leaves alone."""
-        operations = (
-            json.loads(self.operations) if isinstance(self.operations, bytes) else copy.deepcopy(self.operations)
-        )
+        own = self.operations
+        operations = _parsed(self.file, own) if isinstance(own, bytes) else copy.deepcopy(own)
+        laid_out(operations, list[PatchOperation], "patch")
         patched: Any = dict(workspace)
         try:
             for operation in operations:
@@ -47,19 +49,20 @@ class Patch:
                     inner = copy.copy(pointer.walk(part, step))
                     part[pointer.get_part(part, step)], part = inner, inner
                 patched = jsonpatch.apply_patch(patched, [operation], in_place=True)
-        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, IndexError) as error:
             raise ValueError(f"The patch does not fit this workspace: {str(error)[:200]}") from None
         return patched
 
 
-class _RawPatch(msgspec.Struct):
-    metadata: dict[str, Any]
-    patch: msgspec.Raw
-
-
-class _RawPatchSet(msgspec.Struct):
-    metadata: dict[str, Any]
-    patches: list[_RawPatch]
+def _parsed(name: str, text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError(f"{name} is nested far more deeply than any workspace.") from None
+    except ValueError as error:
+        advice = " Convert XML with `pyhf xml2json`." * text.lstrip().startswith(b"<")
+        advice += " Read a datacard with read_datacard." * (b"imax" in text)
+        raise ValueError(f"{name} is not valid JSON: {error}.{advice}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,27 +74,27 @@ class Document:
 
     @cached_property
     def content(self) -> Any:
-        if not isinstance(self.source, bytes):
-            return self.source
-        with suppress(msgspec.DecodeError, RecursionError):  # a patch set is mostly patches that will not be needed
-            if b'"patches"' in self.source:
-                raw = msgspec.json.decode(self.source, type=_RawPatchSet)
-                patches = [{"metadata": each.metadata, "patch": bytes(each.patch)} for each in raw.patches]
-                return {"metadata": raw.metadata, "patches": patches}
-        try:
-            return json.loads(self.source)
-        except RecursionError:
-            raise ValueError(f"{self.name} is nested far more deeply than any workspace.") from None
-        except ValueError as error:
-            advice = "Convert XML with `pyhf xml2json`, and read a datacard with read_datacard."
-            raise ValueError(f"{self.name} is not valid JSON: {error}. {advice}") from None
+        return _parsed(self.name, self.source) if isinstance(self.source, bytes) else self.source
+
+    @cached_property
+    def _unopened(self) -> PatchSetLayout[msgspec.Raw] | None:
+        """As a patch set whose patches stay text, which is many times faster. Python's NaN is beyond this parser."""
+        with suppress(msgspec.DecodeError, RecursionError):
+            if isinstance(self.source, bytes) and b'"patches"' in self.source:
+                return msgspec.json.decode(self.source, type=PatchSetLayout[msgspec.Raw])
+        return None
+
+    @cached_property
+    def _patchset(self) -> PatchSetLayout[Any]:
+        with within(self.name):
+            return self._unopened or laid_out(self.content, PatchSetLayout[Any], "patch set")
 
     @cached_property
     def kind(self) -> str:
-        """In an archive. Hundreds of single patches need not be parsed to tell."""
-        if re.match(rb'\s*\[\s*\{.{0,200}?"(op|path|value|from)"', self.source, flags=re.DOTALL):
+        """Hundreds of single patches need not be parsed to tell."""
+        if isinstance(self.source, bytes) and _START_OF_A_PATCH.match(self.source):
             return "patch"
-        keys = self.content if isinstance(self.content, Mapping) else ()
+        keys = ["patches"] if self._unopened else self.content if isinstance(self.content, Mapping) else ()
         return "patchset" if "patches" in keys else "workspace" if "channels" in keys else "other"
 
     @property
@@ -99,31 +102,30 @@ class Document:
         return PurePosixPath(self.name).parent
 
     def digest(self, kind: str) -> str:
-        return hashlib.new(one_of(kind, ("sha256", "md5"), "digest"), self._canonical).hexdigest()
+        return hashlib.new(kind, self._canonical).hexdigest()
 
     @cached_property
     def _canonical(self) -> bytes:
         return json.dumps(self.content, sort_keys=True, ensure_ascii=False).encode()
 
     @property
-    def digests(self) -> Mapping[str, str]:
-        """Of the workspace that a patch set was made for."""
-        return self.content["metadata"].get("digests", {})
+    def digests(self) -> Mapping[Any, str]:
+        return self._patchset.metadata.digests
 
     def is_for(self, workspace: Document) -> bool:
         return all(workspace.digest(kind) == digest.lower() for kind, digest in self.digests.items())
 
     def patches_for(self, workspace: Document) -> list[Patch]:
-        if (isinstance(self.source, bytes) and self.kind == "patch") or isinstance(self.content, list):
+        if self.kind == "patch" or (self.kind == "other" and isinstance(self.content, list)):
             name = re.sub(r"^patch[._-]|[._-]patch$", "", PurePosixPath(self.name).name.removesuffix(".json"))
             return [Patch(name, _values_in(name), self.source, self.name)]
         if not self.is_for(workspace):
             raise ValueError(f"The patch set {self.name} was made for another workspace: their digests differ.")
-        labels = tuple(self.content["metadata"].get("labels", ()))
-        return [
-            Patch(each["metadata"]["name"], tuple(each["metadata"]["values"]), each["patch"], self.name, labels)
-            for each in self.content["patches"]
-        ]
+        labels, found = self._patchset.metadata.labels, []
+        for each in self._patchset.patches:
+            operations = bytes(each.patch) if self._unopened else each.patch
+            found.append(Patch(each.metadata.name, each.metadata.values, operations, self.name, labels))
+        return found
 
 
 def _values_in(name: str) -> tuple[float, ...]:
@@ -136,7 +138,7 @@ def _values_in(name: str) -> tuple[float, ...]:
 def documents(source: Any) -> list[Document]:
     """Those in a file, archive or folder; or the one that is given as a dictionary or list."""
     if isinstance(source, Mapping | list):
-        return [Document("given", source)]
+        return [Document("given", plain(source))]
     return [Document(name, text) for name, text in json_files(source).items()]
 
 
@@ -165,7 +167,7 @@ def choose(found: Sequence[Document], region: str | None, patchset: Any) -> tupl
         )
         raise ValueError(f"{fault}. Choose with region= (--region), by folder or name: {_names(chosen or every)}.")
     (workspace,) = chosen
-    if not isinstance(workspace.content, Mapping) or "patches" in workspace.content:
+    if workspace.kind == "patchset" or not isinstance(workspace.content, Mapping):
         raise ValueError(
             "This is not a HistFactory workspace. If it is a patch or a patch set, give the background-only "
             "workspace first, and this as patchset= (--patchset)."

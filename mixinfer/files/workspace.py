@@ -4,29 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from mixinfer.files.histfactory import WorkspaceLayout, laid_out
 from mixinfer.files.patches import Patch, choose, documents, find_patch, matching
 from mixinfer.models.workspace import WorkspaceModel, by_name
 from mixinfer.priors import PriorLike
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, as_column, as_counts, listed, one_of, within
-
-VERSION = "1.0.0"  # of the schema
-
-
-@contextmanager
-def well_formed() -> Iterator[None]:
-    """Say that JSON of another form is no workspace."""
-    try:
-        yield
-    except (KeyError, TypeError, IndexError, AttributeError) as error:
-        what = f"it lacks the key {error}" if isinstance(error, KeyError) else f"a part has the wrong form ({error})"
-        raise ValueError(f"This is not a HistFactory workspace or patch set: {what}.") from None
 
 
 def _observed(workspace: Mapping[str, Any]) -> dict[str, Array]:
@@ -40,17 +28,14 @@ def model_of(
     workspace: Mapping[str, Any], patch: Patch | None, measurement: str | None, poi: str | None
 ) -> tuple[WorkspaceModel, dict[str, Array]]:
     """The model and the counts of a parsed workspace."""
-    with well_formed():
-        workspace = patch.applied(workspace) if patch else workspace
-        one_of(workspace.get("version", VERSION), [VERSION], "workspace version")
-        channels, measurements = workspace["channels"], by_name(workspace["measurements"], "measurements")
-        if not measurements:
-            raise ValueError("The workspace has no measurement, so it names no parameter of interest.")
-        chosen = one_of(measurement or next(iter(measurements)), measurements, "measurement")
-        model = WorkspaceModel(channels, measurements[chosen]["config"], poi)
-        if len(measurements) > 1:
-            model.notes += (f"The measurement is {chosen}, one of {len(measurements)}.",)
-        observed = _observed(workspace)
+    workspace = patch.applied(workspace) if patch else workspace
+    laid_out(workspace, WorkspaceLayout, "workspace")
+    channels, measurements = workspace["channels"], by_name(workspace["measurements"], "measurements")
+    chosen = one_of(measurement or next(iter(measurements)), measurements, "measurement")
+    model = WorkspaceModel(channels, {"poi": ""} | measurements[chosen]["config"], poi)
+    if len(measurements) > 1:
+        model.notes += (f"The measurement is {chosen}, one of {len(measurements)}.",)
+    observed = _observed(workspace)
     model.counts(observed)
     model.observed = {channel.name: observed[channel.name].copy() for channel in model.core.channels}
     return model, observed
@@ -87,12 +72,11 @@ def read_workspace(
     model, observed
         The model, whose parameter of interest is called mu; and a dictionary of each channel's counts.
     """
-    with well_formed():
-        workspace, patches = choose(documents(source), region, patchset)
-        if patch is not None and not patches:
-            raise ValueError(f"The patch {patch!r} needs the patch set that holds it: patchset= (--patchset).")
-        background_only = patch is None and patchset is None and (poi or not patches)
-        return model_of(workspace.content, None if background_only else find_patch(patches, patch), measurement, poi)
+    workspace, patches = choose(documents(source), region, patchset)
+    if patch is not None and not patches:
+        raise ValueError(f"The patch {patch!r} needs the patch set that holds it: patchset= (--patchset).")
+    background_only = patch is None and patchset is None and (poi or not patches)
+    return model_of(workspace.content, None if background_only else find_patch(patches, patch), measurement, poi)
 
 
 class PatchSet(Mapping[Any, WorkspaceModel]):
@@ -114,6 +98,7 @@ class PatchSet(Mapping[Any, WorkspaceModel]):
     def __init__(
         self, workspace: Mapping[str, Any], patches: Sequence[Patch], measurement: str | None, poi: str | None
     ) -> None:
+        laid_out(workspace, WorkspaceLayout, "workspace")
         self._workspace, self._options = workspace, (measurement, poi)
         self._priors: tuple[Mapping[str, PriorLike], ...] = ()
         keys = [each.values if len(each.values) != 1 else each.values[0] for each in patches]
@@ -198,11 +183,10 @@ def read_patchset(
         A :class:`~mixinfer.files.workspace.PatchSet` and a dictionary of each channel's counts, as :func:`scan` takes
         them.
     """
-    with well_formed():
-        workspace, patches = choose(documents(source), region, patchset)
-        if not patches:
-            raise ValueError("There are no patches for this workspace. Give their file as patchset= (--patchset).")
-        if len(sets := dict.fromkeys(each.file for each in patches if each.labels)) > 1:
-            raise ValueError(f"There are several patch sets: {listed(sets)}. Choose one with patchset= (--patchset).")
-        models = PatchSet(workspace.content, patches, measurement, poi)
+    workspace, patches = choose(documents(source), region, patchset)
+    if not patches:
+        raise ValueError("There are no patches for this workspace. Give their file as patchset= (--patchset).")
+    if len(sets := dict.fromkeys(each.file for each in patches if each.labels)) > 1:
+        raise ValueError(f"There are several patch sets: {listed(sets)}. Choose one with patchset= (--patchset).")
+    models = PatchSet(workspace.content, patches, measurement, poi)
     return models, models.observed

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.files.workspace import VERSION
+from mixinfer.files.histfactory import VERSION
 from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
 from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Series, Wiggle

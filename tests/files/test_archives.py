@@ -10,6 +10,7 @@ import tarfile
 import zipfile
 
 import jsonpatch
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -179,6 +180,54 @@ def test_patching_agrees_with_jsonpatch_and_spares_the_background():
     for some in (operations, operations[::4], operations[3:]):
         assert Patch("", (), some).applied(workspace) == jsonpatch.apply_patch(workspace, copy.deepcopy(some))
         assert workspace == background(10)
+
+
+def places(value, path=""):
+    yield path
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(each, f"{path}/{key}")
+
+
+def test_any_part_of_another_type_or_missing_gives_a_model_or_a_message():
+    workspace = background(10)
+    workspace["channels"][0]["samples"][0]["modifiers"] = [
+        {"name": "a", "type": "normsys", "data": {"lo": 0.9, "hi": 1.1}},
+        {"name": "b", "type": "histosys", "data": {"lo_data": [9], "hi_data": [11]}},
+        {"name": "c", "type": "staterror", "data": [1]},
+    ]
+    workspace["measurements"][0]["config"]["parameters"] = [{"name": "a", "bounds": [[-2, 2]], "inits": [0]}]
+    patches = patchset(workspace, [[3, 1]]) | {"metadata": {"labels": ["m1", "m2"]}}
+    files, outcomes = {"b.json": workspace, "p.json": patches}, set()
+    changes = [{"op": "remove"}, *({"op": "replace", "value": each} for each in (None, "x", 1.5, [], {}, [[1]]))]
+    for place in (each for each in places(files) if each.count("/") > 1):
+        for change in changes:
+            changed = jsonpatch.apply_patch(files, [change | {"path": place}])
+            try:
+                models = mi.read_patchset(changed["b.json"], patchset=changed["p.json"])[0]
+                outcomes.add(type(next(iter(models.values()))).__name__)
+            except ValueError:
+                outcomes.add("refused")
+    assert outcomes == {"WorkspaceModel", "refused"}
+
+
+def test_a_fault_is_named_with_its_place(tmp_path):
+    patches = patchset(background(10), [[3, 1], [4, 2]])
+    patches["patches"][1]["metadata"]["name"] = None
+    with pytest.raises(ValueError, match=r"p.json: .*got `null` - at `patches\[1\].metadata.name`"):
+        mi.read_patchset(pack(tmp_path / "a.zip", {"b.json": background(10), "p.json": patches}))
+    with pytest.raises(ValueError, match=r"patch.s_1.json is not valid JSON"):
+        mi.read_workspace(pack(tmp_path / "b.zip", {"b.json": background(10), "patch.s_1.json": b'[{"op": "add",]'}))
+
+
+def test_arrays_serve_as_lists_and_nan_spoils_only_its_own_patch(tmp_path):
+    workspace = background(10)
+    workspace["channels"][0]["samples"][0]["data"] = np.array([10.0])
+    assert mi.read_workspace(workspace, patchset=signal(np.float32(2)))[0].totals() == {"signal": 2, "background": 10}
+    patches = patchset(background(10), [[3, 1], [4, 2]])
+    patches["patches"][1]["patch"] = signal(np.nan)
+    models, _ = mi.read_patchset(pack(tmp_path / "a.zip", {"b.json": background(10), "p.json": patches}))
+    assert models[3, 1].totals()["signal"] == 3
 
 
 def test_the_command_takes_an_archive(tmp_path):

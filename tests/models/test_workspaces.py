@@ -295,7 +295,7 @@ def with_settings(kind, data, **settings):
         (one_count(3, 4.0) | {"observations": []}, "No observation is named as channel 'region'"),
         (one_count(3, 4.0) | {"version": "2.0.0"}, "version"),
         (workspace({"a": [sample("b", [1])] * 2}, {"a": [1]}), "Two samples"),
-        ({"channels": []}, "lacks the key 'measurements'"),
+        ({"channels": []}, "missing required field `measurements`"),
     ],
 )
 def test_faulty_workspaces_are_refused_with_the_cause(spec, message):
