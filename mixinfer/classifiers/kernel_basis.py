@@ -8,9 +8,12 @@ import numpy as np
 
 from mixinfer.support.validation import Array
 
-CACHE_BYTES, LEAST_CACHE_BYTES = 400 * 2**20, 32 * 2**20
-CACHE_BYTES_PER_EVENT = 1280  # the search thins its rows to about a third, so this holds nearly all their kernels
-_BLOCK_ROWS = 1024  # a block stays in the processor's cache between its product and its exponential
+# The search keeps about 0.3 of the events, and makes most of its fits with up to 512 kernels of 4 bytes.
+CACHE_BYTES_PER_EVENT = 640
+LEAST_CACHE_BYTES = 32 * 2**20  # the same kernels at 15,000 rows, below which the search keeps all
+CACHE_BYTES = 400 * 2**20
+_BLOCK_BYTES = 2**19  # a block stays in the processor's cache between its product and its exponential
+_MOST_BLOCK_ROWS = 1024  # short sums, added up in double precision, keep rounding below the solver's tolerance
 _LOWEST_EXPONENT = -40.0  # subnormal numbers slow a processor many times over
 
 
@@ -71,10 +74,10 @@ class Design:
     def __init__(self, basis: KernelBasis, X: Array, *, cache: int | None = None) -> None:
         cache = cache_for(len(X)) if cache is None else cache
         self.basis = basis
-        self._X, self._block_rows = X, _BLOCK_ROWS if cache else _BLOCK_ROWS // 16
+        width = len(basis.centres)
+        self._X, self._block_rows = X, min(_BLOCK_BYTES // (X.itemsize * width) + 1, _MOST_BLOCK_ROWS)
         self._lifted = lifted(X @ basis.metric.astype(X.dtype))
         self._exponents = basis.exponents().astype(X.dtype)
-        width = len(basis.centres)
         self._cached = np.empty((min(len(X), cache // (X.itemsize * width)), width), X.dtype)
         for rows in self._slices(0, len(self._cached)):
             gaussian(self._lifted[rows], self._exponents, out=self._cached[rows])
@@ -87,10 +90,11 @@ class Design:
 
     def transposed_times(self, values: Array) -> Array:
         """The sum over rows of each function times that row's value."""
-        # Short sums, added up in double precision, keep the rounding error below the solver's tolerance.
         cached = ((rows, self._cached[rows]) for rows in self._slices(0, len(self._cached)))
-        parts = [values[rows] @ block for rows, block in chain(cached, self._uncached_blocks())]
-        return np.concatenate([[values.sum(dtype=float)], values @ self._X, np.sum(parts, 0, dtype=float)])
+        sums = np.zeros(len(self.basis.centres))
+        for rows, block in chain(cached, self._uncached_blocks()):
+            sums += values[rows] @ block
+        return np.concatenate([[values.sum(dtype=float)], values @ self._X, sums])
 
     def rows(self, index: Array) -> Array:
         """Some rows of the matrix, in double precision. `index` is in rising order."""

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.blas import dsyrk
 
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.rows import Rows, thin
@@ -15,10 +16,11 @@ from mixinfer.support.validation import Array
 # the classes, and out of the rounding error where wide kernels are nearly alike.
 RIDGE = 1e-5
 TOLERANCE = 0.02  # of the log-likelihood, in which one standard deviation is 0.5
-MOST_STEPS = 200
-_ROWS_PER_COEFFICIENT = 6
-_ROWS_PER_PRODUCT = 1024
-_STEPS_PER_HESSIAN = 10
+MOST_STEPS = 200  # a fit usually takes 4 to 12
+_ROWS_PER_COEFFICIENT = 6  # in the Hessian's sample, whose error of about 1/√6 a few conjugate steps make up for
+_FEWEST_SAMPLED = 1000  # a small basis can afford a better sample
+_ROWS_PER_PRODUCT = 256  # bounds the memory: 2 MB with 1,024 centres
+_STEPS_PER_HESSIAN = 10  # a large Hessian costs about as much as this many steps
 _FLAT = 0.15  # a line search ends once the slope has fallen to this fraction
 _STALE = 0.4  # the relative change in the rows' curvatures at which a Hessian is taken anew
 
@@ -46,8 +48,9 @@ class NewtonSolver:
         self._events = events
         self._exact = exact
         self._gram = np.pad(basis.kernels(basis.centres), (basis.n_linear, 0))
-        self._sample_size = len(events) if exact else max(1000, _ROWS_PER_COEFFICIENT * len(self._gram))
-        self._previous: Array | None = None
+        self._sample_size = len(events) if exact else max(_FEWEST_SAMPLED, _ROWS_PER_COEFFICIENT * len(self._gram))
+        self._hessian = np.zeros(self._gram.shape, order="F")  # its upper triangle, in LAPACK's order
+        self._previous: tuple[Array, Array] | None = None  # the last minimum's coefficients and logit
 
     def solve(self, penalty: float, guess: Array) -> Solution:
         """The minimum for λ = `penalty`.
@@ -55,12 +58,14 @@ class NewtonSolver:
         The first call starts near `guess`, a logit for each row from any other fit; later calls start from
         the last minimum.
         """
-        prior = 2 * penalty * self._gram
-        prior[np.diag_indices_from(prior)] += 2 * RIDGE
+
+        def prior(coefficients: Array) -> Array:
+            """The gradient of the penalty."""
+            return 2 * (penalty * (self._gram @ coefficients) + RIDGE * coefficients)
+
         projection = self._update_hessian(guess) if self._previous is None else None
-        precondition = self._inverse(prior)
-        coefficients = precondition(projection) if self._previous is None else self._previous
-        logit = self._design.times(coefficients)
+        precondition = self._inverse(penalty)
+        coefficients, logit = self._previous or self._with_logit(precondition(projection))
         first, second = self._events.derivatives(logit)
         last, steps = None, 0
         while steps < MOST_STEPS:
@@ -69,8 +74,8 @@ class NewtonSolver:
             if self._exact or stale or steps % _STEPS_PER_HESSIAN == 0:
                 del precondition  # frees one matrix before the next is made
                 self._update_hessian(logit)
-                precondition, last = self._inverse(prior), None
-            gradient = self._design.transposed_times(first) + prior @ coefficients
+                precondition, last = self._inverse(penalty), None
+            gradient = self._design.transposed_times(first) + prior(coefficients)
             direction = newton = -precondition(gradient)
             decrement = float(-gradient @ newton)  # twice the gain that is left
             if decrement < 2 * TOLERANCE:
@@ -79,36 +84,42 @@ class NewtonSolver:
                 last_gradient, last_decrement, last_direction = last
                 direction = newton + max(0, decrement + float(last_gradient @ newton)) / last_decrement * last_direction
             last = gradient, decrement, direction
-            change, pull = self._design.times(direction), prior @ direction
+            change, pull = self._design.times(direction), prior(direction)
             slopes = map(float, (gradient @ direction, pull @ coefficients, pull @ direction))
             length, first, second = self._line_search(logit, change, second, *slopes)
             coefficients, logit = coefficients + length * direction, logit + length * change
-        self._previous = coefficients
+        self._previous = coefficients, logit
         return Solution(coefficients, logit, steps, converged=decrement < 2 * TOLERANCE)
 
     def resume(self, penalty: float, coefficients: Array) -> Solution:
         """The minimum for λ = `penalty`, starting from a fit of the same basis to other rows."""
-        self._previous, logit = coefficients, self._design.times(coefficients)
+        self._previous = _, logit = self._with_logit(coefficients)
         self._update_hessian(logit)
         return self.solve(penalty, logit)
 
-    def _inverse(self, prior: Array) -> Callable[..., Array]:
-        # The transpose is the same matrix in LAPACK's order, which spares a copy.
-        factor = cho_factor((self._hessian + prior).T, overwrite_a=True, check_finite=False)
+    def _with_logit(self, coefficients: Array) -> tuple[Array, Array]:
+        return coefficients, self._design.times(coefficients)
+
+    def _inverse(self, penalty: float) -> Callable[..., Array]:
+        # Built and factored in one array. The transpose is the same matrix in LAPACK's order.
+        matrix = 2 * penalty * self._gram.T
+        matrix += self._hessian
+        matrix[np.diag_indices_from(matrix)] += 2 * RIDGE
+        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
         return partial(cho_solve, factor, check_finite=False)
 
     def _update_hessian(self, logit: Array) -> Array:
         """Take the Hessian at `logit`; return the right-hand side of a least-squares fit to that logit."""
-        self._curvature = self._events.derivatives(logit.clip(-15, 15))[1]
+        self._curvature = self._events.derivatives(logit.clip(-15, 15))[1]  # above 0, however sure the guess is
         # Rows of low curvature lie where few others do, so they are picked more often than in proportion.
         rows, factors = thin(np.sqrt(self._curvature), self._sample_size)
         roots = np.sqrt(self._curvature[rows] * factors)
-        self._hessian, projection = np.zeros_like(self._gram), np.zeros(len(self._gram))
+        self._hessian[:], projection = 0, np.zeros(len(self._gram))
         for start in range(0, len(rows), _ROWS_PER_PRODUCT):
             part = slice(start, start + _ROWS_PER_PRODUCT)
             block = self._design.rows(rows[part])
             block *= roots[part, None]
-            self._hessian += block.T @ block
+            self._hessian = dsyrk(1.0, block.T, beta=1.0, c=self._hessian, overwrite_c=True)
             projection += (roots[part] * logit[rows[part]]) @ block
         self._hessian[np.diag_indices_from(self._hessian)] *= 1 + 1e-12  # positive despite rounding
         return projection

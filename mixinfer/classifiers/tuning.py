@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from mixinfer.classifiers.kernel_basis import Design, KernelBasis
 from mixinfer.classifiers.metric import PENALTY, learn_metric
@@ -12,13 +12,17 @@ from mixinfer.classifiers.newton import NewtonSolver, Solution
 from mixinfer.classifiers.rows import Rows
 from mixinfer.support.validation import Array
 
-FIRST_CENTRES = 64
+FIRST_CENTRES = 64  # few enough that the grid's 15 fits cost less than one fit with 1,024
 _GRID_WIDTHS = (2.0, 1.0, 0.5)  # in units of `natural_width`
-_GRID_PENALTIES = (20.0, 2.0, 0.2, 0.02, 0.002)
-_WIDTH_RANGE = (1 / 32, 8.0)
-_PENALTY_RANGE = (1e-5, 1e4)
-_SIMPLEX_STEP = (4.0, 1.3)  # factors on λ and on σ
-_MOST_SIMPLEX_FITS = 30
+_GRID_PENALTIES = (20.0, 2.0, 0.2, 0.02, 0.002)  # two decades to either side of `PENALTY`
+_WIDTH_RANGE = (1 / 32, 8.0)  # likewise; the ranges stop a simplex where the distance is flat
+_PENALTY_RANGE = (1e-5, 1e4)  # at the lower end, the solver's ridge takes over
+_SIMPLEX_STEP = (4.0, 1.3)  # factors on λ and on σ, each about half a step of the grid
+_MOST_SIMPLEX_FITS = 30  # a simplex usually ends after 3 to 15
+# Beyond this many centres a simplex takes half of the whole fit's time. In trials it gained less than a small gain
+# there whenever the new centres had gained 3 small gains or fewer, and up to 14 where they had gained 25 or more.
+_ALWAYS_RETUNED = 512
+_WORTH_RETUNING = 5  # small gains
 _LEAST_GAIN = 0.5  # in the tuning events' log-likelihood; less is within their noise
 
 
@@ -108,7 +112,7 @@ class Search:
         patience, distances = 1 if start is plain else 2, [self.best.trial.kl]
         while len(self._centres) < most:
             self._add_centres(min(len(self._centres), most - len(self._centres)))
-            self._simplex(self._grid() if self._as_paper else self.best.trial)
+            self._retune()
             distances.append(self.best.trial.kl)
             if len(distances) > patience and distances[-1 - patience] - distances[-1] < self._small_gain():
                 break
@@ -116,6 +120,15 @@ class Search:
                 break
         self._prepared = None
         return self.best
+
+    def _retune(self) -> None:
+        """Fit the new centres, with a new search for λ and σ where that can repay its cost."""
+        start = self._grid() if self._as_paper else self.best.trial
+        if not self._as_paper and len(self._centres) > _ALWAYS_RETUNED:
+            gain = start.kl - self._fit("simplex", start.penalty, start.sigma).kl
+            if gain < _WORTH_RETUNING * self._small_gain():
+                return
+        self._simplex(start)
 
     def _small_gain(self) -> float:
         return max(self._tol * self.best.trial.kl, _LEAST_GAIN / self._tuning_weight)
@@ -150,11 +163,13 @@ class Search:
     def _simplex(self, start: Trial) -> None:
         origin, step = np.array([start.penalty, start.sigma]), np.array(_SIMPLEX_STEP)
         limits = np.column_stack([_PENALTY_RANGE, self._width * np.array(_WIDTH_RANGE)])
+        lowest, highest = np.log(limits / origin) / np.log(step)
         minimize(
             lambda steps: self._fit("simplex", *(origin * step**steps)).kl,
             np.zeros(2),
             method="Nelder-Mead",
-            bounds=(np.log(limits / origin) / np.log(step)).T + np.array([-1e-9, 1e-9]),
+            # A start at a limit may lie past it, by rounding.
+            bounds=Bounds(np.minimum(lowest, 0), np.maximum(highest, 0)),
             options={
                 # More centres tend to favour less smoothing and narrower kernels.
                 "initial_simplex": [[0, 0], [-1, 0], [0, -1]],
