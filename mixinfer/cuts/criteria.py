@@ -12,6 +12,9 @@ from scipy.special import ndtri
 from mixinfer.cuts.intervals import average_upper_limit, feldman_cousins
 from mixinfer.support.validation import Array
 
+# Counts this large are normal to 1 part in 10⁵, so the limits over a larger variance follow by a change of unit.
+_NORMAL_COUNT = 1e10
+
 
 @dataclass(frozen=True)
 class Criterion:
@@ -75,9 +78,22 @@ def interval_with_uncertain_background(n: ArrayLike, b: float, b_variance: float
     Averaged over b, the count has mean s + b and variance s + b + σ². So n + σ² has the mean and variance of
     a Poisson count over a known background b + σ². Limits are interpolated between whole values of σ².
     """
+    if (unit := _unit(b + b_variance)) > 1:
+        count = np.maximum(np.round(_NORMAL_COUNT + np.subtract(n, b) / unit), 0)
+        return unit * np.array(feldman_cousins(count, _NORMAL_COUNT, cl))
     shift, fraction = divmod(b_variance, 1)
     below, above = (np.array(feldman_cousins(np.add(n, k), b + k, cl)) for k in (shift, shift + 1))
     return below + fraction * (above - below)
+
+
+def average_limit_with_uncertain_background(b: float, b_variance: float, cl: float) -> float:
+    """The mean upper end of `interval_with_uncertain_background`, over experiments with no signal."""
+    unit = _unit(b + b_variance)
+    return unit * average_upper_limit((b + b_variance) / unit**2, cl)
+
+
+def _unit(variance: float) -> float:
+    return max(variance / _NORMAL_COUNT, 1) ** 0.5
 
 
 def with_uncertain_signal(limit: Any, best: Any, relative: float, covariance: float, cl: float) -> Any:
@@ -99,6 +115,7 @@ def _tabulated_average_limit(b: Array, cl: float) -> Array:
 
 @cache
 def _limit_table(cl: float) -> tuple[Array, Array]:
+    # Dense where the limit bends, for an error below 1%. The last node carries its straight line on.
     nodes = np.concatenate([np.geomspace(1, 5, 16), [6.5, 9, 15, 30]])
     limits = average_upper_limit(nodes**2 - 1, cl)
     slope = (limits[-1] - limits[-2]) / (nodes[-1] - nodes[-2])

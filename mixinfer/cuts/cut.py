@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from mixinfer.cuts.criteria import (
     Criterion,
+    average_limit_with_uncertain_background,
     discovery_significance,
     interval_with_uncertain_background,
     with_uncertain_signal,
 )
-from mixinfer.cuts.intervals import average_upper_limit
 from mixinfer.cuts.variations import Shifts, covariance_of, variance_of
 from mixinfer.samples import Sample, required_total
 from mixinfer.samples.scores import observed_scores
@@ -108,7 +108,7 @@ class Cut:
     @cached_property
     def average_upper_limit(self) -> float:
         """The mean upper limit on the signal events that pass, over experiments with no signal."""
-        return average_upper_limit(self.n_background + self._b_variance, self.criterion.cl)
+        return average_limit_with_uncertain_background(self.n_background, self._b_variance, self.criterion.cl)
 
     @property
     def mrf(self) -> float:

@@ -31,11 +31,12 @@ def with_heavy_parts(
     if not (tier := merging.tiers(fine.parts)).any():
         return None
     light = np.hstack([(each.scores, each.weights) for each, k in zip(channel.parts, tier, strict=True) if not k])
-    whole, folds = tally_background(light[0], light[1], thresholds, seed)
+    rng = np.random.default_rng(seed)
+    whole, folds = tally_background(light[0], light[1], thresholds, rng)
     bearable, allowed = MARGIN * merging.bearable_risk(whole.weight), np.ones(len(thresholds), dtype=bool)
     for index in np.flatnonzero(tier).tolist():
         part, sums = channel.parts[index], fine.parts[index]
-        own, own_folds = tally_background(part.scores, part.weights, thresholds, seed + index)
+        own, own_folds = tally_background(part.scores, part.weights, thresholds, rng)
         tail = tails.fit_tail(sums, tails.positions(fine), index)
         above = np.quantile(tail.above(np.arange(tail.start, len(fine))), [0.5, RISK_LEVEL], axis=0)
         # The yield above the edge just below each threshold; the edges are close enough for that.

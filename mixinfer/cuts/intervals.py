@@ -16,7 +16,7 @@ from scipy.special import gammaincc, gammaln, kl_div, xlogy
 from mixinfer.support.validation import Array, as_counts, probability
 
 MAX_COUNT = 1e12  # beyond this, doubles no longer tell neighbouring counts' ranks apart
-MAX_AVERAGED_COUNTS = 2048
+MAX_AVERAGED_COUNTS = 2048  # evenly spaced ones then give the full sum to 1 part in 10⁴
 
 
 def feldman_cousins(n: ArrayLike, b: ArrayLike, cl: float = 0.9) -> tuple[Any, Any]:
@@ -97,6 +97,7 @@ def _shaped(values: Array, shape: tuple[int, ...]) -> Any:
 
 
 def _average_upper_limit(b: Array, cl: float) -> Array:
+    # Seven standard deviations, and 8 counts for a small b, leave out a probability below 10⁻⁹.
     first = np.floor(np.maximum(b - 7 * np.sqrt(b), 0))
     span = np.ceil(b + 7 * np.sqrt(b) + 8 - first)
     stride = np.ceil(span / MAX_AVERAGED_COUNTS)

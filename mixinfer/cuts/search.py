@@ -10,14 +10,14 @@ from mixinfer.cuts.cut import Cut, Passing
 from mixinfer.cuts.heavy import with_heavy_parts
 from mixinfer.cuts.tallies import FOLDS, Tally, tally_samples
 from mixinfer.cuts.variations import Shifts, Varied, variance_of
-from mixinfer.samples import BACKGROUND, Sample, as_sample, required_total
+from mixinfer.samples import BACKGROUND, SIGNAL, Sample, as_sample, required_total
 from mixinfer.samples.sample import one_score
 from mixinfer.samples.scores import refuse_swapped
 from mixinfer.support.validation import Array, frozen, one_of, positive, probability
 
 
 def optimize_cut(
-    signal: Sample | ArrayLike,
+    signal: Sample | ArrayLike | Mapping[str, Sample],
     background: Sample | ArrayLike | Mapping[str, Sample],
     *,
     criterion: str = "mrf",
@@ -36,7 +36,8 @@ def optimize_cut(
     ----------
     signal, background
         Simulated events that the classifier never saw. They may be the same rows with two weights.
-        `background` may be a dictionary of several. The limits allow for their finite size and their variations.
+        Each may be a dictionary of several, which are added up. The limits allow for their finite size and their
+        variations.
     criterion
         ``"mrf"``, the model rejection factor: the average upper limit over the expected signal.
         ``"s/sqrt(b)"``, which needs no totals. ``"discovery"``, the median significance of this signal.
@@ -74,9 +75,8 @@ def optimize_cut(
     one_of(criterion, Criterion.LABELS, "criterion")
     judge = Criterion(criterion, probability(cl, "cl"), b_uncertainty, statistical_only)
     fewest = positive(min_effective_events, "min_effective_events")
-    named = background if isinstance(background, Mapping) else {BACKGROUND: background}
-    parts = {name: one_score(as_sample(each), "A cut") for name, each in named.items()}
-    signal, background = one_score(as_sample(signal), "A cut"), _pooled(parts)
+    signals, parts = _named(signal, SIGNAL), _named(background, BACKGROUND)
+    signal, background = _pooled(signals, SIGNAL), _pooled(parts, BACKGROUND)
     for role, sample in (("signal", signal), ("background", background)):
         if criterion != "s/sqrt(b)" or (b_uncertainty is not None and role == "background"):
             purpose = "b_uncertainty" if criterion == "s/sqrt(b)" else f"The {judge.label}"
@@ -95,7 +95,7 @@ def optimize_cut(
     above_median = max(int(np.argmax(s.weight >= s.weight[-1] / 2)) - 1, 0)
     share = b.weight[above_median] / (background.total or len(background)) * (above_median > 0)
     refuse_swapped(share, min(s.effective_events[-1], b.effective_events[-1]) or 1)
-    varied = Varied([signal], signal, thresholds), Varied(parts.values(), signal, thresholds)
+    varied = Varied(signals.values(), signal, thresholds), Varied(parts.values(), signal, thresholds)
     s_shifts, b_shifts = (each.shifts for each in varied)
     best = int(_choose(judge, s, b, b_shifts, allowed))
     allowed_in_folds = s_folds.holds(fewest) & b_folds.holds(fewest) & bearable
@@ -114,13 +114,18 @@ def optimize_cut(
     )
 
 
-def _pooled(parts: Mapping[str, Sample]) -> Sample:
+def _named(given: Sample | ArrayLike | Mapping[str, Sample], role: str) -> dict[str, Sample]:
+    named = given if isinstance(given, Mapping) else {role: given}
+    return {name: one_score(as_sample(each), "A cut") for name, each in named.items()}
+
+
+def _pooled(parts: Mapping[str, Sample], role: str) -> Sample:
     if len(parts) == 1:
         return next(iter(parts.values()))
     if not parts:
-        raise ValueError("The cut needs at least one background.")
+        raise ValueError(f"The cut needs at least one {role}.")
     for name, each in parts.items():
-        required_total(each.total, name, "Adding up several backgrounds")
+        required_total(each.total, name, f"Adding up several {role}s")
     return Sample(*np.concatenate([(each.scores, each.weights) for each in parts.values()], axis=1))
 
 

@@ -12,10 +12,11 @@ from mixinfer.samples.ordering import ascending, typical_sizes
 from mixinfer.support.validation import Array
 from mixinfer.templates.sums import ratio
 
-FOLDS = 20
+FOLDS = 20  # each repeat of the search keeps 95% of the events, and so has nearly the optimism of the whole
+# Thresholds this close in rank give an MRF within 0.2% of the best of all.
 EVEN_STEPS = 1000
 TAIL_STEP = 1.02
-TOP_EVENTS = 20_000
+TOP_EVENTS = 20_000  # where more pass, their own Σw² is trusted
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,9 @@ def tally_samples(signal: Sample, background: Sample, seed: int) -> tuple[Array,
     return thresholds, tallies + other.tallies(thresholds, folds, background.weights)
 
 
-def tally_background(scores: Array, weights: Array, thresholds: Array, seed: int) -> tuple[Tally, Tally]:
+def tally_background(scores: Array, weights: Array, thresholds: Array, rng: np.random.Generator) -> tuple[Tally, Tally]:
     """The tallies of further events, at thresholds that are already chosen."""
-    folds = np.random.default_rng(seed).integers(FOLDS, size=len(scores), dtype=np.uint16)
+    folds = rng.integers(FOLDS, size=len(scores), dtype=np.uint16)
     return Ranking(scores).tallies(thresholds, folds, weights)[0]
 
 

@@ -40,7 +40,7 @@ def cut():
 def test_finds_the_true_optimum(cut):
     assert true_mrf(cut.threshold) < 1.01 * true_mrf(np.linspace(1, 4, 100)).min()
     assert cut.mrf == pytest.approx(true_mrf(cut.threshold), abs=3 * cut.mrf_error)
-    assert cut.n_background == pytest.approx(BACKGROUND * norm.sf(cut.threshold), rel=0.1)
+    assert cut.background.efficiency == pytest.approx(norm.sf(cut.threshold), abs=3 * cut.background.error)
     assert cut.mrf == average_upper_limit(cut.n_background) / cut.n_signal
     assert not cut.limited_by_simulation
 
@@ -197,6 +197,26 @@ def test_variations_count_as_an_uncertainty_of_that_size(background):
     cut, plain = optimize_cut(flat(10), background), optimize_cut(flat(10), flat(400), b_uncertainty=0.1)
     assert cut.flux_interval(500) == pytest.approx(plain.flux_interval(500), rel=2e-3)
     assert ", x" in cut.summary()
+
+
+def test_several_signals_are_added_up_with_their_variations():
+    parts = optimize_cut({"a": flat(4, x=(0.75, 1.25)), "b": flat(6)}, flat(400))
+    whole = optimize_cut(flat(10, 200_000, x=(0.9, 1.1)), flat(400))
+    assert parts.flux_interval(500) == pytest.approx(whole.flux_interval(500), rel=1e-4)
+
+
+@pytest.mark.parametrize("b", [1e5, 1e7, 1e11])
+def test_a_large_uncertain_background_gives_the_gaussian_interval(b):
+    cut, sd = optimize_cut(flat(10), flat(b), b_uncertainty=0.2), 0.2 * b
+    # Table X of Feldman and Cousins, to its rounding, at 2 standard deviations; then their mean limit at b = 10⁶.
+    assert np.divide(cut.interval(1.4 * b), sd) == pytest.approx([0.58, 3.64], abs=0.01)
+    assert cut.average_upper_limit / sd == pytest.approx(average_upper_limit(1e6) / 1e3, abs=0.01)
+
+
+def test_any_seed_serves_a_thin_background():
+    signal, rich = simulate(4, 5000)
+    backgrounds = {"rich": rich, "thin": Sample(rich.scores[:30] - 1, total=300)}
+    assert len({optimize_cut(signal, backgrounds, seed=seed).threshold for seed in (0, np.random.default_rng(1))}) == 1
 
 
 def test_a_varied_tail_is_counted_at_the_threshold():
