@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A row that occurs more often than this is a value that many events share, not copies of one event.
 MOST_COPIES = 8
-_ROWS_PER_BATCH = 4096
+_ROWS_PER_BATCH = 4096  # bounds the memory of scoring
 
 
 class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):

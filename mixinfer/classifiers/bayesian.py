@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.base import WeightedClassifier
-from mixinfer.classifiers.hamiltonian import Plan, run_chains
+from mixinfer.classifiers.hamiltonian import ChainPlan, run_chains
 from mixinfer.classifiers.scaling import fit_scaling
 from mixinfer.support.validation import Array, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_EVENTS_FOR_DIAGNOSTICS = 1000
+_EVENTS_FOR_DIAGNOSTICS = 1000  # they fix a median or a mean over events to a few percent
 _ITERATIONS_WORTH_WORKERS = 200  # of all chains together; fewer end before new processes have started
 
 
@@ -185,12 +185,13 @@ class BayesianMLP(WeightedClassifier):
         log_odds = self._logit_draws(X[rng.choice(len(X), _EVENTS_FOR_DIAGNOSTICS, p=weights / weights.sum())])
         self.r_hat_, self.chain_spread_ = _median_r_hat(log_odds), _chain_spread(log_odds)
 
-    def _plan(self, n_events: int) -> Plan:
+    def _plan(self, n_events: int) -> ChainPlan:
         hidden = [whole_number(units, "Each size in hidden") for units in np.atleast_1d(self.hidden).tolist()]
         if not hidden:
             raise ValueError("hidden must give the size of at least one layer, such as (25, 10).")
+        # Larger subsets allow longer steps, and reached a given validation loss on MiniBooNE sooner.
         subset_size = max(2048, n_events // 12) if self.subset_size is None else self.subset_size
-        return Plan(
+        return ChainPlan(
             hidden=hidden,
             iterations=whole_number(self.iterations, "iterations"),
             draws=whole_number(self.draws, "draws"),

@@ -22,7 +22,7 @@ INPUT_WIDTH = 0.2
 HIDDEN_WIDTH = 1.0
 HIDDEN_BIAS_SD = 1.0
 OUTPUT_BIAS_SD = 10.0  # wide enough for the log odds of a very rare class
-EVENTS_IN_CACHE = 2048
+EVENTS_IN_CACHE = 2048  # 50 features of these take 400 kB
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,16 +21,16 @@ from mixinfer.support.progress import progress_bar
 from mixinfer.support.threads import one_thread
 from mixinfer.support.validation import Array
 
-HEATING = 0.1
-MEAN_STEPS = 50
-_ACCEPTANCE = 0.8
-_LARGEST_STEP = 0.3  # in units of the posterior's width
-_ITERATIONS_PER_LEVERAGE = 8
-_ITERATIONS_PER_REPORT = 20
+HEATING = 0.1  # of the posterior's variance, which widens it by 5%
+MEAN_STEPS = 50  # with default subsets they visit the events four times, so the energy's one pass costs little
+_ACCEPTANCE = 0.8  # the usual target of Hamiltonian samplers, and PyMC's
+_LARGEST_STEP = 0.3  # in units of the posterior's width; leapfrog steps are unstable from 2, and masses are rough
+_ITERATIONS_PER_LEVERAGE = 8  # leverages take a pass over all events, forward and back
+_ITERATIONS_PER_REPORT = 20  # each report sends the chains between processes
 
 
 @dataclass(frozen=True)
-class Plan:
+class ChainPlan:
     """What all chains of a fit share. The fields are `BayesianMLP`'s settings."""
 
     hidden: Sequence[int]
@@ -53,7 +53,7 @@ class Plan:
 class Chain:
     """One Markov chain. It holds no events, so that it is cheap to pass between processes."""
 
-    def __init__(self, events: Batch, plan: Plan, rng: np.random.Generator) -> None:
+    def __init__(self, events: Batch, plan: ChainPlan, rng: np.random.Generator) -> None:
         self.plan, self.rng = plan, rng
         self.layers, self.scales = network.starting_network([events.inputs.shape[1] - 1, *plan.hidden], rng)
         self.log_odds = network.log_odds_of(self.layers, events.inputs)
@@ -175,7 +175,7 @@ class Chain:
 
 
 def run_chains(
-    events: Batch, plan: Plan, rngs: Sequence[np.random.Generator], *, workers: int, progress: bool
+    events: Batch, plan: ChainPlan, rngs: Sequence[np.random.Generator], *, workers: int, progress: bool
 ) -> list[Chain]:
     """Run one chain for each generator. They return to this process now and then, to report progress."""
     with one_thread():

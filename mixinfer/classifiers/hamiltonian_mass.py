@@ -10,7 +10,7 @@ from mixinfer.classifiers import bayesian_network as network
 from mixinfer.classifiers.bayesian_network import Batch, Layers
 from mixinfer.support.validation import Array
 
-_EVENTS_PER_ESTIMATE = 2048
+_EVENTS_PER_ESTIMATE = 2048  # the smallest default subset, so that an estimate costs about as much as one step
 _LEAST_VARIANCE = 1e-4  # of a label; a saturated network would otherwise seem to have no curvature
 
 

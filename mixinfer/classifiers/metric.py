@@ -25,7 +25,7 @@ _BATCH = 256
 _STEPS_PER_ROUND = 100
 
 
-class Parameters(NamedTuple):
+class MetricFit(NamedTuple):
     """What is learned. `sites` are the centres before the metric acts on them."""
 
     log_scales: Array
@@ -44,7 +44,7 @@ class Parameters(NamedTuple):
         return KernelBasis(metric, self.sites @ metric, sigma)
 
 
-_RELATIVE_RATES = (3.0, 1.0, 3.0, 1.0, 0.3, 9.0)  # in the order of Parameters
+_RELATIVE_RATES = (3.0, 1.0, 3.0, 1.0, 0.3, 9.0)  # in the order of MetricFit
 
 
 def learn_metric(
@@ -63,15 +63,17 @@ def learn_metric(
     # One flat vector for Adam, of which the named parameters are views.
     flat, sizes = np.concatenate(parts, axis=None, dtype=events.X.dtype), [part.size for part in parts]
     views = np.split(flat, np.cumsum(sizes)[:-1])
-    learned = Parameters(*(view.reshape(part.shape) for view, part in zip(views, parts, strict=True)))
+    learned = MetricFit(*(view.reshape(part.shape) for view, part in zip(views, parts, strict=True)))
     rates = np.repeat(_RELATIVE_RATES, sizes).astype(flat.dtype) * _LEARNING_RATE
     mean, square = np.zeros_like(flat), np.zeros_like(flat)
+    # More features have more to learn; the other two bounds limit the time, and the passes over a few rows.
     steps = min(60 * n_features, 3000, 2 * len(events))
     for step in range(steps):
         if step % _STEPS_PER_ROUND == 0:
             batches = iter(_draw_batches(events, learned, sigma, rng))
             tick()
         slope = np.concatenate(gradient(learned, next(batches), sigma), axis=None)
+        # Adam's running means, over 10 and 100 steps. The rate rises while they settle, then falls to 0.
         mean += 0.1 * (slope - mean)
         square += max(0.01, 1 / (step + 1)) * (slope**2 - square)
         schedule = min(1, (step + 1) / 50) * (1 - step / steps)
@@ -79,7 +81,7 @@ def learn_metric(
     return learned.metric.astype(float), learned.sites.astype(float)
 
 
-def gradient(at: Parameters, batch: Rows, sigma: float) -> Parameters:
+def gradient(at: MetricFit, batch: Rows, sigma: float) -> MetricFit:
     """The gradient of the batch's loss, the kernel's penalty and the priors."""
     basis = at.basis(sigma)
     n_rows, centres = len(batch), basis.centres
@@ -96,7 +98,7 @@ def gradient(at: Parameters, batch: Rows, sigma: float) -> Parameters:
     by_points[n_rows:] += by_centres
     by_points /= sigma**2
     by_metric, scales = inputs.T @ by_points, np.exp(at.log_scales)
-    return Parameters(
+    return MetricFit(
         log_scales=(by_metric * basis.metric).sum(axis=1) + _SCALE_RATE * scales,
         mixing=scales[:, None] * by_metric + _MIXING_PRECISION * (at.mixing - np.eye(len(scales), dtype=scales.dtype)),
         sites=by_points[n_rows:] @ basis.metric.T,
@@ -106,7 +108,7 @@ def gradient(at: Parameters, batch: Rows, sigma: float) -> Parameters:
     )
 
 
-def _draw_batches(events: Rows, at: Parameters, sigma: float, rng: np.random.Generator) -> list[Rows]:
+def _draw_batches(events: Rows, at: MetricFit, sigma: float, rng: np.random.Generator) -> list[Rows]:
     """Batches that favour the rows that are hard to fit, weighted so that each stands for all rows."""
     logit = Design(at.basis(sigma), events.X).times(np.concatenate([at.intercept, at.slopes, at.heights]))
     chance = events.difficulty(logit)

@@ -10,8 +10,9 @@ from scipy.special import entr
 
 from mixinfer.support.validation import Array
 
-_FEWEST_CONDENSED = 15_000
-_MOST_NOISE = 1.25
+_FEWEST_CONDENSED = 15_000  # with fewer, a large fit's time goes to its Hessian, which thinning does not shorten
+_MOST_NOISE = 1.25  # thinning may cost a fifth of the rows' information; the final fit has it all again
+_EASY_ROWS_SHARE = 0.2  # of the mean difficulty; it holds a row's factor to 6 times that of even thinning
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,8 @@ class Rows:
 
     def derivatives(self, logit: Array) -> tuple[Array, Array]:
         """The first and second derivatives of `loss` by each row's logit."""
-        odds = np.exp(logit.clip(-40, 40))  # twice as fast as expit, and precise in both tails
+        # Twice as fast as expit, and precise in both tails. The square of e⁴⁰ still fits single precision.
+        odds = np.exp(logit.clip(-40, 40))
         background_share = 1 / (1 + odds)
         first = (self.w_background * odds - self.w_signal) * background_share
         return first, odds * background_share * background_share * self.weights
@@ -76,7 +78,7 @@ class Rows:
         """How much each row matters to a fit near `logit`. None is 0, since that fit may be wrong."""
         first, second = self.derivatives(logit)
         size = (np.abs(first) + second).astype(float)
-        return size + 0.2 * size.mean() + 1e-30
+        return size + _EASY_ROWS_SHARE * size.mean() + 1e-30
 
     def condensed(self, logit: Array, most_rows: int, rng: np.random.Generator) -> Rows:
         """Fewer rows that say nearly as much: all that are hard for `logit`, and some easy ones."""

@@ -8,6 +8,7 @@ import dataclasses
 import importlib
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ from mixinfer.support.validation import Array
 FORMAT = "mixinfer classifier"
 VERSION = 1
 _HOME = "mixinfer.classifiers."
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_UNREADABLE = (*_DAMAGED, KeyError, TypeError, ValueError, ImportError, AttributeError)
 
 
 def write_classifier(classifier: BaseEstimator, path: PathLike, *, overwrite: bool) -> None:
@@ -41,7 +44,7 @@ def read_classifier(path: PathLike) -> Any:
                 if header["version"] > VERSION:
                     raise ValueError(f"its format is version {header['version']}; upgrade mixinfer")
                 return _decode(header["classifier"], archive)
-        except (zipfile.BadZipFile, KeyError, TypeError, ValueError, ImportError, AttributeError) as error:
+        except _UNREADABLE as error:
             raise ValueError(f"Cannot read {path} as a saved mixinfer classifier: {error}.") from None
 
 

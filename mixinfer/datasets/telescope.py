@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logsumexp
 
-from mixinfer.support.validation import Array, as_column, first_rows
+from mixinfer.support.validation import Array, as_column, first_rows, whole_number
 
 FEATURES = ("n_channels", "energy_loss", "track_length", "fit_quality", "zenith")
 SIGNAL_EVENTS = 30.0
@@ -23,6 +23,8 @@ FLUX = 1e-6  # the E²Φ that the signal weights stand for, in GeV / (cm² s sr)
 Seed = int | np.random.Generator | None
 
 _LOG_ENERGY_RANGE = (2.0, 7.0)  # log10(E / GeV)
+_NODES = 48  # of a quadrature; 300 change the logit by less than 0.001
+_ROWS_PER_BLOCK = 512  # bounds the memory
 # A track that passes close to the strings is at once brighter, longer and better fitted.
 _CORRELATION = np.array([[1.0, 0.4, 0.5, -0.3], [0.4, 1.0, 0.0, 0.1], [0.5, 0.0, 1.0, -0.3], [-0.3, 0.1, -0.3, 1.0]])
 
@@ -59,9 +61,13 @@ def simulate(size: int, *, energy_scale: ArrayLike = 1.0, seed: Seed = 0) -> Sim
         The same seed gives the same neutrinos and the same weights at every scale.
     seed
         Seeds the draws.
+
+    Returns
+    -------
+    Simulation
+        The events' features, their two weights, and their true energies.
     """
-    if size < 1:
-        raise ValueError(f"size must be at least 1 event, not {size}.")
+    size = whole_number(size, "size")
     rng = np.random.default_rng(seed)
     log_energy, steepness = _draw_neutrinos(size, rng)
     signal, background = np.exp(_log_rates(log_energy, steepness))
@@ -74,7 +80,7 @@ def simulate(size: int, *, energy_scale: ArrayLike = 1.0, seed: Seed = 0) -> Sim
 
 
 def observe(mu: float = 1.0, *, energy_scale: float = 1.0, seed: Seed = 0) -> Array:
-    """The features of one experiment's events, of shape (events, 5).
+    """Draw the events of one experiment.
 
     Parameters
     ----------
@@ -82,6 +88,11 @@ def observe(mu: float = 1.0, *, energy_scale: float = 1.0, seed: Seed = 0) -> Ar
         The signal strength: ``mu * SIGNAL_EVENTS + BACKGROUND_EVENTS`` events are expected.
     energy_scale, seed
         As in `simulate`.
+
+    Returns
+    -------
+    numpy.ndarray
+        Their features, of shape (events, 5).
     """
     if not 0 <= mu < np.inf:
         raise ValueError(f"mu must be a finite signal strength, 0 or more, not {mu}.")
@@ -92,6 +103,7 @@ def observe(mu: float = 1.0, *, energy_scale: float = 1.0, seed: Seed = 0) -> Ar
         return mu * signal + background
 
     # Thinning a uniform Poisson process gives exact draws, with no grid and no finite pool of events.
+    # The 5% covers a peak between the points where the rate is tried.
     ceiling = 1.05 * rate(np.linspace(*_LOG_ENERGY_RANGE, 200)[:, None], np.linspace(0, 1, 20)).max()
     log_energy, steepness = _draw_neutrinos(rng.poisson(ceiling * np.ptp(_LOG_ENERGY_RANGE)), rng)
     kept = rng.uniform(0, ceiling, len(steepness)) < rate(log_energy, steepness)
@@ -109,6 +121,11 @@ def true_logit(features: ArrayLike, *, energy_scale: ArrayLike = 1.0) -> Array:
         Of shape (events, 5), in the order of `FEATURES`.
     energy_scale
         As in `simulate`.
+
+    Returns
+    -------
+    numpy.ndarray
+        One logit for each event.
     """
     table = np.asarray(features, dtype=float)
     if table.ndim != 2 or table.shape[1] != len(FEATURES):
@@ -123,8 +140,8 @@ def true_logit(features: ArrayLike, *, energy_scale: ArrayLike = 1.0) -> Array:
     log_energy, node_weights = _quadrature(*_LOG_ENERGY_RANGE)
     precision = np.linalg.inv(_CORRELATION)
     logit = np.empty(len(table))
-    for start in range(0, len(table), 512):
-        rows = slice(start, start + 512)
+    for start in range(0, len(table), _ROWS_PER_BLOCK):
+        rows = slice(start, start + _ROWS_PER_BLOCK)
         steepness = -np.cos(np.radians(table[rows, 4:]))
         mean, width = _response(log_energy + shift[rows, None], steepness)
         pull = (np.log(table[rows, :4]).T[..., None] - mean) / width
@@ -171,7 +188,7 @@ def _log_normalizations() -> Array:
 
 
 def _quadrature(low: float, high: float) -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(48)
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     return low + (high - low) * (nodes + 1) / 2, weights * (high - low) / 2
 
 

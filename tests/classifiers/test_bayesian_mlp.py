@@ -223,7 +223,7 @@ def test_separable_classes_with_broken_features_give_finite_distinct_scores():
 def test_a_trajectory_that_overflows_is_refused():
     X, y, _ = bowl(300, 0)
     events = network.Batch(network.with_ones(X), y.astype("f"), np.ones(300, "f"))
-    chain = hamiltonian.Chain(events, hamiltonian.Plan([4], 100, 1, 50, True), np.random.default_rng(0))
+    chain = hamiltonian.Chain(events, hamiltonian.ChainPlan([4], 100, 1, 50, True), np.random.default_rng(0))
     start, chain.step_size = flat(chain.layers), 1e6
     chain.advance(events, 1)
     assert_array_equal(flat(chain.layers), start)

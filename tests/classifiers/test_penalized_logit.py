@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mixinfer.classifiers import kernel_basis, newton
+from mixinfer.classifiers import kernel_basis, newton, tuning
 from mixinfer.classifiers.base import load_classifier
 from mixinfer.classifiers.penalized_logit import PenalizedLogit
 from mixinfer.datasets import telescope
@@ -221,6 +221,38 @@ def test_foreign_files_are_refused(fitted, change, message, tmp_path):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(ValueError, match="Cannot read"):
         load_classifier(path)
+
+
+def test_damage_anywhere_in_a_file_is_named_or_harmless(fitted, tmp_path):
+    fitted.save(path := tmp_path / "classifier.npz")
+    whole, messages = path.read_bytes(), []
+    for at in range(0, len(whole) - 8, len(whole) // 60):
+        path.write_bytes(whole[:at] + b"\xff" * 8 + whole[at + 8 :])
+        try:
+            loaded = load_classifier(path)
+        except ValueError as error:
+            messages.append(str(error))
+        else:
+            assert np.array_equal(loaded.decision_function(X[:50]), fitted.decision_function(X[:50]))
+    assert len(messages) > 40
+    assert all(message.startswith("Cannot read") for message in messages)
+
+
+def test_a_search_that_ends_at_a_limit_of_its_range_stays_within_it(monkeypatch):
+    monkeypatch.setattr(tuning, "_PENALTY_RANGE", (0.002 * (1 + 1e-8), 1e4))  # just past a point of the grid
+    monkeypatch.setattr(tuning, "_GRID_PENALTIES", (0.002,))
+    history = PenalizedLogit(learn_metric=False).fit(X, Y).history_
+    assert min(trial.penalty for trial in history) >= 0.002 * (1 - 1e-12)
+
+
+@pytest.mark.parametrize(("tol", "retuned"), [(0.002, True), (0.5, False)])
+def test_a_large_basis_is_retuned_only_if_its_centres_gained_much(tol, retuned, monkeypatch):
+    monkeypatch.setattr(tuning, "_ALWAYS_RETUNED", tuning.FIRST_CENTRES)
+    features = np.random.default_rng(0).uniform(-2, 2, (4000, 2))
+    chequered = np.sin(4 * features).prod(axis=1) > 0
+    classifier = PenalizedLogit(learn_metric=False, max_centres=128, tol=tol).fit(features, chequered)
+    fits = sum(trial.n_centres == 128 for trial in classifier.history_)
+    assert fits > 3 if retuned else fits == 1
 
 
 def test_the_plots_show_the_fit(fitted):

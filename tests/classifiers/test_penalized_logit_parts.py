@@ -73,7 +73,7 @@ def test_the_design_is_the_same_however_little_is_cached(cached_rows, monkeypatc
 def test_the_metric_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     events = two_weight_events(50, 1, float)
-    at = metric.Parameters(*(0.5 * rng.normal(size=shape) for shape in (3, (3, 3), (6, 3), 1, 3, 6)))
+    at = metric.MetricFit(*(0.5 * rng.normal(size=shape) for shape in (3, (3, 3), (6, 3), 1, 3, 6)))
 
     def objective(p):
         def kernel(points):

@@ -67,6 +67,7 @@ def test_observed_events_follow_the_weighted_simulation(mu, scale):
 
 def test_a_seed_gives_the_same_neutrinos_at_every_scale():
     nominal, again, shifted = (telescope.simulate(500, energy_scale=k, seed=5) for k in (1, 1, 1.2))
+    assert np.array_equal(nominal.features, telescope.simulate(5e2, seed=5).features)
     assert np.array_equal(nominal.features, again.features)
     assert np.array_equal(nominal.w_signal, shifted.w_signal)
     assert np.log(shifted.features / nominal.features)[:, 0].mean() > 0.02
@@ -76,7 +77,8 @@ def test_a_seed_gives_the_same_neutrinos_at_every_scale():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: telescope.simulate(0), "at least 1"),
+        (lambda: telescope.simulate(0), "1 or more"),
+        (lambda: telescope.simulate(2.5), "whole number"),
         (lambda: telescope.simulate(5, energy_scale=0), "factor above 0"),
         (lambda: telescope.simulate(5, energy_scale=[1, 2]), "one per event"),
         (lambda: telescope.observe(-1), "signal strength"),
