@@ -227,9 +227,7 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator, ABC):
         return features
 
     def _fit_rows(self, X: Array, w_signal: Array, w_background: Array, classes: Array) -> Self:
-        for name, weights in (("signal", w_signal), ("background", w_background)):
-            if not weights.any():
-                raise ValueError(f"Every {name} weight is zero, which leaves one class. The fit needs both.")
+        require_both_classes(w_signal, w_background)
         X, w_signal, w_background = _merge_copies(X, w_signal, w_background)
         given_odds = w_signal.sum() / w_background.sum()
         w_signal, w_background = w_signal / w_signal.sum(), w_background / w_background.sum()
@@ -269,6 +267,13 @@ def load_classifier(path: PathLike) -> Any:
         The fitted classifier.
     """
     return read_classifier(path)
+
+
+def require_both_classes(w_signal: Array, w_background: Array) -> None:
+    """Refuse weights that leave nothing to tell apart."""
+    for name, weights in (("signal", w_signal), ("background", w_background)):
+        if not weights.any():
+            raise ValueError(f"Every {name} weight is zero, which leaves one class. The fit needs both.")
 
 
 def _weights(values: ArrayLike, name: str, size: int) -> Array:

@@ -10,6 +10,8 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mixinfer.classifiers.base import WeightedClassifier, require_both_classes
+from mixinfer.classifiers.foreign import balanced, fit_with_weights
 from mixinfer.classifiers.storage import write_classifier
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, as_column, one_of, require_rows
@@ -39,9 +41,12 @@ class SettingsAware(BaseEstimator):
         The fitted copy. Its last inputs are the settings, if they are given.
     ranges_
         The lowest and highest value of each setting in training.
+    logit_offset_
+        Added to the scores of another library's classifier, which is fitted to rebalanced weights.
     """
 
     classifier_: Any
+    logit_offset_ = 0.0  # the first release saved none
 
     def __init__(self, classifier: Any, *, given: bool = True) -> None:
         self.classifier = classifier
@@ -63,15 +68,16 @@ class SettingsAware(BaseEstimator):
             The classifier, now fitted.
         """
         inputs, columns = self._training_inputs(X, settings)
-        labels = np.ravel(y)
+        labels, classes = np.ravel(y), np.unique(np.ravel(y))
         weights = np.ones(len(inputs)) if sample_weight is None else as_column(sample_weight, "sample_weight")
-        if len(np.unique(labels)) != 2:
-            raise ValueError(f"y must mark signal and background, but holds {np.unique(labels)[:5].tolist()}.")
+        if len(classes) != 2:
+            raise ValueError(f"y must mark signal and background, but holds {classes[:5].tolist()}.")
         require_rows(len(inputs), {"y": labels, "sample_weight": weights})
-        is_signal = labels == np.unique(labels)[1]
-        _require_same_settings(columns, weights * is_signal, weights * ~is_signal)
-        options = {} if sample_weight is None else {"sample_weight": weights}
-        return self._fitted(clone(self.classifier).fit(inputs, labels, **options), columns)
+        signal, background = weights * (labels == classes[1]), weights * (labels == classes[0])
+        _require_same_settings(columns, signal, background)
+        if isinstance(self.classifier, WeightedClassifier):
+            return self._fitted(clone(self.classifier).fit(self._named(inputs, columns), labels, weights), columns)
+        return self._fit_foreign(inputs, columns, signal, background)
 
     def fit_reweighted(self, X: ArrayLike, w_signal: ArrayLike, w_background: ArrayLike, *, settings: Settings) -> Self:
         """Learn from one set of events that is weighted to both hypotheses.
@@ -94,14 +100,10 @@ class SettingsAware(BaseEstimator):
         signal, background = as_column(w_signal, "w_signal"), as_column(w_background, "w_background")
         require_rows(len(inputs), {"w_signal": signal, "w_background": background})
         _require_same_settings(columns, signal, background)
-        classifier = clone(self.classifier)
-        if hasattr(classifier, "fit_reweighted"):
-            return self._fitted(classifier.fit_reweighted(inputs, signal, background), columns)
-        # Other libraries take a weight for a number of events, so ours go in summing to the rows.
-        weights, rows = np.concatenate([background, signal]), np.arange(len(inputs))
-        twice = inputs.take(np.tile(rows, 2), axis=0)
-        classifier.fit(twice, np.repeat([0, 1], len(rows)), sample_weight=weights * (len(rows) / weights.sum()))
-        return self._fitted(classifier, columns)
+        if hasattr(self.classifier, "fit_reweighted"):
+            table = self._named(inputs, columns)
+            return self._fitted(clone(self.classifier).fit_reweighted(table, signal, background), columns)
+        return self._fit_foreign(inputs, columns, signal, background)
 
     def decision_function(self, X: ArrayLike, settings: Settings | None = None) -> Array:
         """The log odds of signal, under settings that are each one number or one per event.
@@ -122,8 +124,9 @@ class SettingsAware(BaseEstimator):
         """
         check_is_fitted(self, "classifier_")
         features = self._features(X, reset=False)
-        inputs = self._inputs(features, self._assumed(settings, len(features)) if self.given else {})
-        return log_odds(self.classifier_, inputs) if len(inputs) else np.empty(0)
+        columns = self._assumed(settings, len(features)) if self.given else {}
+        inputs = self._named(np.column_stack([features, *columns.values()]), columns)
+        return log_odds(self.classifier_, inputs) + self.logit_offset_ if len(inputs) else np.empty(0)
 
     def predict_proba(self, X: ArrayLike, settings: Settings | None = None) -> Array:
         """The shares of background and of signal, as two columns.
@@ -157,13 +160,12 @@ class SettingsAware(BaseEstimator):
         # What NaN means is for the classifier inside to say.
         return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite=False, ensure_min_samples=int(reset))
 
-    def _inputs(self, features: Array, columns: Mapping[str, Array]) -> Any:
-        inputs = np.column_stack([features, *columns.values()])
+    def _named(self, inputs: Array, columns: Mapping[str, Array]) -> Any:
         if hasattr(self, "feature_names_in_"):
-            return pd.DataFrame(inputs, columns=[*self.feature_names_in_, *columns])
+            return pd.DataFrame(inputs, columns=[*self.feature_names_in_, *(columns if self.given else ())])
         return inputs
 
-    def _training_inputs(self, X: ArrayLike, settings: Settings) -> tuple[Any, dict[str, Array]]:
+    def _training_inputs(self, X: ArrayLike, settings: Settings) -> tuple[Array, dict[str, Array]]:
         if hasattr(self, "classifier_"):
             del self.classifier_  # a fit that fails must not leave half of an earlier one in use
         features = self._features(X, reset=True)
@@ -173,11 +175,28 @@ class SettingsAware(BaseEstimator):
                 raise ValueError(f"{name!r} is both a setting and a feature. Real events have no such column.")
             if np.ptp(values) == 0:
                 raise ValueError(f"Setting {name!r} is {values[0]:g} for all events; simulate several values.")
-        return self._inputs(features, columns if self.given else {}), columns
+        return np.column_stack([features, *columns.values()]) if self.given else features, columns
 
-    def _fitted(self, classifier: Any, columns: Mapping[str, Array]) -> Self:
+    def _fit_foreign(self, inputs: Array, columns: Mapping[str, Array], w_signal: Array, w_background: Array) -> Self:
+        """A row enters once for each class in which it has weight. Negative weights count by their size."""
+        both = np.abs(np.column_stack([w_background, w_signal]))
+        rows, classes = np.nonzero(both)
+        is_signal, weights = classes == 1, balanced(both[rows, classes], classes == 1)
+        classifier = fit_with_weights(
+            clone(self.classifier),
+            inputs[rows],
+            is_signal,
+            weights,
+            groups=rows,
+            rng=np.random.default_rng(0),  # draws rows for a classifier that takes no weights
+            named=lambda X: self._named(X, columns),
+        )
+        background_factor, signal_factor = both.sum(axis=0) / np.bincount(classes, weights)
+        return self._fitted(classifier, columns, float(np.log(signal_factor / background_factor)))
+
+    def _fitted(self, classifier: Any, columns: Mapping[str, Array], logit_offset: float = 0.0) -> Self:
         self.ranges_ = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
-        self.classifier_ = classifier
+        self.classifier_, self.logit_offset_ = classifier, logit_offset
         return self
 
     def _assumed(self, settings: Settings | None, size: int) -> dict[str, Array]:
@@ -215,9 +234,9 @@ def _columns(settings: Settings, size: int) -> dict[str, Array]:
 
 def _require_same_settings(columns: Mapping[str, Array], w_signal: Array, w_background: Array) -> None:
     """Refuse a setting that gives the class away, by Kolmogorov's distance less what chance explains."""
-    if not (w_signal.any() and w_background.any()):
-        return  # the classifier names this fault
+    require_both_classes(w_signal, w_background)
     signal, background = (np.abs(weights) / np.abs(weights).sum() for weights in (w_signal, w_background))
+    # Chance exceeds twice this scale less than once in 1,000 times.
     chance = 2 * np.sqrt(signal @ signal + background @ background)
     for name, values in columns.items():
         ranks = np.unique(values, return_inverse=True)[1]

@@ -7,9 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from mixinfer.classifiers.base import load_classifier
 from mixinfer.classifiers.bayesian import BayesianMLP
@@ -96,6 +100,24 @@ def test_other_libraries_take_two_weights_per_row(classifier):
     reweighted = SettingsAware(classifier).fit_reweighted(table, 1e-6 * y, 1e-6 * (1 - y), settings=settings)
     assert_allclose(*(model.decision_function(table, settings) for model in (labelled, reweighted)), atol=1e-4)
     assert labelled.decision_function(table[:0], {"shift": 0}).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        LogisticRegression(),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        GridSearchCV(make_pipeline(LogisticRegression()), {"logisticregression__tol": [1e-3, 1e-4]}, cv=2),
+        LinearDiscriminantAnalysis(),  # which takes no weights
+    ],
+)
+@pytest.mark.parametrize(("w_signal", "w_background"), [(1e-8, 1e-8), (1e-7, 1)])
+def test_other_libraries_learn_a_rare_signal_from_weights_in_any_unit(classifier, w_signal, w_background):
+    X, y, settings = training(12_000)
+    weights = np.where(y, w_signal, w_background) * np.random.default_rng(1).uniform(0.5, 1.5, len(y))
+    model, x = SettingsAware(classifier).fit(X, y, weights, settings=settings), np.linspace(1, 2.5, 4)
+    expected = true_logit(x, 0.5) + np.log(w_signal / w_background)
+    assert_allclose(model.decision_function(x[:, None], {"shift": 0.5}), expected, atol=0.2)  # some 3 standard errors
 
 
 def test_settings_go_by_name_and_not_by_order():
