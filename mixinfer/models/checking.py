@@ -21,7 +21,8 @@ from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model, digest
 from mixinfer.priors import PriorLike, Uniform
 from mixinfer.priors.families import STANDARD
-from mixinfer.results.check import Check, Nuisance
+from mixinfer.results.check import Check
+from mixinfer.results.check_summary import Nuisance
 from mixinfer.results.curve import Curve
 from mixinfer.results.draws import Draws
 from mixinfer.results.findings import Finding, reported

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from mixinfer.results.check import Check
 
 
+# It lies over the bars, so that only their parts beyond it stand out.
+NOISE: dict[str, Any] = {"color": "0.88", "alpha": 0.75, "linewidth": 0, "zorder": 1.5, "antialiased": False}
+
+
 def _say(ax: Axes, text: str) -> Axes:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center")
     ax.set_axis_off()
@@ -60,23 +64,25 @@ def plot_nuisances(result: Check, ax: Axes | None, most: int) -> Axes:
 
 def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> Axes:
     on = on or ("peak" if result.upper_limit is None else "limit")
-    impacts, ax = result.impacts(on), axes(ax)
+    impacts, levels, ax = result.impacts(on), result.impact_noise(on), axes(ax)
     if not result.nuisances:
         return _say(ax, "The model has no nuisance parameters")
     names = list(impacts)[:most]
     down, up = np.array([impacts[name] for name in names]).T
     rows, single = np.arange(len(names)), np.array([name in result.nuisances for name in names])
+    noise = np.array([levels[name] for name in names])
+    ax.barh(rows, 2 * noise, 1.0, -noise, label="Monte Carlo noise", **NOISE)
     for chosen, offset, length, start, colour, label in (
         (single, -0.19, up, 0 * up, COLOURS[0], "One posterior sd up"),
         (single, 0.19, down, 0 * up, COLOURS[5], "One down"),
-        (~single, 0, up - down, down, "0.75", "In quadrature"),
+        (~single, 0, up - down, down, "0.45", "In quadrature"),
     ):
         if chosen.any():
             ax.barh(rows[chosen] + offset, length[chosen], 0.38, start[chosen], color=colour, label=label)
     what = "peak of" if on == "peak" else f"{display.percent(result.level)} limit on"
-    reach = 1.1 * np.abs([down, up]).max() or 1.0
+    reach = 1.1 * np.abs([down, up, noise]).max() or 1.0
     ax.set(xlim=(-reach, reach), xlabel=f"Change in the {what} {symbol(result.parameter)}")
-    _ranked_rows(ax, names, len(impacts), spare=0.2 * len(names))
+    _ranked_rows(ax, names, len(impacts), spare=0.25 * len(names))
     ax.locator_params(axis="x", nbins=3, symmetric=True)
     ax.legend(edgecolor="none", framealpha=1, ncols=2, fontsize="small", loc="lower center", columnspacing=1)
     return ax

@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import chdtri
 
-from mixinfer.results.check_summary import SUSPECT_P_VALUE, summary_parts
-from mixinfer.results.findings import Finding, all_valid
+from mixinfer.results.check_summary import SUSPECT_P_VALUE, Nuisance, impact_table, verdict
+from mixinfer.results.findings import Finding, all_valid, finding_rows
+from mixinfer.results.summary import limit
 from mixinfer.results.yields import FittedYields
 from mixinfer.support import display
 from mixinfer.support.validation import Array, one_of
@@ -19,34 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-
-@dataclass(frozen=True)
-class Nuisance:
-    """One nuisance parameter, or one bin's entry of one.
-
-    Attributes
-    ----------
-    median, interval
-        Of its posterior; the interval holds the central 68%.
-    pull, width
-        The posterior's mean less the prior's, and its sd, both in prior sds. None for a free parameter.
-    peak_impact, limit_impact
-        The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
-    unit
-        ``"σ"`` for a variation, whose value is in standard deviations of the simulator's input.
-    group
-        The parameter that this is one bin's entry of, if any.
-    """
-
-    name: str
-    median: float
-    interval: tuple[float, float]
-    pull: float | None
-    width: float | None
-    peak_impact: tuple[float, float]
-    limit_impact: tuple[float, float] | None
-    unit: str = ""
-    group: str = ""
+FALSE_IMPACT = 0.05  # the chance that noise alone takes any of a check's impacts past its level
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,19 +128,63 @@ class Check:
         dict
             For each name, the change when that parameter moves down, and up, by one posterior sd.
         """
-        choices = ("peak",) if self.upper_limit is None else ("peak", "limit")
-        noise, found = self.impact_errors[choices.index(one_of(on, choices, "result"))], {}
+        noise, found = self._impact_error(on), {}
         for name, members in self._groups().items():
             pairs = np.array([getattr(each, f"{on}_impact") for each in members])
             size = max((pairs**2).mean(axis=1).sum() - len(pairs) * noise**2, 0) ** 0.5
             found[name] = (-size, size) if len(pairs) > 1 else tuple(pairs[0])
         return dict(sorted(found.items(), key=lambda item: -np.abs(item[1]).max()))
 
+    def impact_noise(self, on: str = "peak") -> dict[str, float]:
+        """How large each of the :meth:`impacts` could be from Monte Carlo noise alone.
+
+        The largest of many noisy impacts is several times their error. So the level is that which none of them would
+        pass in 19 checks of 20, if no parameter mattered and all errors were typical and normal.
+
+        Parameters
+        ----------
+        on
+            ``"peak"`` or ``"limit"``.
+
+        Returns
+        -------
+        dict
+            For each name, the size below which its impacts say nothing.
+        """
+        noise, sizes = self._impact_error(on), {name: len(own) for name, own in self._groups().items()}
+        # Each row has a bar for down and one for up. A sum in quadrature is a χ², from which its mean was taken.
+        return {
+            name: noise * float(chdtri(size, FALSE_IMPACT / (2 * len(sizes))) - (size if size > 1 else 0)) ** 0.5
+            for name, size in sizes.items()
+        }
+
+    def _impact_error(self, on: str) -> float:
+        choices = ("peak",) if self.upper_limit is None else ("peak", "limit")
+        return self.impact_errors[choices.index(one_of(on, choices, "result"))]
+
     def _groups(self) -> dict[str, list[Nuisance]]:
         groups: dict[str, list[Nuisance]] = {}
         for each in self.nuisances.values():
             groups.setdefault(each.group or each.name, []).append(each)
         return {f"{name} (all {len(own)})" if own[1:] else own[0].name: own for name, own in groups.items()}
+
+    def _summary_parts(self) -> tuple[str, display.Rows, display.Rows]:
+        """The title, the findings, and a table with a row for each group of nuisance parameters."""
+        results = ("peak",) if self.upper_limit is None else ("peak", "limit")
+        stated = " ".join(limit(self.level, self.upper_limit))
+        lines = [
+            ("Predictive p-value", verdict(self.p_value, self.freedom, bool(self.distance > self.replicated.max()))),
+            ("Result", f"peak {self.peak:.4g}; {stated} (prior: {self.signal_prior})"),
+            ("Method", f"{self.method}; {self.effective_draws:.0f} effective draws"),
+        ]
+        if self.nuisances:
+            errors = " and ".join(f"{self._impact_error(on):.1g} on the {on}" for on in results)
+            meaning = f"for one posterior sd down / up, with errors of about {errors}; those in brackets may be noise"
+            lines.append(("Impacts", meaning))
+        findings = [asdict(each) for each in self.findings]
+        headline = [*finding_rows(findings, serious=True), *lines, *finding_rows(findings, serious=False)]
+        table = impact_table(self._groups(), {on: (self.impacts(on), self.impact_noise(on)) for on in results})
+        return f"Check of the model in {self.parameter}", headline, table
 
     def summary(self) -> str:
         """The findings as text.
@@ -175,13 +194,13 @@ class Check:
         str
             Lines of text, ready to print.
         """
-        title, headline, table = summary_parts(self, self._groups())
+        title, headline, table = self._summary_parts()
         return display.labelled(title, headline) + f"\n\n{display.columns(table)}" * bool(table)
 
     __repr__ = summary
 
     def _repr_html_(self) -> str:
-        title, headline, table = summary_parts(self, self._groups())
+        title, headline, table = self._summary_parts()
         return display.html_table(headline, title) + display.html_table(table) * bool(table)
 
     def plot_fit(self, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
@@ -239,7 +258,7 @@ class Check:
         return plot_nuisances(self, ax, most)
 
     def plot_impacts(self, ax: Axes | None = None, *, on: str | None = None, most: int = 15) -> Axes:
-        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``.
+        """The `most` largest impacts `on` the ``"limit"`` (the default, if any) or the ``"peak"``, and their noise.
 
         Parameters
         ----------

@@ -1,25 +1,44 @@
-"""The words and figures of a check's summary."""
+"""What a check says of its p-value and of each nuisance parameter, and how that is shown."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-from mixinfer.results.findings import finding_rows
-from mixinfer.results.summary import limit
 from mixinfer.support.display import Rows, rounded
-
-if TYPE_CHECKING:
-    from mixinfer.results.check import Check, Nuisance
 
 SUSPECT_P_VALUE = 0.01
 MOST_LISTED = 10
+Impacts = tuple[Mapping[str, tuple[float, float]], Mapping[str, float]]  # by name, largest first; and their noise
 
 
-def summary_parts(check: Check, groups: Mapping[str, list[Nuisance]]) -> tuple[str, Rows, Rows]:
-    """The title, the findings, and a table with a row for each group of nuisance parameters."""
-    return f"Check of the model in {check.parameter}", _headline(check), _table(check, groups) if groups else []
+@dataclass(frozen=True)
+class Nuisance:
+    """One nuisance parameter, or one bin's entry of one.
+
+    Attributes
+    ----------
+    median, interval
+        Of its posterior; the interval holds the central 68%.
+    pull, width
+        The posterior's mean less the prior's, and its sd, both in prior sds. None for a free parameter.
+    peak_impact, limit_impact
+        The changes in the result when it moves down, and up, by one posterior sd. None without a limit.
+    unit
+        ``"σ"`` for a variation, whose value is in standard deviations of the simulator's input.
+    group
+        The parameter that this is one bin's entry of, if any.
+    """
+
+    name: str
+    median: float
+    interval: tuple[float, float]
+    pull: float | None
+    width: float | None
+    peak_impact: tuple[float, float]
+    limit_impact: tuple[float, float] | None
+    unit: str = ""
+    group: str = ""
 
 
 def verdict(p_value: float | None, freedom: int, at_most: bool = False) -> str:
@@ -32,33 +51,23 @@ def verdict(p_value: float | None, freedom: int, at_most: bool = False) -> str:
     return f"{p_value:.2g} ({'no clear misfit' if freedom > 0 else untested})"
 
 
-def _headline(check: Check) -> Rows:
-    result = f"peak {check.peak:.4g}; {' '.join(limit(check.level, check.upper_limit))} (prior: {check.signal_prior})"
-    lines = [
-        ("Predictive p-value", verdict(check.p_value, check.freedom, bool(check.distance > check.replicated.max()))),
-        ("Result", result),
-        ("Method", f"{check.method}; {check.effective_draws:.0f} effective draws"),
-    ]
-    if check.nuisances:
-        errors = f"{check.impact_errors[0]:.1g} on the peak"
-        errors += f" and {check.impact_errors[1]:.1g} on the limit" * (check.upper_limit is not None)
-        lines.append(("Impacts", f"for one posterior sd down / up, with errors of about {errors}"))
-    findings = [asdict(each) for each in check.findings]
-    return [*finding_rows(findings, serious=True), *lines, *finding_rows(findings, serious=False)]
-
-
-def _table(check: Check, groups: Mapping[str, list[Nuisance]]) -> Rows:
-    on_peak, on_limit = check.impacts("peak"), {} if check.upper_limit is None else check.impacts("limit")
-    rows = [["Nuisance", "68% interval", "Pull", "On the peak", "On the limit"]]
-    for name in list(on_limit or on_peak)[:MOST_LISTED]:
+def impact_table(groups: Mapping[str, list[Nuisance]], impacts: Mapping[str, Impacts]) -> Rows:
+    """A row for each group, ranked by its impact on the limit if there is one, and else on the peak."""
+    if not groups:
+        return []
+    rows = [["Nuisance", "68% interval", "Pull", *(f"On the {on}" for on in impacts)]]
+    for name in list(impacts.get("limit", impacts["peak"])[0])[:MOST_LISTED]:
         each, several = max(groups[name], key=lambda each: abs(each.pull or 0)), len(groups[name]) > 1
         pull = "free" if each.pull is None else "up to " * several + f"{each.pull:+.2f} ± {each.width:.2f}"
         interval = "" if several else " to ".join(rounded(edge, 4) for edge in each.interval) + each.unit
-        rows.append([name, interval, pull, *(_pair(impacts.get(name), several) for impacts in (on_peak, on_limit))])
-    return rows + [[f"and {len(groups) - MOST_LISTED} more", "", "", "", ""]] * (len(groups) > MOST_LISTED)
+        rows.append(
+            [name, interval, pull, *(_pair(own[name], noise[name], several) for own, noise in impacts.values())]
+        )
+    if len(groups) > MOST_LISTED:
+        rows.append([f"and {len(groups) - MOST_LISTED} more", *[""] * (len(rows[0]) - 1)])
+    return rows
 
 
-def _pair(impact: tuple[float, float] | None, summed: bool) -> str:
-    if impact is None:
-        return ""
-    return f"±{rounded(impact[1], 2)}" if summed else " / ".join("+" * int(x >= 0) + rounded(x, 2) for x in impact)
+def _pair(impact: tuple[float, float], noise: float, summed: bool) -> str:
+    text = f"±{rounded(impact[1], 2)}" if summed else " / ".join("+" * int(x >= 0) + rounded(x, 2) for x in impact)
+    return text if max(map(abs, impact)) > noise else f"({text})"
