@@ -11,7 +11,6 @@ from mixinfer.inference.location import locate
 from mixinfer.likelihood import Component, Parameter
 from mixinfer.likelihood.modifiers import ONE, Morph, Normalize, Scale, Series, Wiggle
 from mixinfer.models.base import Model
-from mixinfer.models.changed import ChangedModel
 from mixinfer.models.counting import CountingModel
 from mixinfer.models.joint import JointModel
 from mixinfer.models.mixture import SIGNAL
@@ -32,7 +31,7 @@ def _default_parameter(model: Model) -> str:
     """mu where the model knows the signal's size, else s."""
     channels: list[Any] = list(model.channels.values()) if isinstance(model, JointModel) else [model]
     for each in channels:
-        if isinstance(each, ChangedModel):
+        if model.changed_priors or each.changed_priors:
             raise TypeError("A model from with_priors cannot be exported. Build it with those priors, and export that.")
         if not isinstance(each, Templates | CountingModel):
             raise TypeError(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,7 @@ import numpy as np
 from mixinfer.inference import fitting, surfaces
 from mixinfer.inference.routes import METHODS, Job
 from mixinfer.likelihood import Likelihood
-from mixinfer.models import interest
+from mixinfer.models import changes, interest
 from mixinfer.priors import PriorLike
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, reported
@@ -45,6 +47,7 @@ class Model(ABC):
     default_parameter: str = "s"
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    changed_priors: Mapping[str, PriorLike] = MappingProxyType({})  # by row, from with_priors
 
     @property
     @abstractmethod
@@ -57,7 +60,19 @@ class Model(ABC):
 
     @abstractmethod
     def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
-        """The core. `events` is the observed total, if known; `channel` prefixes the names that are private."""
+        """The core, `_changed`. `events` is the observed total, if known; `channel` prefixes the private names."""
+
+    def _outline(self, parameter: str, channel: str = "") -> Likelihood:
+        """A core with all the parameters, which needs no data. Its bins may not be the true ones."""
+        return self._build(parameter, 1.0, channel)
+
+    def _changed(self, core: Likelihood, prefix: str) -> Likelihood:
+        """The core with the `changed_priors`. Its private names start with `prefix`."""
+        if not self.changed_priors:
+            return core
+        names = {row: row.removeprefix(prefix) for row in (*core.rows, *core.fixed)}
+        by_row = {row: self.changed_priors[name] for row, name in names.items() if name in self.changed_priors}
+        return changes.applied(core, by_row)
 
     @abstractmethod
     def counts(self, observed: Any) -> Array:
@@ -89,6 +104,12 @@ class Model(ABC):
     def _fixed(self, parameter: str) -> Mapping[str, str]:
         return {}
 
+    def _known(self, parameter: str) -> Mapping[str, str]:
+        """What is `_fixed`, after the `changed_priors`."""
+        held = self._outline(parameter).fixed if self.changed_priors else {}
+        known = {name: value for name, value in self._fixed(parameter).items() if name not in self.changed_priors}
+        return known | {row: f"{held[row]:.6g}" for row in self.changed_priors if row in held}
+
     def stated_counts(self) -> Mapping[str, Array]:
         """The observed counts that came with the model, by channel."""
         return {}
@@ -114,13 +135,23 @@ class Model(ABC):
         >>> model.marginal_likelihood(7).nuisances
         {'b': 'Gamma(3 ± 2)'}
         """
-        from mixinfer.models.changed import with_priors
-
-        return with_priors(self, priors)
+        model, core = self, self._outline(self._parameter(None))
+        for name, given in changes.items(priors):
+            # A known b is no parameter, and the efficiency sets the scale of mu, so the model itself restates those.
+            named = any(each.name == name and each.shared for each in core.parameters)
+            if named or (other := model._restated(name, given)) is None:
+                other = copy.copy(model)
+                other.changed_priors = {**model.changed_priors, **dict.fromkeys(changes.rows_of(core, name), given)}
+            model, core = other, other._outline(other._parameter(None))  # this refuses a wrong prior
+        return model
 
     def _restated(self, name: str, given: PriorLike) -> Model | None:
         """The model as if it had been built with this argument, if it has one of that name."""
         return None
+
+    def _changes_but(self, name: str) -> dict[str, PriorLike]:
+        """The `changed_priors` that still hold once that argument is restated."""
+        return {row: each for row, each in self.changed_priors.items() if row not in (name, f"{name}_factor")}
 
     def _parameter(self, parameter: str | None) -> str:
         return self.default_parameter if parameter is None else one_of(parameter, MEANINGS, "parameter")
@@ -142,7 +173,7 @@ class Model(ABC):
             self.scales(parameter, events),
             ({} if events is None else {"observed": events}) | self.totals(),
             {each.name: str(each) for each in core.parameters},
-            self._fixed(parameter),
+            self._known(parameter),
             tuple(each.name for each in core.parameters if each.shared),
             self.notes,
             core.tail_power,
@@ -368,5 +399,5 @@ class Model(ABC):
         return "\n  ".join([f"{type(self).__name__} in {record.parameter}", *lines, *record.messages])
 
     def __repr__(self) -> str:
-        core = self.rate_model()
+        core = self._outline(self._parameter(None))
         return self._describe(core) + f"\n  {len(core.bins)} bin{'s' * (len(core.bins) > 1)}"

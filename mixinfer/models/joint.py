@@ -67,7 +67,7 @@ class JointModel(Model):
         )
         self._common: Names = {name: {} for name in self.channels}
         if shared:
-            cores = {name: each._build(self._parameter(None), None, name) for name, each in self.channels.items()}
+            cores = {name: each._outline(self._parameter(None), name) for name, each in self.channels.items()}
             signals = {*MEANINGS, *(getattr(each, "poi", "mu") for each in self.channels.values())}
             self._common, alone = common_names(cores, shared, signals)
             self._joined(cores, "")
@@ -92,12 +92,17 @@ class JointModel(Model):
         parts = {
             name: each.with_fixed_bins(list(islice(rest, len(each.views)))) for name, each in self.channels.items()
         }
-        return JointModel(parts, shared=self.shared)
+        return self._with(parts, self.changed_priors)
+
+    def _with(self, members: Mapping[str, Model], changed_priors: Mapping[str, PriorLike]) -> JointModel:
+        other = JointModel({**self.channels, **members}, shared=self.shared)
+        other.changed_priors = dict(changed_priors)
+        return other
 
     def _restated(self, name: str, given: PriorLike) -> Model | None:
         for member, model in self.channels.items():
             if name.startswith(f"{member}.") and (other := model._restated(name.removeprefix(f"{member}."), given)):
-                return JointModel(self.channels | {member: other}, shared=self.shared)
+                return self._with({member: other}, self._changes_but(name))
         return None
 
     def _parameter(self, parameter: str | None) -> str:
@@ -120,13 +125,18 @@ class JointModel(Model):
         joint = join(with_common_names(cores, self._common, prefix))
         # A control region sets no bound on the signal.
         lowest = [core.bounds[0] for name, core in cores.items() if self.channels[name].has_signal]
-        return replace(joint, bounds=(max(lowest, default=0.0), joint.bounds[1]))
+        return self._changed(replace(joint, bounds=(max(lowest, default=0.0), joint.bounds[1])), prefix)
 
     def _build(self, parameter: str, events: float | None, channel: str) -> Likelihood:
         prefix = f"{channel}." if channel else ""
         return self._joined(
             {name: each._build(parameter, None, prefix + name) for name, each in self.channels.items()}, prefix
         )
+
+    def _outline(self, parameter: str, channel: str = "") -> Likelihood:
+        prefix = f"{channel}." if channel else ""
+        cores = {name: each._outline(parameter, prefix + name) for name, each in self.channels.items()}
+        return self._joined(cores, prefix)
 
     def _by_channel(self, observed: Any) -> list[Any]:
         if isinstance(observed, Mapping):
@@ -138,14 +148,9 @@ class JointModel(Model):
         return list(observed)
 
     def prepare(self, observed: Any, parameter: str | None = None, channel: str = "") -> tuple[Likelihood, Array]:
-        pairs, prefix = (
-            zip(self.channels.items(), self._by_channel(observed), strict=True),
-            f"{channel}." if channel else "",
-        )
-        cores, counts = zip(
-            *(model.prepare(data, self._parameter(parameter), prefix + name) for (name, model), data in pairs),
-            strict=True,
-        )
+        prefix, parameter = f"{channel}." if channel else "", self._parameter(parameter)
+        pairs = zip(self.channels.items(), self._by_channel(observed), strict=True)
+        cores, counts = zip(*(each.prepare(own, parameter, prefix + name) for (name, each), own in pairs), strict=True)
         return self._joined(dict(zip(self.channels, cores, strict=True)), prefix), np.concatenate(counts)
 
     @property
@@ -188,7 +193,7 @@ class JointModel(Model):
         return {
             self._common[name].get(key, f"{name}.{key}"): value
             for name, each in self.channels.items()
-            for key, value in each._fixed(parameter).items()
+            for key, value in each._known(parameter).items()
         }
 
 

@@ -127,9 +127,8 @@ class KnownRatioModel(Mixture):
         yields = _best_yields(points, counts)
         labels = (*(f"{index}: log ratio {point:.4g}" for index, point in enumerate(points)), "elsewhere")
         sources = {SIGNAL: Source(yields[0]), BACKGROUND: Source(yields[1])}
-        return self._assemble(labels, sources, self._parameter(parameter), float(counts.sum()), channel), np.append(
-            counts, 0
-        )
+        core = self._assemble(labels, sources, self._parameter(parameter), float(counts.sum()), channel)
+        return core, np.append(counts, 0)
 
     def counts(self, observed: Any) -> Array:
         return self.prepare(observed, "s")[1]
@@ -161,9 +160,15 @@ class KnownRatioModel(Mixture):
     def _fixed(self, parameter: str) -> dict[str, str]:
         return super()._fixed(parameter) | {"density ratio": "as supplied"}
 
+    def _outline(self, parameter: str, channel: str = "") -> Likelihood:
+        return self._assemble(("all",), dict.fromkeys(self._expected, Source(np.ones(1))), parameter, 1.0, channel)
+
+    @property
+    def no_events(self) -> Array:
+        return np.zeros(0)
+
     def __repr__(self) -> str:
-        one_bin = dict.fromkeys(self._expected, Source(np.ones(1)))
-        return self._describe(self._assemble(("all",), one_bin, self.default_parameter, 1.0, ""))
+        return self._describe(self._outline(self.default_parameter))
 
 
 class RoundedRatios(Mixture):

@@ -149,6 +149,8 @@ class Mixture(Model):
         else:
             return None
         other._pure, other.default_parameter = False, "s" if self._pure else self.default_parameter
+        other.changed_priors, outdated = self._changes_but(name), set(self._doubts())
+        other.findings = (*other._doubts(), *(each for each in self.findings if each not in outdated))
         return other
 
     @abstractmethod
@@ -236,4 +238,5 @@ class Mixture(Model):
                 components.append(sources[name].component(name, share, factors))
         only = Channel(channel or "events", bins, tuple(components), self.checked_bins)
         bounds = (0.0, 1.0 if conditional else float("inf"))
-        return Likelihood((only,), merge_parameters(parameters), parameter, conditional, bounds)
+        core = Likelihood((only,), merge_parameters(parameters), parameter, conditional, bounds)
+        return self._changed(core, f"{channel}." if channel else "")

@@ -38,6 +38,7 @@ class Simulated(Mixture):
     normalized = True
     _sums: ChannelSums  # in the bins in use
     _exact: Collection[str]  # the components whose finite size is left out
+    _built_with: Mapping[str, float]  # the factors in the estimates, which with_priors does not make again
     _all_exact: bool  # whether the user asked for that, so that variations are exact too
 
     def _factors(self) -> dict[str, float]:
@@ -87,6 +88,7 @@ class Simulated(Mixture):
         self, found: Mapping[str, YieldPosterior], signal: YieldEstimate | None, positions: Array | None
     ) -> None:
         """Take on these yields, with the variations. Their noise is removed along `positions`, if there are any."""
+        self._built_with = self._factors()
         backgrounds, noise = posteriors.background_estimates(found, self._in_events)
         self._estimates, self._variations = ({SIGNAL: signal} if signal else {}) | backgrounds, {}
         self._signals = {
@@ -149,7 +151,8 @@ class Simulated(Mixture):
         uncertain = [name for name in self._estimates if name not in self._exact]
         if not self.has_signal or not uncertain or not (self._in_events or events):
             return
-        nominal = {name: each.nominal for name, each in self._estimates.items()}
+        rescaled = {SIGNAL: 1.0} | {name: now / self._built_with[name] for name, now in self._factors().items()}
+        nominal = {name: each.nominal * rescaled[name] for name, each in self._estimates.items()}
         total = np.sum([nominal[name] for name in self._backgrounds], axis=0)
         size = 1.0 if self._in_events or not events else events / total.sum()
         rest = Errors(np.abs(total) * size, np.empty((len(total), 0)))
@@ -159,7 +162,7 @@ class Simulated(Mixture):
             factors += [nominal[name] * slope for name in members for slope in self._variations[name].slopes]
             variances = np.sum([nominal[name] ** 2 * self._variations[name].variances for name in members], axis=0)
             rest += Errors(variances, np.column_stack(factors)).scaled(size)
-        errors = {name: self._errors(name).scaled(1.0 if name == SIGNAL else size) for name in nominal}
+        errors = {name: self._errors(name).scaled(1.0 if name == SIGNAL else size * rescaled[name]) for name in nominal}
         limit = partial(limiting.expected_limit, nominal[SIGNAL], rest, errors)
         today = limit()
         if (together := limit(uncertain) / today) < WORTH_SIMULATING:
@@ -183,7 +186,7 @@ class Simulated(Mixture):
             if name not in self._backgrounds and self.normalized and len(self.binning) == 1:
                 statistics, parameters = (), ()  # all of the signal is in the one bin
             own = self._variations[name]
-            nominal = estimate.nominal / self._factors().get(name, 1.0)
+            nominal = estimate.nominal / self._built_with.get(name, 1.0)
             sources[name] = Source(
                 nominal, statistics, tuple(own.modifiers), (*own.parameters, *parameters), self.normalized
             )

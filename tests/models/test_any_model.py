@@ -76,7 +76,9 @@ def own(**options):
     ("first", "priors"),
     [
         ({"b": 38.0}, {"b": mi.Gamma(38, 5), "efficiency": mi.LogNormal(1, 0.2)}),
-        ({"b": mi.Gamma(38, 5)}, {"b": mi.Relative(0.1)}),
+        ({"b": mi.Gamma(30, 5)}, {"b": mi.Relative(0.1)}),
+        ({"b": 3.0}, {"b": mi.Relative(0)}),
+        ({"b": 38.0}, {"b": 5.0, "efficiency": 80.0}),
         ({"b": mi.Relative(0.1), "efficiency": mi.Beta(0.5, 0.1)}, {"b": 36.0, "efficiency": 0.8}),
         ({"b": mi.Gamma(38, 5)}, {"b": stats.lognorm(0.1, scale=40)}),
         ({}, {"b": mi.Normal(38, 15)}),
@@ -86,7 +88,43 @@ def test_with_priors_equals_building_our_own_model_so(first, priors):
     other = pickle.loads(pickle.dumps(own(**first).with_priors(priors)))
     curves = [each.marginal_likelihood([33, 14]) for each in (other, own(**priors))]
     assert curves[0].upper_limit() == pytest.approx(curves[1].upper_limit(), rel=3e-3)
-    assert curves[0].record.fixed == curves[1].record.fixed
+    assert (curves[0].record.fixed, curves[0].findings) == (curves[1].record.fixed, curves[1].findings)
+
+
+@pytest.mark.parametrize("kind", [mi.BinnedModel, mi.UnbinnedModel])
+@pytest.mark.parametrize("first", [300.0, mi.Gamma(800, 40)])
+def test_a_relative_prior_is_relative_to_the_simulation_whatever_b_was(kind, first):
+    rng, prior = np.random.default_rng(0), mi.Relative(0.05)
+    samples = mi.Sample(rng.normal(2, 1, 5000), total=20), mi.Sample(rng.normal(0, 1, 20_000), total=1000)
+    changed, built = kind(*samples, b=first).with_priors({"b": prior}), kind(*samples, b=prior)
+    observed = rng.normal(0, 1, 1000)
+    np.testing.assert_allclose(profile(changed, observed), profile(built, observed), atol=2e-3)
+    assert (type(changed), changed.findings) == (kind, ())
+
+
+def test_other_priors_keep_the_doubt_about_a_thin_simulation():
+    rng = np.random.default_rng(0)
+    samples = rng.normal(2, 1, 5000), mi.Sample(rng.normal(0, 1, 300), variations={"x": 0.01})
+
+    def doubts(model):
+        return [each.kind for each in model.record(model.rate_model("s"), None).findings]
+
+    many, few = (mi.BinnedModel(*samples, b=b) for b in (10_000.0, 3.0))
+    assert doubts(many.with_priors({"x": mi.Normal(0, 1.1)})) == doubts(few.with_priors({"b": 1e4})) == ["simulation"]
+    assert doubts(many.with_priors({"b": 3.0})) == doubts(few) == []
+
+
+def test_a_supplied_ratio_takes_other_priors_and_joins():
+    def supplied(b):
+        return mi.UnbinnedModel.from_densities(stats.uniform(2, 1), stats.uniform(1, 3), b=b, signal=5)
+
+    scores, wide = np.linspace(1.1, 3.9, 12), mi.Gamma(10, 4, name="b")
+    changed = supplied(mi.Gamma(10, 1, name="b")).with_priors({"b": wide})
+    np.testing.assert_allclose(profile(changed, scores), profile(supplied(wide), scores), atol=1e-6)
+    joint = mi.JointModel({"a": changed, "c": mi.CountingModel(mi.Gamma(10, 4), signal=5)}, shared={"c.b": "b"})
+    assert joint.marginal_likelihood([scores, 12]).nuisances == {"b": "Gamma(10 ± 4)"}
+    assert "b ~ Gamma(10 ± 4)" in repr(joint)
+    assert joint.fit({"c": 15}, channels=["c"], fixed={"b": 10}).values["mu"] == pytest.approx(1, abs=1e-3)
 
 
 def test_changed_priors_reach_joins_and_pseudo_experiments():
