@@ -112,7 +112,7 @@ def comparison(result: Mapping[str, Any]) -> list[list[str]]:
     """A header, and a row for each model."""
     curves = {LABELS.get(kind, kind): each for kind, each in result.get("curves", {"Expected": result}).items()}
     if result["blind"]:
-        from mixinfer.studies.summary import limit_table
+        from mixinfer.studies.estimates import limit_table
 
         return limit_table(result["level"], {name: each["expected_limit"] for name, each in curves.items()})
     header = ["Peak", "L(peak) / L(0)", f"1/{result['support_ratio']} support interval"]

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Estimate, mean_of
-from mixinfer.studies.study import Study
-from mixinfer.studies.summary import overview
+from mixinfer.studies.study import Study, overview
 from mixinfer.support.validation import one_of
 
 if TYPE_CHECKING:

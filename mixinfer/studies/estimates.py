@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from mixinfer.results.summary import limit
 from mixinfer.support.validation import Array
 
 Z_95 = float(ndtri(0.975))
@@ -108,3 +110,16 @@ class Band:
         if self.quantiles.ndim > 1:
             return f"<Band at {self.median.size} values>"
         return "median {2:.4g}; 68% from {1:.4g} to {3:.4g}; 95% from {0:.4g} to {4:.4g}".format(*self.quantiles)
+
+
+def limit_table(level: float, bands: Mapping[str, Mapping[str, float] | None]) -> list[list[str]]:
+    """A header, and a row for each model's expected limit, given as by :meth:`Band.to_dict`."""
+    table = [["Model", f"Median {limit(level, None)[0]}", "68% of experiments", "95% of experiments"]]
+    for name, band in bands.items():
+        cells = (
+            "{median:.4g}",
+            "{minus_1_sigma:.4g} to {plus_1_sigma:.4g}",
+            "{minus_2_sigma:.4g} to {plus_2_sigma:.4g}",
+        )
+        table.append([name, *(cell.format(**band) if band else "none" for cell in cells)])
+    return table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from mixinfer.inference.routes import Job
 from mixinfer.priors import PriorLike
 from mixinfer.results.curve import Curve
-from mixinfer.results.posterior import Posteriors
+from mixinfer.results.posterior import ImproperPosterior, Posteriors
 from mixinfer.results.table import Table, log_ratios, require_within
-from mixinfer.studies.estimates import Band, Estimate, mean_of, share_of
+from mixinfer.studies.estimates import Band, Estimate, limit_table, mean_of, share_of
 from mixinfer.studies.fitting import Piece, Where
 from mixinfer.studies.plan import Plan, Result
 from mixinfer.studies.running import Runner
-from mixinfer.studies.summary import overview
+from mixinfer.support import display
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, frozen, probability
 
@@ -371,6 +371,25 @@ class Study:
             The axes that were drawn on.
         """
         return _plots().plot_coverage(self, ax, prior=prior)
+
+
+def heading(study: Study) -> str:
+    return f"{len(study)} pseudo-experiments at {study.parameter} = {study.truth:g}"
+
+
+def overview(studies: Mapping[str, Study]) -> str:
+    """The expected limits, under a flat prior."""
+
+    def band(study: Study) -> dict[str, float] | None:
+        try:
+            return study.expected_limit().to_dict()
+        except ImproperPosterior:
+            return None
+
+    error = max(study.errors.max() for study in studies.values())
+    table = limit_table(0.9, {str(name): band(study) for name, study in studies.items()})
+    title = f"{heading(next(iter(studies.values())))}; flat prior; errors in log L up to {error:.2g}"
+    return f"{title}\n{display.columns([row[len(studies) == 1 :] for row in table])}"
 
 
 def _plots() -> Any:

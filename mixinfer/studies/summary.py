@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mixinfer.priors import PriorLike
-from mixinfer.results.posterior import ImproperPosterior, signal_prior
-from mixinfer.results.summary import SUPPORT_RATIO, limit
+from mixinfer.results.posterior import signal_prior
+from mixinfer.results.summary import SUPPORT_RATIO
+from mixinfer.studies.comparison import Comparison
 from mixinfer.studies.estimates import Band, share_of
+from mixinfer.studies.study import Study, heading
 from mixinfer.support import display
-
-if TYPE_CHECKING:
-    from mixinfer.studies.comparison import Comparison
-    from mixinfer.studies.study import Study
 
 TITLES = {
     "upper_limit": "{level} credible upper limit",
@@ -26,38 +24,6 @@ TITLES = {
     "limit_ratio": "Mean limit over the cut's",
     "gain": "Gain in log ratio over the cut",
 }
-
-
-def limit_table(level: float, bands: Mapping[str, Mapping[str, float] | None]) -> list[list[str]]:
-    """A header, and a row for each model's expected limit, given as by :meth:`Band.to_dict`."""
-    table = [["Model", f"Median {limit(level, None)[0]}", "68% of experiments", "95% of experiments"]]
-    for name, band in bands.items():
-        cells = (
-            "{median:.4g}",
-            "{minus_1_sigma:.4g} to {plus_1_sigma:.4g}",
-            "{minus_2_sigma:.4g} to {plus_2_sigma:.4g}",
-        )
-        table.append([name, *(cell.format(**band) if band else "none" for cell in cells)])
-    return table
-
-
-def _heading(study: Study) -> str:
-    return f"{len(study)} pseudo-experiments at {study.parameter} = {study.truth:g}"
-
-
-def overview(studies: Mapping[str, Study]) -> str:
-    """The expected limits, under a flat prior."""
-
-    def band(study: Study) -> dict[str, float] | None:
-        try:
-            return study.expected_limit().to_dict()
-        except ImproperPosterior:
-            return None
-
-    error = max(study.errors.max() for study in studies.values())
-    table = limit_table(0.9, {str(name): band(study) for name, study in studies.items()})
-    title = f"{_heading(next(iter(studies.values())))}; flat prior; errors in log L up to {error:.2g}"
-    return f"{title}\n{display.columns([row[len(studies) == 1 :] for row in table])}"
 
 
 def _figures(study: Study, level: float, prior: PriorLike, checkpoint: Path | None) -> dict[str, Any]:
@@ -88,7 +54,7 @@ def report(
     stated = str(signal_prior(prior, (0, math.inf)))
     drawn = "held at nominal values" if nuisances == "fixed" else "drawn from their priors"
     lines = [
-        f"{_heading(first)}; nuisances {drawn}.",
+        f"{heading(first)}; nuisances {drawn}.",
         f"Prior on {first.parameter} for the limits: {stated}. Brackets hold 95% intervals.",
     ]
     lines += ["All models see the same experiments, drawn from the unbinned one."] * (len(studies) > 1)
