@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from mixinfer.priors.base import Prior
-from mixinfer.support.validation import Array
+from mixinfer.support.validation import Array, positive
 
 
 class _Improper(Prior):
@@ -39,6 +39,7 @@ class PowerLaw(_Improper):
     name: str | None = None
 
     def __post_init__(self) -> None:
+        positive(self.typical, "The typical value of an improper prior")
         if not self.exponent > -2 / 3:
             raise ValueError(f"The exponent of a PowerLaw prior must be above −2/3, not {self.exponent}.")
 

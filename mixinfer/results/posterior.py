@@ -182,7 +182,7 @@ class Posterior:
         float
             The signal below which the posterior holds the probability `level`.
         """
-        return float(self.quantile(level))
+        return float(self.quantile(probability(level)))
 
     def interval(self, level: float = 0.68, *, shortest: bool = False) -> tuple[float, float]:
         """The credible interval with equal tails, or the shortest one, which may start at 0.

@@ -18,7 +18,15 @@ from mixinfer.results.contours import borders
 from mixinfer.results.curve import Curve
 from mixinfer.results.findings import Finding, all_valid
 from mixinfer.results.point import MISSING, Point
-from mixinfer.results.scan_keys import CrossSections, as_key, as_mapping, coordinates, cross_sections_of, for_each
+from mixinfer.results.scan_keys import (
+    CrossSections,
+    as_key,
+    as_mapping,
+    coordinates,
+    cross_sections_of,
+    for_each,
+    same_place,
+)
 from mixinfer.results.scan_storage import Failure, SavedScan, keyed
 from mixinfer.results.table import Table
 from mixinfer.support.saving import PathLike
@@ -186,13 +194,12 @@ class Scan(Mapping[Any, Curve]):
             return {
                 as_key([coordinates(key)[axis] for axis in kept]): entry
                 for key, entry in entries.items()
-                if all(key[axis] == value for axis, value in held.items())
+                if all(same_place(coordinates(key)[axis], value) for axis, value in held.items())
             }
 
         if not part(self.points):
-            raise ValueError(
-                f"No point has {', '.join(f'{self.labels[axis]} = {each!r}' for axis, each in held.items())}."
-            )
+            wanted = ", ".join(f"{self.labels[axis]} = {each!r}" for axis, each in held.items())
+            raise ValueError(f"No point has {wanted}. The keys are {listed(self, 8)}.")
         labels = tuple(self.labels[axis] for axis in kept)
         found = part({**self.points, **self.failures, **dict.fromkeys(self.pending)})
         return Scan.gathered(found, labels, part(self.cross_sections), self.unit, self.blind)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -30,10 +31,18 @@ def coordinates(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
+def same_place(first: Any, second: Any) -> bool:
+    """Up to rounding: a grid from linspace has 0.30000000000000004 where its user types 0.3."""
+    numbers = isinstance(first, float) and isinstance(second, Real)
+    return math.isclose(first, second, rel_tol=1e-14) if numbers else first == second
+
+
 def axis_names(keys: Sequence[Any], labels: Sequence[str] | str | None) -> tuple[str, ...]:
     """One for each entry of the keys, which must all be of one form."""
     if len({tuple(isinstance(value, str) for value in coordinates(key)) for key in keys}) != 1:
         raise ValueError(f"A scan needs one or more keys, all of the same form, not [{listed(keys, 5)}].")
+    if twice := [key for key, count in Counter(keys).items() if count > 1]:
+        raise ValueError(f"Two points have the key {twice[0]!r}; a tuple of one entry is the same as that entry.")
     size = len(coordinates(keys[0]))
     usual = ("point",) if size == 1 else tuple(f"x{axis + 1}" for axis in range(size))
     names = (labels,) if isinstance(labels, str) else tuple(map(str, labels or usual))

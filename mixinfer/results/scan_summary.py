@@ -55,7 +55,9 @@ def figures(scan: Any, level: float, prior: Any) -> dict[str, Any]:
         for end in ("", "_median")
         if column + end in rows[0]
     }
-    best = None if scan.blind else max(scan, key=lambda key: scan[key].log_ratio_peak_to_zero)
+    # A workspace may allow a negative signal, and a peak there is no excess.
+    excesses = {key: each.log_ratio_peak_to_zero if each.peak > 0 else 0.0 for key, each in scan.items()}
+    best = None if scan.blind else max(excesses, key=excesses.__getitem__)
     return {
         "parameter": scan.parameter,
         "labels": list(scan.labels),
@@ -67,7 +69,7 @@ def figures(scan: Any, level: float, prior: Any) -> dict[str, Any]:
         "pending": len(scan.pending),
         "excluded": excluded,
         "best_point": best,
-        "log_ratio_peak_to_zero": None if best is None else finite_or_none(scan[best].log_ratio_peak_to_zero),
+        "log_ratio_peak_to_zero": None if best is None else finite_or_none(excesses[best]),
         "valid": scan.valid,
         "findings": [asdict(each) for each in scan.findings],
         "points": [{name: finite_or_none(value) for name, value in row.items()} for row in rows],

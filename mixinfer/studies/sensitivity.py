@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from mixinfer.inference.routes import Job
@@ -134,7 +135,9 @@ def prior_sensitivity(
             names = [name for name in ranked if name in scalars][:MOST_IMPORTANT]
         priors = {**{name: _alternatives(scalars[name].prior) for name in names}, core.interest: [Jeffreys()]}
     trials = [
-        (name, given) for name, each in priors.items() for given in (each if isinstance(each, Sequence) else [each])
+        (name, given)
+        for name, each in priors.items()
+        for given in (each if isinstance(each, Sequence | np.ndarray) else [each])
     ]
     cases: list[tuple[str, str, Curve, PriorLike]] = [("nothing", "as given", baseline, None)]
     for name, given in progress_bar(trials, description="Priors", show=progress):

@@ -90,7 +90,7 @@ def require_rows(size: int, columns: Mapping[str, Array]) -> None:
 
 def probability(value: float, name: str = "The level") -> float:
     """A confidence or credibility level."""
-    if not 0 < value < 1:
+    if not (isinstance(value, Real | np.ndarray) and 0 < value < 1):
         raise ValueError(f"{name} must lie between 0 and 1 (0.9 for 90%), not {value}.")
     return float(value)
 

@@ -15,7 +15,7 @@ import yaml
 from analysis_tools import assert_valid_hepdata
 from matplotlib.figure import Figure
 from scipy import special, stats
-from workspaces import many_shifts
+from workspaces import many_shifts, one_channel
 
 import mixinfer as mi
 from mixinfer.results.contours import borders
@@ -215,6 +215,24 @@ def test_a_point_that_fails_loses_no_other(line, tmp_path):
     scan.save(tmp_path / "scan.json")
     assert_same(mi.load(tmp_path / "scan.json"), scan)
     assert "Failed" in [each.get_text() for each in scan.plot().get_legend().get_texts()]
+
+
+def test_a_deficit_is_not_the_largest_excess():
+    def signed(signal):
+        return mi.read_workspace(
+            one_channel([70, 104], signal, [100, 100], parameters=[{"name": "mu", "bounds": [[-5, 5]]}])
+        )
+
+    figures = mi.scan({1: signed([10, 0]), 2: signed([0, 10])}, expected=False).to_dict()
+    assert figures["best_point"] == 2
+    assert figures["log_ratio_peak_to_zero"] == pytest.approx(104 * math.log(1.04) - 4, abs=1e-3)
+
+
+def test_an_axis_is_held_up_to_rounding():
+    scan = mi.scan({(x, 0): counted(9) for x in (3 * 0.1, 0.3001)}, 100, expected=False, labels=["x", "y"])
+    assert scan.at(x=0.3)[0] is scan[3 * 0.1, 0]
+    with pytest.raises(ValueError, match=r"No point has x = 0.4. The keys are \(0.3"):
+        scan.at(x=0.4)
 
 
 def test_the_findings_of_many_points_give_one_warning():
@@ -417,6 +435,7 @@ def test_the_plots_show_the_numbers(line, plane):
     [
         ({}, {}, "one or more keys"),
         ({1: counted(1), (1, 2): counted(1)}, {}, "same form"),
+        ({1: counted(1), (1,): counted(2)}, {}, "Two points have the key 1"),
         ({math.nan: counted(1)}, {}, "finite numbers"),
         ([counted(1)], {}, "as a mapping"),
         ({1: counted(1)}, {"labels": ["a", "b"]}, "need 1 different labels"),
