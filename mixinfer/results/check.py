@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from mixinfer.results.check_summary import SUSPECT_P_VALUE, Nuisance, impact_table, verdict
-from mixinfer.results.findings import Finding, all_valid, finding_rows
+from mixinfer.results.findings import Finding, all_valid, amid_findings
 from mixinfer.results.summary import limit
 from mixinfer.results.yields import FittedYields
 from mixinfer.support import display
@@ -181,8 +181,7 @@ class Check:
             errors = " and ".join(f"{self._impact_error(on):.1g} on the {on}" for on in results)
             meaning = f"for one posterior sd down / up, with errors of about {errors}; those in brackets may be noise"
             lines.append(("Impacts", meaning))
-        findings = [asdict(each) for each in self.findings]
-        headline = [*finding_rows(findings, serious=True), *lines, *finding_rows(findings, serious=False)]
+        headline = amid_findings(lines, [asdict(each) for each in self.findings])
         table = impact_table(self._groups(), {on: (self.impacts(on), self.impact_noise(on)) for on in results})
         return f"Check of the model in {self.parameter}", headline, table
 

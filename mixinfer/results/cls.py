@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from mixinfer.results.findings import Finding, all_valid, finding_rows
+from mixinfer.results.findings import Finding, all_valid, amid_findings
 from mixinfer.results.table import Table
 from mixinfer.support import display
+from mixinfer.support.saving import finite_or_none
 from mixinfer.support.validation import Array
 
 SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # the expected values, from a deficit of events to an excess
@@ -81,13 +82,6 @@ class ToyGrid:
         return float(limit - self.limits(1 - (1 - level) * (1 + np.interp(limit, self.signals, self.errors)))[0])
 
 
-def finite_or_none(value: Any) -> Any:
-    """For JSON, which has no infinity."""
-    if isinstance(value, tuple | list):
-        return [finite_or_none(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _Frequentist(ABC):
     parameter: str
@@ -116,8 +110,8 @@ class _Frequentist(ABC):
     def _rendered(self, render: Callable[[str, Any], str]) -> str:
         (title, rows), findings = self._shown(), [asdict(each) for each in self.findings]
         method = f"{self.toys:,} toys for each hypothesis" if self.toys else "asymptotic"
-        serious, doubts = (finding_rows(findings, serious=each) for each in (True, False))
-        return render(f"{title} (frequentist)", [*serious, *rows, ("Method", f"profile likelihood; {method}"), *doubts])
+        rows.append(("Method", f"profile likelihood; {method}"))
+        return render(f"{title} (frequentist)", amid_findings(rows, findings))
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, unrounded and fit for JSON. Those that are missing or infinite are None.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 from mixinfer.priors import Prior, PriorLike, as_prior
 from mixinfer.priors.improper import Density
 from mixinfer.results import storage, summary
-from mixinfer.results.findings import Finding, all_valid
 from mixinfer.results.posterior import Posterior, Posteriors, mass_past_the_nodes, signal_prior, weigh
 from mixinfer.results.product import multiply
-from mixinfer.results.record import Record
+from mixinfer.results.record import Record, Recorded
 from mixinfer.results.table import Table, log_ratios, require_within
 from mixinfer.results.tabulation import DEPTH
 from mixinfer.support.saving import PathLike
@@ -33,7 +32,7 @@ POINTS, POINTS_DEPTH = 201, 20.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve:
+class Curve(Recorded):
     """The marginal likelihood of the signal. No prior on the signal has entered it.
 
     A curve is tabulated from 0 to about 42 below its peak in log L. A fresh one computes more when asked
@@ -48,31 +47,6 @@ class Curve:
     def parameter(self) -> str:
         """``"f"``, ``"s"``, ``"mu"``, or the name of a PyMC variable."""
         return self.record.parameter
-
-    @property
-    def method(self) -> str:
-        """What made the curve: ``"direct"``, ``"pymc"``, ``"profile"`` or ``"product"``."""
-        return self.record.method
-
-    @property
-    def nuisances(self) -> Mapping[str, str]:
-        """What was integrated out, with its prior."""
-        return self.record.nuisances
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Remarks on how the curve was made, and the messages of its findings."""
-        return self.record.messages
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        """The doubts about this curve. Each has a `kind` and a `message`, and says whether it is `serious`."""
-        return self.record.findings
-
-    @property
-    def valid(self) -> bool:
-        """Whether the curve may be quoted: none of its findings is serious."""
-        return all_valid(self.findings)
 
     @cached_property
     def error(self) -> float:

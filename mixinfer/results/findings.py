@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,5 +42,13 @@ def reported(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 
 def finding_rows(findings: Iterable[Mapping[str, Any]], *, serious: bool) -> list[tuple[str, str]]:
-    """A summary's rows for the serious findings, which head it, or for the others. They come as dictionaries."""
+    """A summary's rows for the serious findings, or for the others. They come as dictionaries."""
     return [(NOT_VALID if serious else "Doubt", each["message"]) for each in findings if each["serious"] == serious]
+
+
+def amid_findings(
+    rows: Iterable[tuple[str, str]], findings: Sequence[Mapping[str, Any]], notes: Iterable[str] = ()
+) -> list[tuple[str, str]]:
+    """A summary's rows below the serious findings, and above the other doubts and the remaining `notes`."""
+    others = [("Note", note) for note in notes if note not in {each["message"] for each in findings}]
+    return [*finding_rows(findings, serious=True), *rows, *finding_rows(findings, serious=False), *others]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.results.findings import Finding, all_valid, finding_rows
+from mixinfer.results.findings import Finding, all_valid, amid_findings
 from mixinfer.support import display
+from mixinfer.support.saving import finite_or_none
 from mixinfer.support.validation import Array, one_of
 
 MOST_LISTED = 12
@@ -92,9 +93,9 @@ class Fit:
             "valid": self.valid,
             "findings": [asdict(each) for each in self.findings],
             "values": dict(self.values),
-            "errors": {name: error if np.isfinite(error) else None for name, error in self.errors.items()},
+            "errors": {name: finite_or_none(error) for name, error in self.errors.items()},
             "fixed": dict(self.fixed),
-            "log_likelihood": self.log_likelihood if np.isfinite(self.log_likelihood) else None,
+            "log_likelihood": finite_or_none(self.log_likelihood),
         }
 
     def _rows(self) -> display.Rows:
@@ -103,7 +104,7 @@ class Fit:
             rows.append((name, f"{self.values[name]:.4g} ± {display.rounded(self.errors[name], 2)}"))
         rows += [("...", f"and {len(self.values) - MOST_LISTED} more in .values")] * (len(self.values) > MOST_LISTED)
         rows += [(name, f"{value:.4g} (fixed)") for name, value in list(self.fixed.items())[:MOST_LISTED]]
-        return [*finding_rows(findings, serious=True), *rows, *finding_rows(findings, serious=False)]
+        return amid_findings(rows, findings)
 
     def __repr__(self) -> str:
         return display.labelled("Best fit", self._rows())

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mixinfer.results.findings import Finding
+from mixinfer.results.findings import Finding, all_valid
 from mixinfer.support.validation import one_of
 
 SAME_SIGNAL = 0.1  # predictions for one s may differ this much, as simulated ones do
@@ -132,6 +132,37 @@ class Record:
         """How many were multiplied."""
         names = (*self.totals, *self.nuisances, *self.fixed)
         return max((_name_and_number(name)[1] for name in names), default=1)
+
+
+class Recorded:
+    """What a curve and a surface show of their record."""
+
+    record: Record
+
+    @property
+    def method(self) -> str:
+        """What made it: ``"direct"``, ``"sampler"``, ``"pymc"``, ``"profile"`` or ``"product"``."""
+        return self.record.method
+
+    @property
+    def nuisances(self) -> Mapping[str, str]:
+        """What was integrated out, with its prior."""
+        return self.record.nuisances
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Remarks on how it was made, and the messages of its findings."""
+        return self.record.messages
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The doubts about it. Each has a `kind` and a `message`, and says whether it is `serious`."""
+        return self.record.findings
+
+    @property
+    def valid(self) -> bool:
+        """Whether it may be quoted: none of its findings is serious."""
+        return all_valid(self.findings)
 
 
 def require_one_s(predicted: Sequence[float], part: str, remedy: str) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from mixinfer.results.cls import finite_or_none
-from mixinfer.results.findings import all_valid, finding_rows
+from mixinfer.results.findings import all_valid, amid_findings
 from mixinfer.results.posterior import signal_prior
 from mixinfer.results.record import MEANINGS
 from mixinfer.results.summary import ratio_to_zero
 from mixinfer.support import display
+from mixinfer.support.saving import finite_or_none
 
 MOST_ROWS = 20
 NOT_DONE = "Not done yet"
@@ -111,8 +111,7 @@ def _rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
             "infinite" if log is None else f"{ratio_to_zero({'log_ratio_peak_to_zero': log})} (log {log:.2f})"
         )
         rows.append(("Averaged Bayes factor", f"{value}; prior on {result['parameter']}: {average['prior']}"))
-    serious, doubts = (finding_rows(result["findings"], serious=each) for each in (True, False))
-    return [*serious, *rows, *doubts]
+    return amid_findings(rows, result["findings"])
 
 
 def _table(result: Mapping[str, Any]) -> list[list[str]]:

@@ -8,17 +8,14 @@ from dataclasses import asdict
 from typing import Any
 
 from mixinfer.priors import PriorLike
-from mixinfer.results.findings import finding_rows
+from mixinfer.results.findings import amid_findings
 from mixinfer.results.posterior import ImproperPosterior, signal_prior
 from mixinfer.results.record import MEANINGS
 from mixinfer.support import display
+from mixinfer.support.saving import finite_or_none
 
 SUPPORT_RATIO = 8
 MOST_LISTED = 8
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
@@ -28,7 +25,7 @@ def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
     except ImproperPosterior as refusal:
         notes.append(str(refusal))
     if curve.table.covers(0.0):
-        evidence = _finite(curve.log_ratio_peak_to_zero)
+        evidence = finite_or_none(curve.log_ratio_peak_to_zero)
         if evidence is None:
             notes.append(f"L(0) = 0: these data are impossible at {curve.parameter} = 0.")
     return {
@@ -36,7 +33,7 @@ def figures(curve: Any, level: float, prior: PriorLike) -> dict[str, Any]:
         "peak": curve.peak,
         "log_ratio_peak_to_zero": evidence,
         "support_ratio": SUPPORT_RATIO,
-        "support_interval": [_finite(edge) for edge in curve.support_interval(SUPPORT_RATIO)],
+        "support_interval": finite_or_none(curve.support_interval(SUPPORT_RATIO)),
         "level": level,
         "signal_prior": str(signal_prior(prior, curve.table.bounds)),
         "upper_limit": upper,
@@ -96,10 +93,8 @@ def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
 def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
     label, value = limit(result["level"], result["upper_limit"])
     limits = [(label, f"{value} (prior on {result['parameter']}: {result['signal_prior']})")]
-    serious, doubts = (finding_rows(result["findings"], serious=each) for each in (True, False))
-    notes = [("Note", note) for note in result["notes"] if note not in {text for _, text in serious + doubts}]
     limits *= result["method"] != "profile"
-    return serious + evidence_rows(result) + limits + assumptions(result) + doubts + notes
+    return amid_findings(evidence_rows(result) + limits + assumptions(result), result["findings"], result["notes"])
 
 
 def as_text(result: Mapping[str, Any]) -> str:

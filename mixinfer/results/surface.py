@@ -16,9 +16,9 @@ from mixinfer.priors import Prior, PriorLike
 from mixinfer.priors.improper import Density
 from mixinfer.results import sections, storage, summary
 from mixinfer.results.curve import Curve
-from mixinfer.results.findings import Finding, all_valid, finding_rows, reported
+from mixinfer.results.findings import Finding, amid_findings, reported
 from mixinfer.results.posterior import ImproperPosterior, signal_prior
-from mixinfer.results.record import MEANINGS, Record
+from mixinfer.results.record import MEANINGS, Record, Recorded
 from mixinfer.results.region import MESH_DEPTH, Mesh, Region, as_points
 from mixinfer.results.sheet import HELD_DEPTH, Sheet
 from mixinfer.results.table import Table, require_within
@@ -36,7 +36,7 @@ DEEPER = (1.0, 2.0, 5.0)  # the depths that are tried in turn, as multiples of t
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Surface:
+class Surface(Recorded):
     """The marginal likelihood of two parameters. No prior on either has entered it.
 
     It is tabulated to at least 15 below its peak in log L, and held to its tolerance down to 10 below. A fresh surface
@@ -63,31 +63,6 @@ class Surface:
     def bounds(self) -> dict[str, tuple[float, float]]:
         """The range of each parameter."""
         return dict(zip(self.parameters, [self.sheet.x_bounds, self.sheet.bounds][self._order], strict=True))
-
-    @property
-    def method(self) -> str:
-        """What made the surface, as for a :class:`Curve`."""
-        return self.record.method
-
-    @property
-    def nuisances(self) -> Mapping[str, str]:
-        """What was integrated out, with its prior."""
-        return self.record.nuisances
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Remarks on how the surface was made, and the messages of its findings."""
-        return self.record.messages
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        """The doubts about this surface."""
-        return self.record.findings
-
-    @property
-    def valid(self) -> bool:
-        """Whether the surface may be quoted: none of its findings is serious."""
-        return all_valid(self.findings)
 
     @property
     def error(self) -> float:
@@ -409,8 +384,6 @@ def _title_and_rows(result: Mapping[str, Any]) -> tuple[str, list[tuple[str, str
         )
         for index, (name, (low, high)) in enumerate((result["region_extent"] or {}).items())
     ]
-    serious, doubts = (finding_rows(result["findings"], serious=each) for each in (True, False))
-    notes = [("Note", note) for note in result["notes"] if note not in {text for _, text in serious + doubts}]
     kind = "Profile" if result["method"] == "profile" else "Marginal"
-    rows = [*serious, ("Peak", peak), *spans, *summary.assumptions(result), *doubts, *notes]
+    rows = amid_findings([("Peak", peak), *spans, *summary.assumptions(result)], result["findings"], result["notes"])
     return f"{kind} likelihood of {' and '.join(names)}", rows

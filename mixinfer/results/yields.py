@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixinfer.support.saving import finite_or_none
 from mixinfer.support.validation import Array
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class FittedYields:
         return {
             "channels": list(self.channels),
             "bins": list(self.bins),
-            "observed": [None if np.isnan(each) else each for each in self.observed.tolist()],
+            "observed": finite_or_none(self.observed.tolist()),
             "expected": self.expected.tolist(),
             "band": self.band.tolist(),
             "components": {name: yields.tolist() for name, yields in self.components.items()},

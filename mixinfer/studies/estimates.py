@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from mixinfer.results.summary import limit
+from mixinfer.support.saving import finite_or_none
 from mixinfer.support.validation import Array
 
 Z_95 = float(ndtri(0.975))
@@ -35,7 +36,7 @@ class Estimate:
         dict[str, float | None]
             Plain numbers, strings and lists, by name.
         """
-        return {key: value if math.isfinite(value) else None for key, value in vars(self).items()}
+        return {key: finite_or_none(value) for key, value in vars(self).items()}
 
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high

@@ -1,6 +1,7 @@
 """Writing a file so that a failure leaves the earlier one whole."""
 
 import json
+import math
 import os
 import uuid
 from collections.abc import Iterator
@@ -31,6 +32,13 @@ def whole_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def finite_or_none(value: Any) -> Any:
+    """For JSON, which has no infinity."""
+    if isinstance(value, tuple | list):
+        return [finite_or_none(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def write_json(document: Any, path: PathLike, *, overwrite: bool = False) -> None:
