@@ -172,7 +172,13 @@ def test_zero_weights_drop_out_and_negative_ones_work(toy, make):
     weights = np.random.default_rng(2).choice([0, 1.0, 2.0, -1.0], len(background), p=[0.2, 0.4, 0.3, 0.1])
     full, kept = mi.Sample(background, weights), mi.Sample(background[weights != 0], weights[weights != 0])
     assert limit(make(signal, full), observed) == limit(make(signal, kept), observed)
-    assert limit(make(signal, full), observed) == pytest.approx(limit(make(signal, background), observed), rel=0.5)
+    # 100 signal-like events that cancel. If their negative twins were lost, they would hide 25 of a limit of 46 events.
+    twins = np.random.default_rng(0).normal(2, 1, 100)
+    cancelling = mi.Sample(np.concatenate([background, twins, twins]), np.repeat([1, 1, -1], [8000, 100, 100]))
+    # Their variance, 200 / 4², widens an sd of 14 events by 3%; the bins move a little too.
+    assert limit(make(signal, cancelling), observed) == pytest.approx(
+        limit(make(signal, background), observed), rel=0.06
+    )
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -182,7 +188,9 @@ def test_saturated_scores_fall_in_the_end_bins(toy, make, transform):
     assert (signal == signal.max()).mean() > 0.3
     model = make(signal, background)
     assert model.counts(observed).sum() == len(observed)
-    assert 0 < limit(model, observed) < 0.05
+    # In float32 the scores are the same from about 2.08 up, and from 0.3 down. Ranks do not change otherwise.
+    *samples, clipped = (each.clip(0.3, 2.08) for each in toy)
+    assert limit(model, observed) == pytest.approx(limit(make(*samples), clipped), rel=0.05)
 
 
 @pytest.mark.parametrize("make", MODELS)

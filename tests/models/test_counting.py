@@ -3,7 +3,7 @@ import math
 import numpy as np
 import plain
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, special, stats
 
 import mixinfer as mi
 
@@ -72,8 +72,17 @@ def test_an_efficiency_with_density_at_zero_gives_a_curve_but_no_flat_limit(effi
     with pytest.raises(ValueError, match=r"density at 0.*LogNormal"):
         curve.posterior().upper_limit(0.9)
     assert curve.to_dict()["upper_limit"] is None
-    assert 0 < curve.posterior(mi.Uniform(0, 50)).upper_limit(0.9) < 50
-    assert curve.posterior(mi.Jeffreys()).upper_limit(0.9) > 5
+    efficiencies = np.linspace(0, 2, 1001)[1:] ** 2
+    weights = stats.norm.pdf(efficiencies, 1, 0.5) * efficiencies**0.5  # the steps grow like the root
+
+    def below(s, power):
+        """∫ L · s^power up to s, as a sum over the efficiency and over the events that are signal."""
+        shapes = np.arange(6)[:, None] + 1 + power
+        events = stats.poisson.pmf(5 - np.arange(6), 3) * special.poch(np.arange(1, 7), power)
+        return events @ special.gammainc(shapes, s * efficiencies) @ (weights / efficiencies ** (1 + power))
+
+    for prior, power, end in ((mi.Uniform(0, 50), 0, 50), (mi.Jeffreys(), -0.5, INF)):
+        assert below(curve.upper_limit(0.9, prior), power) / below(end, power) == pytest.approx(0.9, abs=2e-3)
 
 
 def test_a_slowly_falling_tail_keeps_its_mass():
@@ -181,4 +190,10 @@ def test_a_narrow_likelihood_under_a_wide_prior():
 
 def test_a_likelihood_that_levels_off_for_a_while():
     limit = mi.CountingModel(3, stats.loguniform(1e-4, 1)).marginal_likelihood(50).posterior().upper_limit(0.9)
-    assert 4e5 < limit < 5.5e5  # s is uniform up to about 47 / 1e-4
+    efficiencies = np.geomspace(1e-4, 1, 4001)
+
+    def below(s):
+        """∫ L up to s: for each efficiency an incomplete gamma function, over that efficiency."""
+        return np.trapezoid((special.gammainc(51, 3 + s * efficiencies) - special.gammainc(51, 3)) / efficiencies)
+
+    assert limit == pytest.approx(optimize.brentq(lambda s: below(s) / below(1e9) - 0.9, 1, 1e7), rel=3e-3)

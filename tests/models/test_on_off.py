@@ -117,8 +117,9 @@ def test_refusals(make, message):
 
 
 def test_pseudo_experiments_find_the_signal():
-    study = mi.pseudo_experiments(mi.OnOffModel(SIGNAL, OFF, [4, 5, 6], [0, 1.5]), s=30, size=30, progress=False)
-    assert np.mean(study.peak()) == pytest.approx(30, abs=4)
+    study = mi.pseudo_experiments(mi.OnOffModel(SIGNAL, OFF, [4, 5, 6], [0, 1.5]), s=30, size=250, progress=False)
+    peaks = study.peak()
+    assert peaks.mean() == pytest.approx(30, abs=3 * stats.sem(peaks))
 
 
 def test_an_export_keeps_the_limit():

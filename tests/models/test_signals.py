@@ -97,7 +97,7 @@ def test_pseudo_experiments_draw_from_each_signal():
     expected = sum(
         np.histogram(each.scores, [-9, 0, 2, 9], weights=each.weights)[0] for each in (*signals.values(), background)
     )
-    assert study.counts.mean(axis=0) == pytest.approx(expected, abs=1.5)
+    assert (np.abs(study.counts.mean(axis=0) - expected) < 3.5 * np.sqrt(expected / len(study))).all()  # Poisson errors
 
 
 @pytest.mark.parametrize(

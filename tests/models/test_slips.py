@@ -124,7 +124,8 @@ def test_the_same_events_do_not_count_twice(tmp_path):
     (binned.marginal_likelihood(OBSERVED) * mi.CountingModel(3).marginal_likelihood(4)).save(tmp_path / "c.json")
     with pytest.raises(ValueError, match="same observed events"):
         mi.load(tmp_path / "c.json") * unbinned.marginal_likelihood(OBSERVED[::-1])
-    assert (mi.load(tmp_path / "c.json") * unbinned.marginal_likelihood(OBSERVED + 1e-9)).peak > 0
+    saved, other = mi.load(tmp_path / "c.json"), unbinned.marginal_likelihood(OBSERVED + 1e-9)
+    assert (saved * other).log_ratio(5) == pytest.approx(saved.log_ratio(5) + other.log_ratio(5), abs=1e-3)
 
 
 def test_a_curve_saved_without_fingerprints_loads(tmp_path):

@@ -116,7 +116,8 @@ def test_a_saved_curve_comes_back_whole(tmp_path):
     loaded = mi.load(path)
     assert (loaded.record, loaded.to_dict()) == (curve.record, curve.to_dict())
     assert pickle.loads(pickle.dumps(curve)).log_ratio(900) == curve.log_ratio(900)
-    assert (loaded * mi.CountingModel(1).marginal_likelihood(2)).peak > 0
+    product = loaded * mi.CountingModel(1).marginal_likelihood(2)
+    assert product.log_ratio(3) == pytest.approx(curve.log_ratio(3) + 2 * math.log(4) - 3, abs=1e-3)
     with pytest.raises(ValueError, match="larger depth"):
         loaded.log_ratio(1e6)
     with pytest.raises(FileExistsError):

@@ -119,7 +119,8 @@ def test_the_command_compares_models_from_files(tmp_path):
         assert words in result.stdout
     assert len(list(tmp_path.glob("chunks/**/experiments-0-9.npz"))) == 4
     assert (tmp_path / "limits.png").read_bytes().startswith(b"\x89PNG")
-    assert mi.load(tmp_path / "asimov.json").peak == pytest.approx(15, rel=0.2)
+    # The curve's sd is over 5, and the simulation's skewed errors move its peak by under a tenth of that.
+    assert mi.load(tmp_path / "asimov.json").peak == pytest.approx(15, abs=0.5)
 
 
 @pytest.mark.parametrize(

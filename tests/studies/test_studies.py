@@ -80,7 +80,7 @@ def test_nuisances_are_drawn_or_held(nuisances, mean, variance):
     model = mi.CountingModel(mi.Gamma(50, 10), mi.Gamma(1, 0.2))
     counts = pseudo_experiments(model, s=20, size=1000, nuisances=nuisances).counts
     assert_means(counts, mean)
-    assert counts.var() == pytest.approx(variance, rel=0.15)
+    assert_means((counts - mean) ** 2, variance)
 
 
 def test_batches_match_single_curves_even_far_outside_the_first_table(binned):
@@ -113,7 +113,7 @@ def test_answers_do_not_depend_on_earlier_questions(binned):
 def test_scores_have_mean_zero_and_the_variance_of_the_curvature(binned):
     scores = binned.score()
     assert_means(scores, 0)
-    assert scores.var() == pytest.approx(np.mean(binned.score(14.5) - binned.score(15.5)), rel=0.15)
+    assert_means(scores**2 - (binned.score(14.5) - binned.score(15.5)), 0)
 
 
 def test_mean_score_reveals_a_wrong_model():
@@ -171,7 +171,9 @@ def test_every_model_has_a_mean_score_of_zero(name):
     study = pseudo_experiments(model, size=120, method="direct", **truth)
     assert_means(study.score(), 0)
     assert study.errors.max() <= 0.05
-    assert study.asimov.peak == pytest.approx(study.truth, rel=0.2)
+    # Skewed nuisance parameters move the marginal peak off the truth, here by up to a tenth of the curve's sd.
+    sd = np.ptp(study.asimov.support_interval(math.exp(0.5))) / 2
+    assert study.asimov.peak == pytest.approx(study.truth, abs=(0.002 if "known ratio" in name else 0.12) * sd)
 
 
 def test_a_free_background_makes_up_the_events():
@@ -199,7 +201,14 @@ def test_a_pool_matches_drawing_events_one_by_one(replace):
     ]
     assert (counts.sum(axis=1) == 500).all()
     assert_means(counts - plain, 0)
-    assert counts.var(axis=0) == pytest.approx(np.var(plain, axis=0), rel=0.2)
+    # The mean square about the exact mean is the variance, and has a standard error like any other mean.
+    parts = [(0.05, 400, shares(SIGNAL[:400])), (0.95, 600, shares(BACKGROUND[:600]))]
+    mean = 500 * sum(f * own for f, _, own in parts)
+    variance = mean * (1 - mean / 500)
+    if not replace:  # each class is hypergeometric, given its binomial number n: less p(1 − p) · E[n(n − 1)] / (N − 1)
+        variance -= sum(own * (1 - own) * 500 * 499 * f**2 / (held - 1) for f, held, own in parts)
+    for each in (counts, np.array(plain)):
+        assert_means((each - mean) ** 2, variance)
 
 
 def test_a_weighted_pool_gives_the_shape_and_the_model_the_totals():
