@@ -29,7 +29,7 @@ from mixinfer.results.findings import Finding, reported
 from mixinfer.results.posterior import ImproperPosterior, signal_prior
 from mixinfer.support.validation import Array, frozen, one_of, probability
 
-LARGE_PULL = 3.0
+LARGE_PULL = 3.0  # prior sds, which a right prior exceeds less than once in 370
 CUT_RATIO = 20.0  # below the peak, where an improper posterior is cut
 
 

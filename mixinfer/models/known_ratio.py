@@ -21,7 +21,7 @@ from mixinfer.templates.binning import Binning
 SATURATED = 24 * math.log(2)  # the largest logit that a float32 probability can show
 LARGEST = 60.0  # a log ratio beyond which an event is certainly signal, or background
 WIDTH = 1 / 64  # of the groups of log ratios
-CHUNK = 65_536
+CHUNK = 65_536  # events at a time, so that the temporary arrays do not grow with their number
 RATIO_STEP = 1 / 32  # rounding log ratios this finely loses under 1e-4 of the information
 
 
@@ -66,7 +66,7 @@ def _best_yields(log_ratios: Array, counts: Array) -> Array:
     total at most 1 and Fisher's information close to the observed one.
     """
     signal, background, low, high = expit(log_ratios), expit(-log_ratios), 0.0, 1.0
-    for _ in range(40):
+    for _ in range(40):  # bisect the signal's share, to 10⁻¹²
         middle = (low + high) / 2
         rising = counts @ ((signal - background) / (middle * signal + (1 - middle) * background)) > 0
         low, high = (middle, high) if rising else (low, middle)

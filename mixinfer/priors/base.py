@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 from mixinfer.support.validation import Array
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_KNOT_SCORES = np.array([1.1, 2.2, 3.4, 4.8, 6.4, 8, 10, 13, 20, 37])
+_KNOT_SCORES = np.array([1.1, 2.2, 3.4, 4.8, 6.4, 8, 10, 13, 20, 37])  # past 37σ, a tail underflows
 
 
 def standard_normal_log_density(v: Array) -> Array:

@@ -334,7 +334,7 @@ class TruncatedNormal(Prior):
 
     @cached_property
     def _moments(self) -> tuple[float, float]:
-        edges = np.clip(self._edges, -40, 40)
+        edges = np.clip(self._edges, -40, 40)  # the density is 0 there, and ∞ · 0 would be NaN
         heights = np.exp(standard_normal_log_density(edges)) * [1, -1] / self._mass
         shift = heights.sum()
         return self.mu + self.sigma * shift, self.sigma * math.sqrt(1 + edges @ heights - shift**2)

@@ -86,7 +86,7 @@ class FromScipy(Prior):
     def dips(self) -> tuple[float, ...]:
         from scipy.signal import find_peaks
 
-        heights = np.maximum(self.logpdf(self.grid), -700)
+        heights = np.maximum(self.logpdf(self.grid), -700)  # about the log of the smallest float
         found, properties = find_peaks(-heights, prominence=SHALLOW_DIP)
         deepest = found[np.argsort(-properties["prominences"])[:MOST_DIPS]]
         return tuple(self.grid[np.sort(deepest)].tolist())

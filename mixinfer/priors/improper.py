@@ -40,7 +40,7 @@ class PowerLaw(_Improper):
 
     def __post_init__(self) -> None:
         positive(self.typical, "The typical value of an improper prior")
-        if not self.exponent > -2 / 3:
+        if not self.exponent > -2 / 3:  # else the density of its coordinate, the cube root, does not vanish at 0
             raise ValueError(f"The exponent of a PowerLaw prior must be above −2/3, not {self.exponent}.")
 
     def logpdf(self, x: Array) -> Array:

@@ -21,7 +21,7 @@ from mixinfer.support.saving import finite_or_none
 from mixinfer.support.validation import Array
 
 SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # the expected values, from a deficit of events to an excess
-USUAL_LEVEL = 0.95
+USUAL_LEVEL = 0.95  # that of published CLs limits
 Band = tuple[float, ...]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array
 
-RESAMPLED = 4000
+RESAMPLED = 4000  # as many as PyMC gives by default, in four chains
 ENOUGH_EFFECTIVE = 400  # draws, as Vehtari et al. (2021) advise
 Layout = Mapping[str, tuple[slice, tuple[str, ...] | None]]  # each parameter's rows, and its labels if it is a vector
 

@@ -105,7 +105,7 @@ class Posteriors:
 
     def _require_proper(self) -> None:
         if self.table.bounds[0] == 0:
-            tiny = np.array([1e-60 * self.table.nodes[-1]])
+            tiny = np.array([1e-60 * self.table.nodes[-1]])  # a mass that is finite has none left so near 0
             with np.errstate(divide="ignore"):
                 mass = self.table(tiny) + self.prior.logpdf(tiny) + np.log(tiny) - self.integrals.log_values
             if (mass > -20).any():

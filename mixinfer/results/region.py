@@ -18,7 +18,7 @@ from mixinfer.support.validation import Array
 
 ROWS, COLUMNS = 200, 161
 PRIOR_REACH = 9.0  # standard deviations
-MESH_DEPTH = 22.0
+MESH_DEPTH = 22.0  # 2 below the deepest contour that may be asked for
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,7 +64,7 @@ def ratio_to_zero(result: Mapping[str, Any]) -> str:
     """L(peak) / L(0), however large."""
     if (evidence := result["log_ratio_peak_to_zero"]) is None:
         return "infinite"
-    return f"{math.exp(evidence):.4g}" if evidence < 700 else f"10^{evidence / math.log(10):.0f}"
+    return f"{math.exp(evidence):.4g}" if evidence < 700 else f"10^{evidence / math.log(10):.0f}"  # exp overflows
 
 
 def evidence_rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from mixinfer.support.validation import Array
 
 STENCIL = 6  # nodes under each interpolating polynomial
 FINE_STEPS = 64  # between two nodes, in the search for a peak
-PLATEAU_SLOPE = 0.02
+PLATEAU_SLOPE = 0.02  # in u; a tail that changes less than this counts as level
 SLOWEST_FALL = -1.5  # in u; at −1 the integral is infinite
 ZERO_DEPTH = 100.0  # L(0) is held to the full tolerance unless it lies further below the peak than this
 

@@ -23,7 +23,7 @@ from mixinfer.studies.truth import hold_nuisances
 from mixinfer.support.threads import one_thread
 from mixinfer.support.validation import Array, probability, whole_number
 
-FEWEST_TOYS, MOST_TOYS = 100, 1_000_000
+FEWEST_TOYS, MOST_TOYS = 100, 1_000_000  # of the fewest, only five lie in a tail of 5%
 
 
 def with_fixed_bins(model: Model, source: Pool | None) -> Model:

@@ -21,6 +21,7 @@ from mixinfer.support.validation import Array, as_column, frozen, probability
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Neal's own: the edges of his ten bins, and the Type I error at which he compares the tests.
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.86, 0.92, 0.96, 0.98)
 TYPE_ONE = 0.0575
 CUT, BINS, UNBINNED = "One cut", "Bins", "Unbinned"

@@ -20,7 +20,7 @@ from mixinfer.support.validation import Array, one_of, probability
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PILOT_SIZE = 100
+PILOT_SIZE = 100  # gives a power to ±0.05, which is enough to bracket the signal
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-MOST_VARIED, MOST_IMPORTANT = 20, 10
+MOST_VARIED, MOST_IMPORTANT = 20, 10  # parameters; each costs five curves
 LARGE_ERROR = 0.25  # in log L, for the varied curves of a large model; it moves a limit by under 1%
 
 
