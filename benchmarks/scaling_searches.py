@@ -135,9 +135,9 @@ def _(k):
     return lambda: mi.read_workspace(path)
 
 
-@job(PYTHON, "`read_patchset`, and each of its models: 9 points")
+@job(PYTHON, "`read_patchset`, and each of its models: 6 points")
 def _(k):
-    path = archive(9 * k)
+    path = archive(6 * k)
     return lambda: len([None for _ in mi.read_patchset(path)[0].values()])
 
 
@@ -244,8 +244,8 @@ COMMANDS |= {
         f"workspace {workspace_file(channels=4 * k)} --output out --overwrite"
     ),
     "`workspace`: a datacard of 5 channels": lambda k: f"workspace {datacard(5 * k)}",
-    "`inspect`: an archive of 9 points": lambda k: f"inspect {archive(9 * k)}",
-    "`scan --cls --plot`: the same": lambda k: f"scan {archive(9 * k)} --cls --plot contour.png --overwrite --jobs 2",
+    "`inspect`: an archive of 6 points": lambda k: f"inspect {archive(6 * k)}",
+    "`scan --cls --plot`: the same": lambda k: f"scan {archive(6 * k)} --cls --plot contour.png --overwrite --jobs 2",
     "`scan --signal`: 5 files of scores": lambda k: f"scan {signal_files(5 * k)} {MODEL}",
     "`analyze`: two channels from 160,000 events in ROOT, with a report": lambda k: (
         f"analyze {collider(k)} --overwrite"

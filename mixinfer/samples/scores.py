@@ -21,6 +21,8 @@ TAIL_REACH = 5  # extrapolating their spread this often reaches a rarity of TAIL
 MARKERS = [10**digits - less for digits in range(10) for less in (0, 1)]  # 1, 9, 10, 99 and so on
 LARGEST_ROUND_NUMBER = 1e5  # in single precision, larger numbers are often whole by chance
 FEWEST_TO_IDENTIFY = 20  # distinct scores
+# These refusals stop an analysis, so real data must meet them next to never.
+CHANCE_OF_WIDE, CHANCE_OF_NARROW = 1e-6, 1e-12
 
 
 def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe_top: bool = False) -> Array:
@@ -88,7 +90,7 @@ def _missed(simulated: Collection[Sample]) -> float:
 
 
 def _too_wide(outside: int, events: int, simulated: Collection[Sample]) -> bool:
-    return outside > 0 and betainc(outside, events - outside + 1, _missed(simulated)) < 1e-6
+    return outside > 0 and betainc(outside, events - outside + 1, _missed(simulated)) < CHANCE_OF_WIDE
 
 
 def _too_narrow(events: int, bounds: tuple[float, float, float], sample: Sample, missed: float) -> bool:
@@ -104,7 +106,7 @@ def _too_narrow(events: int, bounds: tuple[float, float, float], sample: Sample,
             return False
         missed = max(missed, 20 * (sizes @ sizes) / sizes.sum() ** 2)
     share = sizes @ ((values >= lowest) & (values <= highest)) / sizes.sum() + missed / 2
-    return bool(share < 0.75 and events**2 * share ** (events - 2) < 1e-12)
+    return bool(share < 0.75 and events**2 * share ** (events - 2) < CHANCE_OF_NARROW)
 
 
 def _placeholders(outside: Array, observed: Array, simulated: Collection[Sample]) -> Array:
@@ -149,6 +151,7 @@ def _above_the_tail(outside: Array, scores: Array, far: float) -> Array:
 
 def refuse_swapped(background_above_median: float, effective_events: float) -> None:
     """Refuse a background that mostly scores above the signal's median."""
+    # Like classes give a half. The margin is for curves that cross, and the rest is about three standard errors.
     if background_above_median > 0.65 + 2 / effective_events**0.5:
         raise ValueError(
             f"{background_above_median:.0%} of the background scores above the signal's median, but larger scores "

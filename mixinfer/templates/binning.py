@@ -14,7 +14,7 @@ from mixinfer.samples import Sample
 from mixinfer.support.blocks import in_blocks
 from mixinfer.support.validation import Array, as_column, frozen
 
-MOST_BINS = 10_000
+MOST_BINS = 10_000  # each has nuisance parameters of its own; more are most likely events passed as edges
 SCORES = "scores"
 FEW_THRESHOLDS = 32  # up to here, comparing each event with all of them beats a search or a sort
 

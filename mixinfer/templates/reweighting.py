@@ -18,12 +18,13 @@ from mixinfer.templates.binning import Binning
 from mixinfer.templates.sums import ratio
 
 REACH = 5.0  # in the prior's standard deviations, where it has no bound
-FIRST_DEGREE, MOST_DEGREE = 16, 256
+FIRST_DEGREE, MOST_DEGREE = 16, 256  # a smooth function converges long before the second, and a step never does
 AIM, ACCEPTABLE = 1e-6, 3e-3  # relative errors of a yield
 FLOOR = 1e-9  # no factor can reach 0: this is the least for a bin, relative to that of the whole sample
 SLIGHT = 1e-4  # a bin whose factor is below this, on the same scale, only has to stay slight
 UNCOUNTED_ERROR = 0.1  # of the yields, from finite simulation, beyond what the nominal weights give
-OTHER_UNITS = 1e3
+OTHER_UNITS = 1e3  # factors that never come this near to 1 are more likely whole weights
+CANCELLING = 0.1  # Σw over Σ|w|, below which the ratio of two sums is mostly noise
 
 
 class Tabulated:
@@ -60,8 +61,7 @@ class Tabulated:
         """On each bin, and on the whole sample."""
         (yields, _, sizes), (nominal, _, nominal_sizes) = self._at(nodes), self._nominal
         whole = yields.sum(axis=1, keepdims=True) / nominal.sum()
-        # Where weights of both signs nearly cancel, the ratio of their sums is only noise.
-        cancelling = (nominal < 0.1 * nominal_sizes) | (yields < 0.1 * sizes).any(axis=0)
+        cancelling = (nominal < CANCELLING * nominal_sizes) | (yields < CANCELLING * sizes).any(axis=0)
         factors = np.where(cancelling, ratio(sizes, nominal_sizes, whole), ratio(yields, nominal, whole))
         logs = np.log(factors + FLOOR * whole), np.log(whole)
         return (logs[0] - logs[1], 0 * whole) if self._reweight.keep_total else logs

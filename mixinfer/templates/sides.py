@@ -14,8 +14,10 @@ from mixinfer.templates.sums import Sums, ratio
 
 PAIRED = 0.5  # the correlation between two samples' bins, row by row, from which they are the same events
 FEWEST_PAIRS = 50  # for which that correlation is 3.5 standard errors
+MOST_PAIRS = 10_000  # these tell it to 0.01
 SLIGHT = 0.02  # noise, as a share of the nominal yield's own variance, that is not worth removing
 IF_SAME_SIZE, IF_OTHER_SIZE = np.array([0.4, 0.3, 0.3]), np.array([0.96, 0.02, 0.02])  # priors on the share of noise
+EVEN_SDS = 2.0  # an even part puts a kink in the likelihood, which is not worth having for fewer standard errors
 UNKNOWN = 1e4  # the variance of a log ratio in a bin without events
 
 
@@ -66,7 +68,7 @@ def _same_events(first: Array, second: Array) -> bool:
     """Whether two samples' bins follow each other row by row, and not merely because both files are sorted."""
     if len(first) != len(second) or len(first) < FEWEST_PAIRS:
         return False
-    steps = np.diff([first[:10_000], second[:10_000]])
+    steps = np.diff([first[:MOST_PAIRS], second[:MOST_PAIRS]])
     if (steps >= 0).all() or (steps <= 0).all():
         return False
     return bool(steps[0] @ steps[1] > PAIRED * np.sqrt((steps**2.0).sum(axis=1).prod()))
@@ -124,9 +126,8 @@ def without_noise(sides: Sides, terms: Array) -> Shrunk | None:
         parts, before = np.array([each.mean for each in effects]).clip(-10, 10), parts
         if np.abs(parts - before).max() < 0.2:
             break
-    # An even part puts a kink in the likelihood, which is not worth having for less than two standard errors.
-    # It then counts as an error instead.
-    if two and (parts[1] ** 2 / noise[1]).sum() <= 4:
+    # A doubtful even part counts as an error instead.
+    if two and (parts[1] ** 2 / noise[1]).sum() <= EVEN_SDS**2:
         effects[1] = replace(effects[1], factors=np.column_stack([effects[1].factors, parts[1]]))
         parts[1] = 0
     logs, sizes = mixing[1:] @ parts, np.abs(sides.yields[0])
@@ -141,4 +142,4 @@ def _log_totals(sides: Sides, products: Array) -> Array:
         return logs
     contrast = np.array([-1, 0.5, 0.5]) / sides.yields.sum(axis=1)
     even, noise = logs.mean(), max(contrast @ products @ contrast, 0)
-    return logs - even * min(1.0, 4 * noise / (even**2 + 1e-300))
+    return logs - even * min(1.0, EVEN_SDS**2 * noise / (even**2 + 1e-300))

@@ -15,19 +15,19 @@ from mixinfer.support.validation import Array
 from mixinfer.templates.merging import tail_start
 from mixinfer.templates.sums import ChannelSums, Sums
 
-DRAWS = 256
-LOG_SLOPE_SD = 0.5  # of log b, in a t prior, since a sample that was cut off has a far larger b
-BEND_MEAN, BEND_SD = -0.15, 0.3  # of c
+DRAWS = 256  # stratified, so that 17 of them lie beyond the highest quantile in use
+LOG_SLOPE_SD, FREEDOM = 0.5, 4  # of log b, in a t prior, since a sample that was cut off has a far larger b
+BEND_MEAN, BEND_SD = -0.15, 0.3  # of c, which leans to a heavy tail: one that is missed would pass for a signal
 GUIDE_EVENTS = 5.0  # beyond an edge, for a sample's normal score there to be known
 
-_BEND_SCORES = np.linspace(-3, 3, 19)
+_BEND_SCORES = np.linspace(-3, 3, 19)  # in sds of its prior
 _LOG_SLOPES = np.linspace(-2.5, 2.5, 51)  # around a first guess
 _LEVELS = (np.arange(DRAWS) + 0.5) / DRAWS
 
 
 def _lattice(step: int) -> Array:
     """The draws in an order that is unrelated to their own, and to that of another `step`."""
-    return np.arange(DRAWS) * (99 + 18 * step) % DRAWS
+    return np.arange(DRAWS) * (99 + 18 * step) % DRAWS  # odd, so a permutation; 99 is near DRAWS/φ²
 
 
 def _normal_scores(sums: Sums) -> tuple[Array, int]:
@@ -110,7 +110,7 @@ def fit_tail(part: Sums, edges: Array, number: int = 0) -> Tail:
     )
     lower[..., : upper.shape[-1]] -= upper
     log_posterior = np.log(np.maximum(lower, 1e-300)) @ events[filled] - _BEND_SCORES[:, None] ** 2 / 2
-    log_posterior -= 2.5 * np.log1p((log_slopes / LOG_SLOPE_SD) ** 2 / 4)
+    log_posterior -= (FREEDOM + 1) / 2 * np.log1p((log_slopes / LOG_SLOPE_SD) ** 2 / FREEDOM)
 
     chosen = np.searchsorted(np.cumsum(softmax(log_posterior.ravel())), _LEVELS)[_lattice(2 * number + 1)]
     totals = _totals(halves)[_lattice(2 * number + 2)]

@@ -23,7 +23,7 @@ from mixinfer.templates.sides import Sides, without_noise
 
 # A variation towards 0 is infinite in the logarithm, and would swing the interpolation on its other side.
 SMALLEST_FACTOR = 0.05
-MOSTLY_NOISE = 0.5
+MOSTLY_NOISE = 0.5  # the share of a measured effect that was removed, from which the summary says so
 
 
 @dataclass(frozen=True)
