@@ -14,6 +14,7 @@ from msgspec import structs
 
 from mixinfer.analysis import channels as dealing
 from mixinfer.analysis.channels import SCORE, ChannelColumns, NumberedSample
+from mixinfer.analysis.documents import read_document
 from mixinfer.analysis.events import Events, Scoring
 from mixinfer.analysis.models import build_model, kinds_of
 from mixinfer.analysis.points import OnDemand
@@ -26,7 +27,6 @@ from mixinfer.analysis.settings import (
     SimulatedSource,
     Source,
     parse_settings,
-    read_document,
 )
 from mixinfer.analysis.sources import EventReader, as_scores
 from mixinfer.analysis.stored import stored_contents, stored_histogram
@@ -319,15 +319,14 @@ def _in_channel(name: str, parts: Mapping[str, Mapping[str, Any]]) -> dict[str, 
 
 
 def _open(joined: Joined) -> tuple[Model, Any]:
-    path, *patches = [joined.files] if isinstance(joined.files, str) else joined.files
-    if Path(path).suffix.lower() in (".txt", ".dat", ".card"):
-        from mixinfer.files.datacard import read_datacard
+    from mixinfer.files.datacard import is_datacard, read_datacard
+    from mixinfer.files.workspace import read_workspace
 
+    path, *patches = [joined.files] if isinstance(joined.files, str) else joined.files
+    if is_datacard(Path(path)):
         if patches or joined.region or joined.patch or joined.measurement or joined.poi:
             raise ValueError(f"{path} is a datacard, which takes only a mass.")
         return read_datacard(path, mass=joined.mass)
-    from mixinfer.files.workspace import read_workspace
-
     if joined.mass is not None or patches[1:]:
         raise ValueError(f"{path} is a workspace, which takes no mass, and at most one file of patches after it.")
     options: dict[str, Any] = {key: getattr(joined, key) for key in ("region", "patch", "measurement", "poi")}

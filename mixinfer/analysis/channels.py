@@ -20,7 +20,7 @@ from mixinfer.samples.variation import as_variation
 from mixinfer.support.validation import Array, as_column, within
 
 SCORE = "score"
-LEAST_FACTOR = 0.05  # for a side of which no event is left in a channel
+ALL_BUT_NOTHING = 1e-9  # of the nominal weights: a side that has no event in a channel. The model then notes it
 
 
 def columns_used(channels: Mapping[str, ChannelSettings]) -> list[str]:
@@ -121,7 +121,7 @@ class NumberedSample:
             elif isinstance(form, PerBin):  # each channel has its own bins
                 variations[f"{name}.{key}"] = form
             elif isinstance(form, Variation) and isinstance(form.sides[0], Sample):
-                variations[key] = _with_events(form, [kept(side) for side in form.sides], nominal[1].sum(), channel)
+                variations[key] = _with_events(form, [kept(side) for side in form.sides], nominal, channel)
             else:
                 variations[key] = given
         if not channel.is_histogram:
@@ -137,10 +137,9 @@ def _factors_in_bins(
 
 
 def _with_events(
-    form: Variation, sides: list[tuple[Array, Array]], total: float, channel: ChannelSettings
+    form: Variation, sides: list[tuple[Array, Array]], nominal: tuple[Array, Array], channel: ChannelSettings
 ) -> Variation:
-    if not all(weights.sum() > 0 for _, weights in sides):
-        return form.with_sides([max(float(weights.sum() / total), LEAST_FACTOR) for _, weights in sides])
+    sides = [side if side[1].sum() > 0 else (nominal[0], ALL_BUT_NOTHING * nominal[1]) for side in sides]
     # Histograms could not tell whether a side's noise is its own or the nominal one's, so they are taken as given.
     make: Callable[..., Any] = (lambda *side: histogram(channel, *side).values) if channel.is_histogram else Sample
     return form.with_sides([make(*side) for side in sides])

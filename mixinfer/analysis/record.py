@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import shlex
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from mixinfer.analysis.settings import AnalysisSettings, stated, with_files
+from mixinfer.analysis.definitions import idle_definitions
+from mixinfer.analysis.documents import stated, with_files
+from mixinfer.analysis.settings import AnalysisSettings
 from mixinfer.files.events import find_files
 from mixinfer.reporting.record import read_record, relative, versions
 from mixinfer.reporting.report import Report
@@ -37,6 +40,10 @@ def with_settings(report: Report, settings: AnalysisSettings, folder: Path, opti
     """The same report, which now leaves in its `folder` the analysis file that repeats it, with these `options`."""
     import tomli_w
 
+    for section, name in idle_definitions(
+        settings := copy.deepcopy(settings)
+    ):  # an option, such as --blind, left them so
+        del section.define[name]
     document = with_files(
         stated(msgspec.to_builtins(settings)), lambda names: [relative(each, folder) for each in find_files(names)]
     )

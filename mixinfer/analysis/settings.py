@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -15,12 +12,9 @@ from msgspec import Meta, Struct, field
 from mixinfer.files.histfactory import Coordinate
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.scan_keys import as_key
-from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import one_of
 
 VERSION = 1
-LARGEST_FILE = 1_000_000
-MOST_NESTING = 8
 MOST_BACKGROUNDS, MOST_CHANNELS, MOST_SIGNALS, MOST_DEFINITIONS = 100, 200, 10_000, 100
 ONLY = "events"  # the channel of an analysis that names none
 
@@ -53,10 +47,31 @@ class Source(Struct, kw_only=True):
         return self.selection
 
 
+class VariationSettings(Struct, omit_defaults=True):
+    """A side is a factor, a column of weights, or a table that names other events."""
+
+    down: float | str | dict[str, Any] | None = None
+    up: float | str | dict[str, Any] | None = None
+    per_bin: float | list[float] | None = None
+    reweight: str | None = None
+    prior: PriorText | None = None
+    as_given: bool = False
+
+    def __post_init__(self) -> None:
+        given = set(msgspec.to_builtins(self))
+        sides = {isinstance(each, float) for each in (self.down, self.up) if each is not None}
+        if given not in ({"per_bin"}, {"reweight", "prior"}) and (len(sides) != 1 or given & {"per_bin", "reweight"}):
+            raise ValueError(
+                'write a relative uncertainty (0.02), { per_bin = 0.05 }, { reweight = "energy ** (2 - index)", '
+                'prior = "uniform:1.5:3.5" }, or { down = ..., up = ... } with two factors, two weight columns or two '
+                "tables that name other events. One side may be left out"
+            )
+
+
 class SimulatedSource(Source, kw_only=True):
     total: float | None = None
     id: Names | None = None
-    variations: dict[str, Any] = {}
+    variations: dict[str, Any] = {}  # each becomes a relative uncertainty or VariationSettings
     factor: str | None = None
     point: Coordinate | Annotated[list[Coordinate], Meta(min_length=1)] | None = None
     flux: float | None = None
@@ -66,6 +81,15 @@ class SimulatedSource(Source, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.labels) != bool(self.label_column):
             raise ValueError("a label needs the column that holds it: label = in [simulation]")
+        self.variations = {
+            name: each if type(each) in (int, float) else section(each, VariationSettings, f"the variation {name!r}")
+            for name, each in self.variations.items()
+        }
+
+    @property
+    def reweights(self) -> dict[str, VariationSettings]:
+        """The variations that are formulas for each weight's factor."""
+        return {name: each for name, each in self.variations.items() if getattr(each, "reweight", None)}
 
     @property
     def labels(self) -> list[str | int]:
@@ -79,10 +103,6 @@ class SimulatedSource(Source, kw_only=True):
             if self.selection and labelled
             else self.selection or labelled or None
         )
-
-
-def reweights(variation: Any) -> bool:
-    return isinstance(variation, dict) and "reweight" in variation
 
 
 class OffSource(Source, kw_only=True):
@@ -246,7 +266,7 @@ class AnalysisSettings(Struct, kw_only=True):
         """Whether it is one signal over simulated backgrounds, in one channel of scores, with one parameter."""
         factors = any(each.factor for each in self.backgrounds.values())
         others = self.is_joint or self.signals or self.off or self.from_histograms or factors
-        others = others or any(reweights(x) for each in self.samples.values() for x in each.variations.values())
+        others = others or any(each.reweights for each in self.samples.values())
         return not others and self.parameters in ([None], ["f"], ["s"], ["mu"])
 
 
@@ -276,14 +296,16 @@ def section(table: Any, kind: type[Section], where: str) -> Section:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         plain = str(error).replace("$.", "").replace(" | null", "").replace("object", "table")
-        raise ValueError(f"In {where}: {plain.replace('Object missing required field', 'there is no')}.") from None
+        raise ValueError(
+            f"In {where}: {plain.replace('Object missing required field', 'there is no').rstrip('.')}."
+        ) from None
 
 
 def parse_settings(document: Mapping[str, Any]) -> AnalysisSettings:
     tables = dict(document)
     if tables.get("version", VERSION) != VERSION:
         raise ValueError(f"Its version is {tables['version']!r}, but this mixinfer reads version {VERSION}.")
-    tables = _with_defaults(tables)
+    tables = with_defaults(tables)
     for key, table in tables.items():
         if (
             one_of(key, [*AnalysisSettings.__struct_fields__, "background", "simulation"], "key or section")
@@ -300,19 +322,10 @@ def parse_settings(document: Mapping[str, Any]) -> AnalysisSettings:
         tables["backgrounds"] = {"background": tables.pop("background")}
     settings = section(tables, AnalysisSettings, "the file")
     _refuse_idle_keys(settings)
-    if settings.features in ("", []):
-        raise ValueError("The list of features is empty. Name the columns to train on.")
-    if settings.features is not None and settings.score is not None:
-        raise ValueError("Give features, to train a classifier, or the score of one already trained; not both.")
-    if settings.features is None and settings.classifier is not None:
-        raise ValueError("A classifier needs features to train on. Name them (--features, or features =).")
-    ids = [settings.id, *(each.id for each in settings.samples.values())]
-    if settings.features is None and any(ids):
-        raise ValueError("An id keeps events together in the training, so it needs features to train on.")
     return settings
 
 
-def _with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
+def with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
     """Each sample with what [simulation] says of all. Its `label` column tells apart samples that share its files."""
     common = tables.pop("simulation", {})
     if not isinstance(common, dict):
@@ -347,6 +360,13 @@ def _refuse_idle_keys(settings: AnalysisSettings) -> None:
     sources = [*settings.samples.values(), *filter(None, (settings.observed, settings.off))]
     of_events = ("tree", "selection", "score", "weight", "total", "define")
     refusals = {
+        "The list of features is empty. Name the columns to train on.": settings.features in ("", []),
+        "Give features, to train a classifier, or the score of one already trained; not both.": settings.features
+        and settings.score is not None,
+        "A classifier needs features to train on. Name them (--features, or features =).": settings.classifier
+        and not settings.features,
+        "An id keeps events together in the training, so it needs features to train on.": not settings.features
+        and (settings.id or any(each.id for each in settings.samples.values())),
         "A signal and a background cannot share a name.": {"signal", *settings.signals} & {*settings.backgrounds},
         "A channel and a joined model cannot share a name.": settings.channels.keys() & settings.join,
         "Only a background takes a factor, and only one of [signals] a point.": any(each.factor for each in signals)
@@ -366,7 +386,7 @@ def _refuse_idle_keys(settings: AnalysisSettings) -> None:
             settings.from_histograms
             and any(
                 [getattr(each, key, None) for each in sources for key in of_events]
-                + [reweights(x) for each in settings.samples.values() for x in each.variations.values()]
+                + [each.reweights for each in settings.samples.values()]
                 + [each.selection or each.variables for each in channels]
                 + [settings.selection, settings.features, settings.score, model.kind, model.cut, model.thresholds]
             )
@@ -388,53 +408,3 @@ def _refuse_idle_keys(settings: AnalysisSettings) -> None:
     }
     for message in (message for message, applies in refusals.items() if applies):
         raise ValueError(message)
-
-
-def read_document(path: PathLike) -> dict[str, Any]:
-    """The tables of an analysis file, with its paths made independent of the working folder."""
-    try:
-        if Path(path).stat().st_size > LARGEST_FILE:
-            raise ValueError("It is larger than 1 MB. Event files go after --signal, --background or --observed.")
-        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        _check_nesting(document, MOST_NESTING)
-        parse_settings(document := _with_defaults(document))
-    except UnicodeDecodeError:
-        raise ValueError(f"Cannot read the analysis file {path}: it is not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise ValueError(f"Cannot read the analysis file {path}: it is nested over {MOST_NESTING} deep.") from None
-    except ValueError as error:
-        raise ValueError(f"Cannot read the analysis file {path}. {error}") from None
-
-    def beside(name: str) -> str:
-        return os.path.join(os.path.dirname(path), os.path.expanduser(name))
-
-    if "folder" in document.get("result", {}):
-        document["result"]["folder"] = beside(document["result"]["folder"])
-    return with_files(document, lambda names: [beside(name) for name in names])
-
-
-def _check_nesting(value: Any, room: int) -> None:
-    if isinstance(value, dict | list):
-        if not room:
-            raise RecursionError
-        for each in value.values() if isinstance(value, dict) else value:
-            _check_nesting(each, room - 1)
-
-
-def with_files(value: Any, change: Callable[[list[str]], list[str]]) -> Any:
-    """A copy of a document in which each list of event files is changed."""
-    if not isinstance(value, dict):
-        return value
-    copy = {key: with_files(each, change) for key, each in value.items()}
-    names = [copy["files"]] if isinstance(copy.get("files"), str) else copy.get("files")
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        copy["files"] = change(names)
-    return copy
-
-
-def stated(value: Any) -> Any:
-    """A copy of a document without the keys that say nothing."""
-    if not isinstance(value, dict):
-        return value
-    copy = {key: stated(each) for key, each in value.items()}
-    return {key: each for key, each in copy.items() if each is not None and each not in ({}, [])}

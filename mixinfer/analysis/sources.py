@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,16 +13,15 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
-from mixinfer.analysis.settings import SimulatedSource, Source, reweights, section
+from mixinfer.analysis.settings import SimulatedSource, Source, VariationSettings, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
-from mixinfer.files.selection import Expression, expanded
+from mixinfer.files.selection import Expression, expanded, names_in
 from mixinfer.files.table import find_name, match_columns
 from mixinfer.priors.text import parse_prior
 from mixinfer.samples import PerBin, Reweight, Sample, Variation
 from mixinfer.support.validation import Array, listed, one_of, within
 
-_VARIATION_KEYS = ("down", "up", "per_bin", "prior", "as_given", "reweight")
 _NAME_THE_WEIGHT = (
     "Name the column (--weight, or weight = in an analysis file), or say that there is none "
     "(--unweighted, or weight = false)."
@@ -71,7 +69,8 @@ class EventReader:
             if source.weight:
                 raise ValueError("Each counts once, so they take no weight.")
             wanted = self._wanted(source, names, [])
-            weights = [name for name in weight_like(names) if source.weight is None and name not in wanted]
+            stored = _stored_names(source) if source.weight is None else []  # a defined weight is the simulation's
+            weights = [name for name in weight_like(stored) if name not in wanted]
         table = self._with_more(source, [*wanted, *weights], selection)
         for name in weights:
             if (table[name] != 1).any():
@@ -132,18 +131,16 @@ class EventReader:
             return list(match_columns(self.features, names))
         return [_score_column(source.score or self.score, names, weights)] if self._of_scores else []
 
-    def _reweight(self, name: str, given: Mapping[str, Any], source: SimulatedSource) -> Reweight:
+    def _reweight(self, name: str, given: VariationSettings, source: SimulatedSource) -> Reweight:
         """In its formula, the variation's name stands for its parameter."""
         with within(f"The variation {name!r}"):
-            if set(given) != {"reweight", "prior"}:
-                raise ValueError('Write it as { reweight = "energy ** (2 - index)", prior = "uniform:1.5:3.5" }.')
             define = {key: each for key, each in {**self.define, **source.define}.items() if key != name}
-            formula = Expression(expanded(str(given["reweight"]), define))
+            formula = Expression(expanded(str(given.reweight), define))
             if name not in formula.names:
                 raise ValueError(f"Its formula must use its own name, {name}, as the parameter.")
             # The formula is written out already, so its names are the files' own.
             columns = self._stored(source, [each for each in formula.names if each != name], self.selection, False)
-            return Reweight(partial(_factors, formula, columns, name), parse_prior(str(given["prior"])))
+            return Reweight(partial(_factors, formula, columns, name), parse_prior(str(given.prior)))
 
     def _selected_and_whole(self, role: str, source: SimulatedSource) -> tuple[Events, Events]:
         """The events that pass both selections, and the weights of all that pass the sample's own."""
@@ -153,7 +150,7 @@ class EventReader:
             if weight is True:
                 raise ValueError(f"true is no weight. {_NAME_THE_WEIGHT}")
             given = {
-                name: parsed_variation(name, each) for name, each in source.variations.items() if not reweights(each)
+                name: parsed_variation(each) for name, each in source.variations.items() if name not in source.reweights
             }
             sides = [side for each in given.values() if isinstance(each, tuple) for side in each]
             weights = [_spelt(each, names) for each in (weight, *sides) if isinstance(each, str)]
@@ -179,7 +176,7 @@ class EventReader:
             own = section(inherited | side | define, SimulatedSource, f"the variation {name!r}")
             # A side's definition changes something only if it replaces a name, or the side itself uses it.
             texts = [*own.define.values(), own.selection, own.score, own.weight]
-            used = {*names, *re.findall(r"[\w.]+", " ".join(map(str, texts)))}
+            used = {*names, *names_in(" ".join(map(str, texts)))}
             for key in (key for key in own.define if key not in used and not side.get("files")):
                 with within(f"The variation {name!r} defines {key!r}, which nothing uses"):
                     one_of(key, names, "column or definition")
@@ -192,9 +189,7 @@ class EventReader:
             if isinstance(pair, tuple):
                 selected[name], whole[name] = zip(*(varied(name, side) for side in pair), strict=True)
         selected = {name: with_settings(name, each, source.variations[name]) for name, each in selected.items()}
-        selected |= {
-            name: self._reweight(name, each, source) for name, each in source.variations.items() if reweights(each)
-        }
+        selected |= {name: self._reweight(name, each, source) for name, each in source.reweights.items()}
         events = Events(table, weight or False, total=source.total, variations=selected, groups=groups)
         if not self.selection:
             return events, events
@@ -247,32 +242,17 @@ def _score_column(score: str | None, names: Sequence[str], weights: Sequence[str
     return name
 
 
-def parsed_variation(name: str, given: Any) -> Any:
+def parsed_variation(given: float | VariationSettings) -> Any:
     """A number, a `PerBin`, or a pair of factors, of weight columns or of tables that name other events."""
-    if _is_number(given):
+    if not isinstance(given, VariationSettings):
         return given
-    if isinstance(given, Mapping):
-        keys = {one_of(key, _VARIATION_KEYS, f"key in the variation {name!r}:") for key in given}
-        if keys == {"per_bin"}:
-            return PerBin(given["per_bin"])
-        sides = [] if "per_bin" in keys else [given[key] for key in keys & {"down", "up"}]
-        if sides and (all(map(_is_number, sides)) or all(isinstance(side, str | dict) for side in sides)):
-            return given.get("down"), given.get("up")
-    raise ValueError(
-        f"The variation {name!r} must be a relative uncertainty (0.02), {{ per_bin = 0.05 }}, or "
-        "{ down = ..., up = ... } with two factors, two weight columns or two tables that name other events. "
-        "One side may be left out."
-    )
+    return (given.down, given.up) if given.per_bin is None else PerBin(given.per_bin)
 
 
-def with_settings(name: str, sides: Any, given: Any) -> Any:
+def with_settings(name: str, sides: Any, given: float | VariationSettings) -> Any:
     """The sides that were read, with any prior or wish that came with them."""
-    if not isinstance(given, Mapping) or not given.keys() & {"prior", "as_given"}:
+    if not isinstance(given, VariationSettings) or (given.prior is None and not given.as_given):
         return sides
     with within(f"The variation {name!r}"):
-        prior = parse_prior(str(given["prior"])) if "prior" in given else None
-        return Variation(*sides, prior=prior, as_given=given.get("as_given", False))
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+        prior = None if given.prior is None else parse_prior(str(given.prior))
+        return Variation(*sides, prior=prior, as_given=given.as_given)

@@ -48,7 +48,7 @@ def stored_histogram(source: SimulatedSource, channel: str) -> Histogram | None:
     if not nominal.values.any():
         return None
     for name, given in source.variations.items():
-        form = parsed_variation(name, given)
+        form = parsed_variation(given)
         form = tuple(side(name, each) for each in form) if isinstance(form, tuple) else form
         variations[f"{channel}.{name}" if isinstance(form, PerBin) else name] = with_settings(name, form, given)
     return Histogram(nominal, variations=variations)

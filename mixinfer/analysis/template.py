@@ -9,9 +9,10 @@ from typing import Any
 
 import jinja2
 
+from mixinfer.analysis.documents import with_files
 from mixinfer.analysis.events import weight_like
 from mixinfer.analysis.leaks import suspicion
-from mixinfer.analysis.settings import VERSION, with_files
+from mixinfer.analysis.settings import VERSION
 from mixinfer.files import column_names, read_columns
 from mixinfer.reporting.record import relative
 

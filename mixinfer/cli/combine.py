@@ -34,7 +34,8 @@ def command(
 
     Example: mixinfer combine 2025.json 2026.json --parameter mu --plot both.png
     """
-    output.spare(paths)
+    files = [path / "curve.json" if path.is_dir() else path for path in paths]
+    output.spare(files, hepdata)
     destination.refuse_early(output, [*paths, hepdata])
     if hepdata:
         refuse_folder(hepdata, overwrite=False)
@@ -53,7 +54,6 @@ def command(
     if destination.folder:
         figures = {label: each.to_dict(output.level, output.prior) for label, each in shown.items()}
         result = product.to_dict(output.level, output.prior) | {"blind": False, "curves": figures}
-        files = [path / "curve.json" if path.is_dir() else path for path in paths]
         destination.write(Report(result, product, shown, output.prior), output, files)
     if hepdata and not product.valid:
         say("The result is not valid, so no HEPData submission was written.")

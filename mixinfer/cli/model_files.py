@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 import click
 
 from mixinfer.cli.options import grouped, together
-from mixinfer.files.archives import is_packed
-from mixinfer.files.datacard import read_datacard
+from mixinfer.files.datacard import is_datacard, read_datacard
 from mixinfer.files.workspace import PatchSet, read_patchset, read_workspace
 from mixinfer.models.published import PublishedModel
 from mixinfer.priors.text import parse_prior
@@ -37,14 +35,8 @@ class ModelFile:
         return [path, *([Path(self.patchset)] if self.patchset else [])]
 
     def is_card(self, path: Path) -> bool:
-        """Whether it is text and not JSON. Options for the other kind of file are refused."""
-        card = path.is_file() and path.suffix.lower() != ".json"
-        if card:
-            with path.open("rb") as stream:
-                start = stream.read(512)
-            if start.startswith(b"root\0"):
-                raise ValueError(f"{path} is a ROOT file. Give the datacard's text file, or a workspace's JSON.")
-            card = not is_packed(start) and not re.match(rb"(\xef\xbb\xbf)?\s*[\[{<]", start)
+        """Whether it is a datacard. Options for the other kind of file are refused."""
+        card = is_datacard(path)
         others = self.of_workspace | {"patch": self.patch} if card else {"mass": self.mass, "keyword": self.keywords}
         for name in (name for name, value in others.items() if value not in (None, ())):
             raise click.UsageError(f"--{name} has no effect on a {'datacard' if card else 'workspace'}.")

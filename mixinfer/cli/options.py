@@ -126,8 +126,7 @@ class Output:
     def __post_init__(self) -> None:
         for path in filter(None, (self.plot, self.save)):
             refuse_overwrite(path, self.overwrite)
-        if self.plot and self.save and self.plot.resolve() == self.save.resolve():
-            raise ValueError(f"--plot and --save both name {self.plot}.")
+        self.spare([])
         if self.save:
             require_json_name(self.save)
         if self.plot:
@@ -135,10 +134,12 @@ class Output:
 
             figure_format(self.plot)
 
-    def spare(self, inputs: Iterable[PathLike]) -> None:
-        """Refuse to write over any of the `inputs`, even with --overwrite."""
-        targets = {path.resolve() for path in (self.plot, self.save) if path}
-        for path in (path for path in inputs if Path(path).resolve() in targets):
+    def spare(self, inputs: Iterable[PathLike], *others: Path | None) -> None:
+        """Refuse two outputs of one name, and any in the place of an input, even with --overwrite."""
+        targets = [path.resolve() for path in (self.plot, self.save, *others) if path]
+        for path in (path for path in targets if targets.count(path) > 1):
+            raise ValueError(f"Two outputs have the same name, {path.name}.")
+        for path in (path for path in map(Path, inputs) if path.resolve() in targets):
             raise ValueError(f"{path} is an input, so it cannot also be an output. Choose another name.")
 
     def write(self, curve: Curve, beside: Mapping[str, Curve] | None = None) -> None:

@@ -128,7 +128,11 @@ def command(
         output, destination = described.for_scan(output), described.destination
         described.before_work(output, others)
         inputs += described.inputs
-    _refuse_clashes(output, table, hepdata, options["checkpoint"], inputs)
+    output.spare(inputs, *others)
+    if table:
+        refuse_overwrite(table, output.overwrite)
+    if hepdata:
+        refuse_folder(hepdata, overwrite=False)
     destination.refuse_early(output, [*others, *inputs])
 
     if described:
@@ -217,19 +221,6 @@ def _connect(address: str, stack: ExitStack) -> None:
         raise click.UsageError("--dask needs the package distributed: pip install distributed.") from None
     stack.enter_context(Client(address))
     stack.enter_context(joblib.parallel_config(backend="dask"))
-
-
-def _refuse_clashes(
-    output: Output, table: Path | None, hepdata: Path | None, points: Path | None, inputs: list[Path]
-) -> None:
-    output.spare(inputs)
-    targets = [path.resolve() for path in (output.plot, output.save, table, hepdata, points) if path]
-    if len(set(targets)) < len(targets):
-        raise click.UsageError("Two outputs have the same name.")
-    if table and refuse_overwrite(table, output.overwrite).resolve() in {path.resolve() for path in inputs}:
-        raise ValueError(f"{table} is an input, so it cannot also be an output. Choose another name.")
-    if hepdata:
-        refuse_folder(hepdata, overwrite=False)
 
 
 def emit(

@@ -16,7 +16,7 @@ from mixinfer.cli.options import is_typed
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.events import find_files
 from mixinfer.results.scan_keys import as_key
-from mixinfer.support.validation import as_column, listed, within
+from mixinfer.support.validation import first_rows, listed
 
 
 def refuse_typed(names: Iterable[str], kind: str) -> None:
@@ -32,6 +32,8 @@ def from_model_files(
     if masses:
         if len(paths) > 1 or source.mass is not None or not source.is_card(paths[0]):
             raise click.UsageError("--masses goes with one datacard, and without --mass.")
+        if not np.isfinite(masses).all():
+            raise click.UsageError(f"--masses must be finite numbers, not {listed(masses)}.")
         files = dict.fromkeys(map(whole_if_possible, masses), paths[0])
     elif len(paths) > 1:
         files = by_point(paths)
@@ -60,22 +62,20 @@ def one_signal_a_file(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_cross_sections(path: Path, labels: Sequence[str]) -> dict[Any, float]:
-    """A column for each axis and one of cross-sections. Where the `labels` do not name the former, it is the last."""
+    """A column for each axis, and one of numbers for the sizes. An axis that names no column goes by its place."""
     names = column_names(path)
     spelt = {name.casefold(): name for name in names}
-    named = [spelt.get(label.casefold()) for label in labels]
-    axes = [name for name in named if name] if all(named) else names[:-1]
-    if len(axes) != len(labels) or len(rest := [name for name in names if name not in axes]) != 1:
+    axes = [spelt.get(label.casefold(), place) for label, place in zip(labels, names, strict=False)]
+    columns = read_columns(path, names, allow_nan=True)
+    rest = [name for name in names if name not in axes and columns[name].dtype.kind != "U"]
+    if len(set(axes)) != len(labels) or len(rest) != 1:
         raise ValueError(
-            f"{path} needs a column for each axis ({listed(labels)}) and one of sizes, but has {listed(names)}."
+            f"{path} needs a column for each axis ({listed(labels)}) and one other of numbers, but has {listed(names)}."
         )
-    if any(name in named and name != own for name, own in zip(names, named, strict=False)) and not all(named):
-        raise ValueError(f"{path} has the columns {listed(names)}. Name them after the axes, {listed(labels)}.")
-    columns = read_columns(path, names)
-    with within(str(path)):
-        for name in (name for name in names if name in rest or columns[name].dtype.kind != "U"):
-            as_column(columns[name], f"Column {name!r}", per="point")
+    for name in (name for name in (*axes, *rest) if columns[name].dtype.kind != "U"):
+        if (bad := ~np.isfinite(columns[name])).any():
+            raise ValueError(f"Column {name!r} of {path} is blank, NaN or infinite in {first_rows(bad)}.")
     keys = list(map(as_key, zip(*(columns[name].tolist() for name in axes), strict=True)))
     if len(set(keys)) < len(keys):
         raise ValueError(f"{path} lists the point {max(keys, key=keys.count)!r} more than once.")
-    return dict(zip(keys, np.asarray(columns[rest[0]], dtype=float).tolist(), strict=True))
+    return dict(zip(keys, columns[rest[0]].tolist(), strict=True))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mixinfer.analysis.settings import read_document, stated
+from mixinfer.analysis.documents import read_document, stated
 from mixinfer.cli.options import NUMBERS, as_typed, grouped, is_typed, together
 from mixinfer.files.events import FORMATS
 from mixinfer.reporting.summary import LABELS

@@ -11,7 +11,8 @@ import click
 from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.expectation import Expectation
 from mixinfer.analysis.models import kinds_of
-from mixinfer.analysis.settings import parse_settings
+from mixinfer.analysis.record import input_files
+from mixinfer.analysis.settings import AnalysisSettings, parse_settings
 from mixinfer.cli.model_files import ModelFile, model_file_options
 from mixinfer.cli.options import NEW_FILE, PRIOR_HELP, Output, nuisance_options, output_options, say
 from mixinfer.cli.reports import Destination, report_options
@@ -77,19 +78,18 @@ def command(
 
     Example: mixinfer study --signal s.csv --background b.csv --b 9960+-300 --s 40
     """
-    if table and refuse_overwrite(table, output.overwrite) in (output.plot, output.save):
-        raise click.UsageError(f"{table} is named for two different outputs.")
-    destination.refuse_early(output, [table, options["checkpoint"]])
-    if (
-        not workspace
-        and (analysis_file or files.signal or files.background or files.simulation)
-        and source == ModelFile()
-    ):
-        models = _described(analysis_file, files, choice)
+    of_events = analysis_file or files.signal or files.background or files.simulation
+    settings, inputs = None, source.inputs(workspace) if workspace else []
+    if of_events and not workspace and source == ModelFile():
+        override(document := files.document(analysis_file, blind=True), asdict(choice), from_file=bool(analysis_file))
+        inputs = input_files(settings := parse_settings(document))
     elif analysis_file:
         raise click.UsageError(f"{analysis_file} describes the model, so join any published one there.")
-    else:
-        models = _models(files, choice, workspace, source, b, efficiency)
+    output.spare([*inputs, *filter(None, [analysis_file])], table, options["checkpoint"])
+    if table:
+        refuse_overwrite(table, output.overwrite)
+    destination.refuse_early(output, [table, options["checkpoint"], *inputs])
+    models = _described(settings) if settings else _models(files, choice, workspace, source, b, efficiency)
     if all(options[name] is None for name in ("s", "mu", "f")):
         joint = analysis_file and next(iter(models.values())).default_parameter == "mu"
         options["mu" if workspace or joint else "s"] = 0.0
@@ -101,7 +101,8 @@ def command(
         _write_table(studies, table, output)
     main = studies.get("bins") or next(iter(studies.values()))
     if destination.folder:
-        destination.write(_report(studies, main, figures, text, output), output)
+        read = input_files(settings, whole=True) if settings else inputs
+        destination.write(_report(studies, main, figures, text, output), output, read)
     if output.save:
         main.asimov.save(output.save, overwrite=output.overwrite)
     if output.plot:
@@ -115,10 +116,10 @@ def command(
         )
 
 
-def _described(path: Path | None, files: EventFiles, choice: ModelChoice) -> dict[str, Model]:
-    override(document := files.document(path), asdict(choice), from_file=bool(path))
-    assembly = Assembly(settings := parse_settings(document), say)
-    chosen = settings.model
+def _described(settings: AnalysisSettings) -> dict[str, Model]:
+    assembly, chosen = Assembly(settings, say), settings.model
+    if settings.is_scan:
+        say(f"The study is of the scan's first signal, {next(iter(settings.signals))!r}.")
     return {kind: assembly.model(kind=kind) for kind in kinds_of(chosen.kind, chosen.cut, chosen.thresholds, "bins")}
 
 

@@ -1,5 +1,6 @@
 """mixinfer workspace."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,10 @@ def command(
     Example: mixinfer workspace likelihoods.tar.gz --region RegionA --patch mass_300 --check
     """
     inputs = source.inputs(file)
-    output.spare(inputs)
+    output.spare(inputs, check_plot)
     destination.refuse_early(output, [check_plot, *inputs])
     if check_plot:
-        check_output = Output(output.level, None, check_plot, None, False, output.overwrite)
-        check_output.spare(inputs)
-        if check_plot.resolve() in {path.resolve() for path in (output.plot, output.save) if path}:
-            raise ValueError(f"--check-plot names {check_plot}, as another output does.")
+        replace(output, plot=check_plot)  # refuses a file that exists, or is of an unknown kind
     model, observed = source.open(file)
     if expected is not None:
         observed = model.asimov(expected)

@@ -168,5 +168,4 @@ def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[tuple[s
 
 
 def _dump(path: Path, documents: list[dict[str, Any]]) -> None:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)  # the faster one needs PyYAML's optional C part
-    path.write_text(yaml.dump_all(documents, Dumper=dumper, allow_unicode=True, sort_keys=False), encoding="utf-8")
+    path.write_text(yaml.safe_dump_all(documents, allow_unicode=True, sort_keys=False), encoding="utf-8")

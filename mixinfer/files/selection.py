@@ -194,6 +194,11 @@ class Expression(Selection):
         return super()._value(node, depth)
 
 
+def names_in(text: str) -> list[str]:
+    """The words of a formula or a condition, among which are the names that it uses."""
+    return [token.strip("`") for token in TOKEN.findall(text)]
+
+
 def expanded(text: str, definitions: Mapping[str, Any]) -> str:
     """The text with each defined name written out. Within its own definition, a name is the file's column."""
 

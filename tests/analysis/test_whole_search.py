@@ -14,6 +14,7 @@ import uproot
 from analysis_tools import figures, refusal, run
 
 import mixinfer as mi
+from mixinfer.inference.checks.before import variations as variations_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SAMPLES = """
@@ -101,6 +102,44 @@ def test_a_side_that_defines_a_misspelt_name_is_refused(events):
     text = SAMPLES.replace("rate = 0.1", 'shift = { up = { define = { yy = "y + 0.2" } } }')
     with pytest.raises(ValueError, match="defines 'yy', which nothing uses"):
         described(text + '[channels.low]\nselection = "y < 0"\n')
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[signal]", "[signal]\ndefine = { xsecc = 2 }", "The signal defines 'xsecc'"),
+        ("[signal]", "[signal]\ndefine = { xsec = 2 }\nweight = 'w'", "The signal defines 'xsec'"),
+        ("xsec = 1", "xsec = 1, Tag = 'tag + 1'", "defines 'Tag'"),
+        ("xsec = 1", "xsec = 1, a = 'b', b = 'a'", "defines 'a'"),
+    ],
+)
+def test_a_definition_that_nothing_uses_is_refused(events, old, new, message):
+    text = "define = { xsec = 1 }" + SAMPLES.replace('weight = "w"', 'weight = "xsec * w"') + CHANNELS
+    with pytest.raises(ValueError, match=message):
+        described(text.replace(old, new))
+
+
+def test_a_defined_weight_is_not_asked_of_the_data(events):
+    text = 'define = { weight = "1 * w" }' + SAMPLES.replace('weight = "w"', 'weight = "weight"')
+    assert limit(*described(text + CHANNELS)) == limit(*described(SAMPLES + CHANNELS))
+
+
+@pytest.mark.parametrize("bins", ['variable = "x"\nbins = [-9, 0, 9]', 'score = "x"\nthresholds = [0]'])
+def test_a_side_that_empties_a_channel_is_a_finding_and_the_other_keeps_its_shape(events, bins):
+    sides = 'shift = { down = { define = { y = "y + 50" } }, up = { define = { x = "x + 1" } }, as_given = true }'
+    model, _ = described(SAMPLES.replace("rate = 0.1", sides) + f'[channels.low]\nselection = "y < 0"\n{bins}')
+    assert any("'shift' all but empties other" in each.message for each in model.findings)
+    other = events[0].query("process in ['w', 'z'] and y < 0")
+    expected = [other.w[side].sum() for side in (other.x + 1 < 0, other.x + 1 >= 0)]
+    found = variations_of(model.rate_model("mu"), 1.0, 1.0)
+    assert found.sides["shift"][1, found.samples == "other"] == pytest.approx(expected, rel=1e-3)  # the shift moves 60%
+
+
+def test_no_command_writes_over_its_input(events):
+    described(SAMPLES + CHANNELS)
+    before = Path("all.csv").read_bytes()
+    assert "is an input" in refusal("study a.toml --size 20 --table all.csv --overwrite")
+    assert Path("all.csv").read_bytes() == before
 
 
 def test_a_definition_moves_events_between_channels(events):

@@ -65,7 +65,7 @@ def write_patchset():
 
 def test_a_patch_set_gives_every_output():
     write_patchset()
-    Path("sizes.csv").write_text("fb,m2,m1\n4,0,100\n3,50,100\n2,0,400\n1,50,400\n")
+    Path("sizes.csv").write_text("fb,M2,m1,order\n4,0,100,NLO\n3,50,100,NLO\n2,0,400,LO\n1,50,400,LO\n")
     outputs = "--save scan.json --table limits.csv --plot contour.png --hepdata submission --checkpoint points"
     result = run(f"background.json --patchset patches.json --cls --cross-sections sizes.csv --bayes-prior 1 {outputs}")
     assert result.exit_code == 0, result.output
@@ -226,6 +226,7 @@ def test_points_follow_from_the_names_of_files(names, keys):
         ("", "Give a patch set"),
         ("a_1.txt", "--masses 110"),
         ("a_1.txt a_2.txt --masses 1,2", "one datacard"),
+        ("a_1.txt --masses 1,nan", "finite numbers"),
         ("a_1.txt a_1.txt", "each file once"),
         ("a_1.txt a_2.txt --b 3", "--b has no effect"),
         ("a_1.txt a_2.txt --table a_1.txt --overwrite", "is an input"),

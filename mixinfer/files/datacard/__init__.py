@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mixinfer.files.archives import is_packed
 from mixinfer.files.datacard.card import Card, Column, NuisanceLine, number
 from mixinfer.files.datacard.parameters import INTEREST, CardParameters
 from mixinfer.files.datacard.parser import parse
@@ -52,6 +54,17 @@ class DatacardModel(PublishedModel):
         other = PublishedModel.with_priors(uncut, priors)
         other.cut_as_in_combine(self._cut)
         return other
+
+
+def is_datacard(path: Path) -> bool:
+    """Whether a model's file is text and not JSON. Cards have no ending of their own."""
+    if not path.is_file() or path.suffix.lower() == ".json":
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(512)
+    if start.startswith(b"root\0"):
+        raise ValueError(f"{path} is a ROOT file. Give the datacard's text file, or a workspace's JSON.")
+    return not is_packed(start) and not start.removeprefix(BOM_UTF8).lstrip().startswith((b"[", b"{", b"<"))
 
 
 def read_datacard(
