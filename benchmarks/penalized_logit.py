@@ -10,12 +10,13 @@ import sys
 import time
 import tracemalloc
 import warnings
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xgboost
+from scipy import stats
 from scipy.special import expit
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
@@ -172,13 +173,18 @@ def speed():
             )
 
 
-def growth(first_seed=501, seeds=3):
-    """CPU time and peak memory for ten times the events, on two kinds of problem."""
+def growth(first_seed=501, seeds=5):
+    """CPU time and peak memory for ten times the events, on two kinds of problem; then what more centres buy."""
+    shapes = (0.7, 0.6), (0, 1)  # the place and width of signal and of background
+
+    def heavy_tailed(size, seed):
+        rng = np.random.default_rng(seed)
+        X = np.vstack([rng.standard_t(6, (size // 2, 6)) * scale + shift for shift, scale in shapes])
+        return X, np.arange(size) < size // 2
 
     def labelled(size, seed):
-        rng = np.random.default_rng(seed)
-        X = np.vstack([rng.standard_t(6, (size // 2, 6)) * scale + shift for scale, shift in ((0.6, 0.7), (1, 0))])
-        return lambda model: model.fit(X, np.arange(size) < size // 2)
+        X, y = heavy_tailed(size, seed)
+        return lambda model: model.fit(X, y)
 
     def reweighted(size, seed):
         events = simulated(size, seed)
@@ -186,22 +192,31 @@ def growth(first_seed=501, seeds=3):
 
     def cost(fit, seed):
         model = PenalizedLogit(random_state=seed, progress=False)
-        tracemalloc.start()
         seconds = timed(fit, model, clock=time.process_time)[1]
+        tracemalloc.start()  # in a run of its own, since it slows small fits most
+        fit(model)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return seconds, peak / 1e6
+        return seconds, peak / 1e6, max(trial.n_centres for trial in model.history_)
 
     cost(labelled(1000, 0), 0)  # imports
-    print("| Events | Time (s) | At 10× | Growth | Memory (MB) | At 10× | Growth |\n" + "| --- " * 7 + "|")
+    chosen = range(first_seed, first_seed + seeds)
+    names = [each for name in ("Time (s)", "Memory (MB)", "Centres tried") for each in (name, "At 10×", "Growth")]
+    print(f"| Events | {' | '.join(names)} |\n" + "| --- " * 10 + "|")
     for problem, size in ((labelled, 4000), (labelled, 10_000), (reweighted, 10_000)):
-        costs = np.array(
-            [[cost(problem(k * size, seed), seed) for k in (1, 10)] for seed in range(first_seed, first_seed + seeds)]
-        )
+        costs = np.array([[cost(problem(k * size, seed), seed) for k in (1, 10)] for seed in chosen])
         cells = [each for few, many in costs.T for each in (few, many, many / few)]
-        print(
-            f"| {size:,} {problem.__name__} | {' | '.join(f'{min(x):.3g}–{max(x):.3g}' for x in cells)} |", flush=True
-        )
+        texts = [f"{np.median(x):.4g} ({min(x):.4g}–{max(x):.4g})" for x in np.round(cells, 2)]
+        print(f"| {size:,} {problem.__name__} | {' | '.join(texts)} |", flush=True)
+
+    X = heavy_tailed(50_000, 0)[0]
+    truth = np.subtract(*(stats.t.logpdf(X, 6, *shape).sum(axis=1) for shape in shapes))
+    fresh = Rows(X, expit(truth), expit(-truth))
+    for size, most in product((4000, 40_000), (128, 1024)):
+        models = (labelled(size, seed)(PenalizedLogit(max_centres=most, random_state=seed)) for seed in chosen)
+        distances = [excess_kl(model.decision_function(X), fresh) for model in models]
+        mean, error = np.mean(distances), stats.sem(distances)
+        print(f"{size:,} labelled, at most {most} centres: excess KL {mean:.4f} ± {error:.4f}")
 
 
 def miniboone():

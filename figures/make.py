@@ -128,15 +128,15 @@ def save_small(figure: Figure, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--scores", type=Path, default=HERE.parents[1] / "shared" / "data" / "miniboone")
+    parser.add_argument("--scores", type=Path)
     parser.add_argument("--output", type=Path, default=HERE)
     arguments = parser.parse_args()
 
     groups = [hill()]
-    if arguments.scores.is_dir():
+    if arguments.scores:
         groups.append(miniboone(arguments.scores))
     else:
-        print(f"Skipping the MiniBooNE figures: there is no folder {arguments.scores}. Give one with --scores.")
+        print("Skipping the MiniBooNE figures. Give the folder of their scores with --scores.")
     arguments.output.mkdir(parents=True, exist_ok=True)
     for group in groups:
         for name, figure in group:
