@@ -10,7 +10,7 @@ from mixinfer.support.validation import Array
 
 # The search keeps about 0.3 of the events, and makes most of its fits with up to 512 kernels of 4 bytes.
 CACHE_BYTES_PER_EVENT = 640
-LEAST_CACHE_BYTES = 32 * 2**20  # the same kernels at 15,000 rows, below which the search keeps all
+LEAST_CACHE_BYTES = 37 * 2**20  # the same at 15,000 rows, below which the search keeps all, with its matrices
 CACHE_BYTES = 400 * 2**20
 _BLOCK_BYTES = 2**19  # a block stays in the processor's cache between its product and its exponential
 _MOST_BLOCK_ROWS = 1024  # short sums, added up in double precision, keep rounding below the solver's tolerance
@@ -64,7 +64,7 @@ def gaussian(lifted_points: Array, exponents: Array, out: Array | None = None) -
 
 
 def cache_for(events: int) -> int:
-    """The bytes of kernels that a fit may keep. They follow the events alone, however many centres are tried."""
+    """The bytes of kernels and matrices that a fit may keep. They follow the events alone, and not the centres."""
     return min(max(CACHE_BYTES_PER_EVENT * events, LEAST_CACHE_BYTES), CACHE_BYTES)
 
 

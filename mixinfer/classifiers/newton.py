@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dsyrk
 
-from mixinfer.classifiers.kernel_basis import Design, KernelBasis
+from mixinfer.classifiers.kernel_basis import Design, KernelBasis, cache_for
 from mixinfer.classifiers.rows import Rows, thin
 from mixinfer.support.validation import Array
 
@@ -44,10 +44,12 @@ class NewtonSolver:
     """
 
     def __init__(self, basis: KernelBasis, events: Rows, *, exact: bool = False, cache: int | None = None) -> None:
-        self._design = Design(basis, events.X, cache=cache)
         self._events = events
         self._exact = exact
         self._gram = np.pad(basis.kernels(basis.centres), (basis.n_linear, 0))
+        # The kernels get what this matrix, the Hessian and its factor leave of the memory.
+        cache = cache_for(len(events)) if cache is None else cache
+        self._design = Design(basis, events.X, cache=max(cache - 3 * self._gram.nbytes, 0))
         self._sample_size = len(events) if exact else max(_FEWEST_SAMPLED, _ROWS_PER_COEFFICIENT * len(self._gram))
         self._hessian = np.zeros(self._gram.shape, order="F")  # its upper triangle, in LAPACK's order
         self._previous: tuple[Array, Array] | None = None  # the last minimum's coefficients and logit

@@ -26,7 +26,7 @@ from mixinfer.support.validation import Array, one_of, positive, probability
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_SEARCH_ROWS = 100_000  # their 1,024 kernels just fit the largest cache
+_MOST_SEARCH_ROWS = 100_000  # their 1,024 kernels about fill the largest cache
 _FEWEST_TUNING_ROWS = 5  # of each class; fewer would choose among the fits by chance
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from mixinfer.classifiers import kernel_basis, newton, tuning
 from mixinfer.classifiers.base import load_classifier
 from mixinfer.classifiers.penalized_logit import PenalizedLogit
+from mixinfer.classifiers.rows import Rows
 from mixinfer.datasets import telescope
 
 
@@ -260,6 +261,19 @@ def test_the_plots_show_the_fit(fitted):
     assert best_so_far.get_ydata()[-1] == min(trial.kl for trial in fitted.history_)
     points = fitted.plot_calibration(X_TEST, Y_TEST, 1 - Y_TEST).containers[0].lines[0]
     assert np.polyfit(*points.get_data(), 1) == pytest.approx([1, 0], abs=0.15)
+
+
+def test_memory_follows_the_events_and_not_the_centres():
+    rng = np.random.default_rng(0)
+    events = Rows(*(part.astype("f") for part in (rng.normal(size=(10_000, 3)), *rng.random((2, 10_000)))))
+    basis = kernel_basis.KernelBasis(np.eye(3), rng.normal(size=(1024, 3)), 1.0)
+    tracemalloc.start()
+    try:
+        newton.NewtonSolver(basis, events).solve(0.2, np.zeros(10_000, "f"))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < kernel_basis.cache_for(10_000) + 8e6  # less than one more square matrix
 
 
 @pytest.mark.slow
