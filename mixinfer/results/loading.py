@@ -5,12 +5,14 @@ from typing import Any
 
 from mixinfer.results import storage
 from mixinfer.results.curve import Curve
+from mixinfer.results.record import MEANINGS
 from mixinfer.results.scan import Scan
 from mixinfer.results.scan_checkpoint import finished_part
 from mixinfer.results.scan_keys import axis_names, cross_sections_of
 from mixinfer.results.scan_storage import SavedScan
 from mixinfer.results.surface import Surface
 from mixinfer.support.saving import PathLike
+from mixinfer.support.validation import listed
 
 
 def load(path: PathLike) -> Any:
@@ -43,6 +45,8 @@ def load(path: PathLike) -> Any:
 
 def _scan(saved: SavedScan) -> Scan:
     points = {each.key: each.point() for each in saved.points}
+    if (names := {each.curve.parameter for each in points.values()}) not in [{name} for name in MEANINGS]:
+        raise ValueError(f"its curves must all be in one of {listed(MEANINGS)}, not in {listed(sorted(names))}")
     failures = {each.key: each.reason for each in saved.failures}
     labels = axis_names([*points, *failures, *saved.pending], saved.labels)
     stated = {each.key: each.cross_section for each in saved.points if each.cross_section is not None}

@@ -105,7 +105,7 @@ class Record:
             predicted = [1 / each.factor_to("mu") for each in (self, other)]
             require_one_s(predicted, "experiment", 'Multiply them in mu: a.to("mu") * b.to("mu") (--parameter mu).')
         scales = {self.parameter: 1.0} if self.scales or other.scales else {}
-        for name in {"s", "mu"} & set(self.scales) & set(other.scales):
+        for name in (name for name in ("s", "mu") if name in self.scales and name in other.scales):
             if math.isclose(self.factor_to(name), other.factor_to(name)):
                 scales[name] = self.factor_to(name)
 

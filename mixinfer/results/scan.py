@@ -93,7 +93,7 @@ class Scan(Mapping[Any, Curve]):
     def __getitem__(self, key: Any) -> Curve:
         if key in self.failures:
             raise KeyError(f"The point {key!r} failed: {self.failures[key]}")
-        if key in self.pending:
+        if key not in self.points and key in self.pending:
             raise KeyError(f"The point {key!r} is not done yet.")
         return self.points[key].curve
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -157,12 +158,12 @@ def write(kind: str, saved: Any, path: PathLike, overwrite: bool) -> None:
 
 
 def is_scan(path: PathLike) -> bool:
-    """Whether it is a saved scan or a scan's checkpoint folder, from the first lines, where the format stands."""
+    """Whether it is a saved scan or a scan's checkpoint folder. The format may stand anywhere among the keys."""
     file, kind = (Path(path, "scan.json"), SCAN_CHECKPOINT) if Path(path).is_dir() else (Path(path), SCAN)
-    if not file.is_file():
+    if not (file.is_file() and 0 < file.stat().st_size <= LARGEST_SCAN):
         return False
-    with file.open("rb") as stream:
-        return f'"{kind}"'.encode() in stream.read(100)
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.find(f'"{kind}"'.encode()) >= 0
 
 
 @contextmanager
@@ -170,7 +171,8 @@ def opened(path: PathLike) -> Iterator[dict[str, Any]]:
     """A saved result's JSON, in the newest version. Any fault that is then found in it is reported as damage."""
     largest, kind = (LARGEST_SCAN, "scan") if is_scan(path) else (LARGEST_FILE, "curve")
     if Path(path).stat().st_size > largest:
-        raise ValueError(f"{path} is larger than {largest // 10**6:,} MB, so it is not a saved {kind}.")
+        limits = f"{LARGEST_FILE // 10**6} MB for a curve or a surface, and {LARGEST_SCAN // 10**6:,} MB for a scan"
+        raise ValueError(f"{path} is larger than a saved result can be: {limits}.")
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -181,7 +181,7 @@ class Table:
 
     def scaled(self, factor: float) -> Table:
         """The same likelihood as a function of factor · t."""
-        axis = Axis(*(factor * length for length in vars(self.axis).values()))
+        axis = Axis(*(factor * length for length in astuple(self.axis)))
         lower, upper = self.bounds
         return replace(self, axis=axis, bounds=(factor * lower, factor * upper), nodes=factor * self.nodes)
 

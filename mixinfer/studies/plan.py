@@ -57,7 +57,7 @@ class Plan:
     def with_exact_templates(self) -> Plan:
         def exact(member: Member) -> Member:
             core = with_exact_templates(member.fitter.core)
-            kept = {each.name for each in core.parameters}
+            kept = dict.fromkeys(each.name for each in core.parameters)
             nuisances, fixed = dict(member.record.nuisances), dict(member.record.fixed)
             fixed |= {name: "exact" for name in nuisances if name not in kept}
             record = replace(member.record, nuisances={name: nuisances[name] for name in kept}, fixed=fixed)

@@ -124,6 +124,12 @@ def test_a_saved_curve_comes_back_whole(tmp_path):
         curve.save(path)
 
 
+def test_a_file_with_its_keys_sorted_is_the_same_curve(curve, tmp_path):
+    curve.save(path := tmp_path / "curve.json")
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    assert mi.load(path).to("mu").to_dict() == curve.to("mu").to_dict()
+
+
 def test_format_version_1_opens():
     curve = mi.load(Path(__file__).parent / "data/curve_version_1.json")
     assert curve.posterior().upper_limit(0.9) == pytest.approx(11.38147, rel=1e-4)

@@ -20,6 +20,7 @@ from workspaces import many_shifts, one_channel
 import mixinfer as mi
 from mixinfer.results.contours import borders
 from mixinfer.results.scan_keys import spread_out
+from mixinfer.results.storage import is_scan
 from mixinfer.studies.scan_point import Recipe
 
 SIGMAS = np.arange(-2, 3)
@@ -394,6 +395,11 @@ def test_a_saved_scan_answers_at_any_level(line, plane, tmp_path):
     with pytest.raises(ValueError, match="at levels from"):
         loaded.limits(0.9999)
     document = json.loads((tmp_path / "line.json").read_text())
+    (tmp_path / "other.json").write_text(json.dumps(dict(reversed(document.items()))))
+    assert is_scan(tmp_path / "other.json")
+    (tmp_path / "other.json").write_text(json.dumps(document).replace('"parameter": "mu"', '"parameter": "s"', 1))
+    with pytest.raises(ValueError, match="must all be in one of"):
+        mi.load(tmp_path / "other.json")
     for change, message in (({"version": 9}, "Upgrade"), ({"points": []}, "damaged"), ({"labels": 3}, "damaged")):
         (tmp_path / "other.json").write_text(json.dumps(document | change))
         with pytest.raises(ValueError, match=message):
