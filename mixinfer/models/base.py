@@ -313,9 +313,8 @@ class Model(ABC):
         if channels is None:
             prepare = partial(self.prepare, observed)
         else:
-            prepare = partial(
-                self._prepare_channels, observed, names=[channels] if isinstance(channels, str) else channels
-            )
+            names = [channels] if isinstance(channels, str) else list(map(str, channels))
+            prepare = partial(self._prepare_channels, observed, names=names)
         core, counts = self._with_strengths(prepare, parameter, *fixed)
         fixed = {core.interest if name == getattr(self, "poi", None) else name: each for name, each in fixed.items()}
         found = fitting.fit(core, counts, fixed)

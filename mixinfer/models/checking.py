@@ -86,6 +86,8 @@ def check(
     if curve is None:
         with expecting_misfit():  # the check itself says so
             curve = model.marginal_likelihood(observed, parameter=parameter, seed=seed, progress=progress)
+    if not isinstance(curve, Curve):
+        raise TypeError(f"A check needs the curve of the signal, not a {type(curve).__name__}; leave curve= out.")
     core, counts = model.prepare(observed, parameter or curve.parameter)
     _require_own_curve(curve := curve.to(core.interest), model, core, counts)
     core = with_bounded_factors(core, counts)[0]
@@ -138,7 +140,7 @@ def check(
 
 def _require_own_curve(curve: Curve, model: Model, core: Likelihood, counts: Array) -> None:
     own = model.record(core, float(counts.sum()))
-    other_model = (own.totals, own.nuisances) != (curve.record.totals, curve.nuisances)
+    other_model = (own.totals, own.nuisances, own.fixed) != (curve.record.totals, curve.nuisances, curve.record.fixed)
     if curve.method == "profile" or other_model or curve.record.digest not in ("", digest(core, counts)):
         raise ValueError("This curve is not the marginal likelihood of this model and data; leave curve= out.")
 

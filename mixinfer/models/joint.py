@@ -17,7 +17,7 @@ from mixinfer.priors import PriorLike
 from mixinfer.results.findings import Finding
 from mixinfer.results.record import MEANINGS, require_one_s
 from mixinfer.samples import Sample
-from mixinfer.support.validation import Array, listed, one_of
+from mixinfer.support.validation import Array, by_label, listed, one_of
 
 
 class JointModel(Model):
@@ -46,10 +46,12 @@ class JointModel(Model):
     """
 
     def __init__(self, channels: Mapping[str, Model] | Sequence[Model], *, shared: Shared = ()) -> None:
-        named = (
-            channels if isinstance(channels, Mapping) else {f"channel{i}": each for i, each in enumerate(channels, 1)}
-        )
-        self.channels: dict[str, Any] = dict(named)
+        channels = channels if isinstance(channels, Mapping) else list(channels)
+        named = channels.items() if isinstance(channels, Mapping) else enumerate(channels, 1)
+        prefix = "" if isinstance(channels, Mapping) else "channel"
+        self.channels: dict[str, Any] = {f"{prefix}{name}": each for name, each in named}
+        if len(self.channels) < len(channels):
+            raise ValueError(f"Two of the models' names read the same: {listed(channels)}. Rename one.")
         if not self.channels or not all(isinstance(each, Model) for each in self.channels.values()):
             raise TypeError("A JointModel takes one or more models. Of what a reader returns, the model comes first.")
         self.shared, self._signals = shared, [each for each in self.channels.values() if each.has_signal]
@@ -139,7 +141,7 @@ class JointModel(Model):
         return self._joined(cores, prefix)
 
     def _by_channel(self, observed: Any) -> list[Any]:
-        if isinstance(observed, Mapping):
+        if isinstance(observed := _with_text_keys(observed), Mapping):
             for name in observed:
                 one_of(name, self.channels, "channel")
             observed = [observed[name] for name in self.channels if name in observed]
@@ -151,6 +153,11 @@ class JointModel(Model):
         prefix, parameter = f"{channel}." if channel else "", self._parameter(parameter)
         pairs = zip(self.channels.items(), self._by_channel(observed), strict=True)
         cores, counts = zip(*(each.prepare(own, parameter, prefix + name) for (name, each), own in pairs), strict=True)
+        if len(set(seen := self.fingerprints(observed))) < len(seen):
+            raise ValueError(
+                "Two channels have the same observed events, which would count twice. Give each its own events, or "
+                "put both variables in one model."
+            )
         return self._joined(dict(zip(self.channels, cores, strict=True)), prefix), np.concatenate(counts)
 
     @property
@@ -158,7 +165,7 @@ class JointModel(Model):
         return {name: each.no_events for name, each in self.channels.items()}
 
     def _padded(self, observed: Any, names: Sequence[str]) -> Any:
-        if not isinstance(observed, Mapping):
+        if not isinstance(observed := _with_text_keys(observed), Mapping):
             return observed
         padded = dict(observed)
         for member, model in self.channels.items():
@@ -195,6 +202,12 @@ class JointModel(Model):
             for name, each in self.channels.items()
             for key, value in each._known(parameter).items()
         }
+
+
+def _with_text_keys(observed: Any) -> Any:
+    """Channels may be named by numbers, such as years."""
+    observed = by_label(observed)
+    return {str(name): each for name, each in observed.items()} if isinstance(observed, Mapping) else observed
 
 
 def _predicts_signal(model: Model) -> bool:

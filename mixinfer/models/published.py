@@ -16,7 +16,7 @@ from mixinfer.models import changes
 from mixinfer.models.base import Model, View
 from mixinfer.models.controls import fit_free_factors
 from mixinfer.priors import PriorLike
-from mixinfer.support.validation import Array, as_counts, one_of
+from mixinfer.support.validation import Array, as_counts, by_label, one_of
 from mixinfer.templates.binning import Binning
 
 
@@ -195,14 +195,14 @@ class PublishedModel(Model):
 
     def _padded(self, observed: Any, names: Sequence[str]) -> Any:
         empty = {name: zeros for name, zeros in self.no_events.items() if name not in names}
-        return dict(observed) | empty if isinstance(observed, Mapping) else observed
+        return dict(observed) | empty if isinstance(observed := by_label(observed), Mapping) else observed
 
     def counts(self, observed: Any) -> Array:
         if observed is None:
             raise ValueError(
                 "There are no observed counts. For the expected result, use model.asimov() (--expected 0)."
             )
-        if isinstance(observed, Mapping):
+        if isinstance(observed := by_label(observed), Mapping):
             for channel in self.core.channels:
                 if channel.name not in observed:
                     raise ValueError(f"No observation is named as channel {channel.name!r}; they are {list(observed)}.")

@@ -53,7 +53,7 @@ def _modifiers(sample: Mapping[str, Any]) -> dict[str, list[tuple[str, Any]]]:
 
 
 def _per_bin(values: Any, bins: int, what: str) -> Array:
-    column = as_column(values, what)
+    column = as_column(values, what, per="bin")
     if len(column) != bins or not bins:
         raise ValueError(f"{what} has {len(column)} values, but the channel has {bins} bins.")
     return column

@@ -6,8 +6,10 @@ import math
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from mixinfer.priors.base import Prior
-from mixinfer.priors.families import Normal, TruncatedNormal
+from mixinfer.priors.families import ByMeanAndSd, Normal, TruncatedNormal
 from mixinfer.priors.from_scipy import from_scipy, is_scipy
 
 PriorLike = Any  # a Prior, a frozen SciPy distribution or a number
@@ -19,6 +21,8 @@ def as_prior(given: PriorLike, what: str, *, lowest: float = 0.0) -> Prior | flo
         if not (math.isfinite(given) and float(given) >= lowest):
             raise ValueError(f"{what} must be a finite number, {lowest:g} or more, not {given}.")
         return float(given)
+    if isinstance(given, ByMeanAndSd) and np.broadcast(given.mean, given.sd).size > 1:
+        raise ValueError(f"{what} takes one distribution, but this {type(given).__name__} has several means or sds.")
     if isinstance(given, Normal) and math.isfinite(lowest):
         return TruncatedNormal(given.mean, given.sd, lower=lowest, name=given.name)
     if isinstance(given, Prior):

@@ -26,12 +26,12 @@ class ByMeanAndSd(Prior):
 
     def __post_init__(self) -> None:
         family = type(self).__name__
-        if not np.all(np.isfinite(self.sd) & (self.sd > 0)):
+        if not np.all(np.isfinite(self.sd) & np.greater(self.sd, 0)):
             raise ValueError(
                 f"The sd of a {family} prior must be finite and above 0, not {self.sd}. "
                 "For a known value, give a plain number."
             )
-        if not np.all((self.mean > self.lower) & (self.mean < self.upper)):
+        if not np.all(np.greater(self.mean, self.lower) & np.less(self.mean, self.upper)):
             raise ValueError(
                 f"The mean of a {family} prior must lie between {self.lower:g} and {self.upper:g}, not at {self.mean}."
             )

@@ -52,7 +52,8 @@ def as_column(values: ArrayLike, name: str, *, allow_infinite: bool = False, per
     bad = np.isnan(column) if allow_infinite else ~np.isfinite(column)
     if bad.any():
         what = "NaN" if allow_infinite else "NaN or infinite"
-        raise ValueError(f"{name} is {what} in {first_rows(bad)}; correct or remove those events.")
+        remedy = "correct or remove those events" if per == "event" else f"each {per} needs a number"
+        raise ValueError(f"{name} is {what} in {first_rows(bad)}; {remedy}.")
     return column
 
 
@@ -104,6 +105,12 @@ def one_of(value: str, choices: Iterable[str], name: str) -> str:
     nearest = difflib.get_close_matches(str(value).lower(), by_lower_case, n=1)
     hint = f"Did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
     raise ValueError(f"Unknown {name} {value!r}. {hint}The choices are {listed(options)}.")
+
+
+def by_label(given: Any) -> Any:
+    """A pandas Series or DataFrame whose labels are names, as a dictionary: their order must not matter."""
+    labelled = hasattr(given, "items") and not isinstance(given, Mapping)
+    return dict(given.items()) if labelled and any(isinstance(key, str) for key, _ in given.items()) else given
 
 
 def frozen(values: ArrayLike) -> Array:

@@ -4,9 +4,11 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from analysis_tools import refusal
 from scipy import integrate, special, stats
+from workspaces import modifier, sample, workspace
 
 import mixinfer as mi
 from mixinfer.samples.scores import observed_scores
@@ -117,6 +119,39 @@ def test_a_percentage_is_no_efficiency():
     for command in ("count 7", "study"):
         assert "Write 0.8 for that share, or 1+-80%" in refusal(f"{command} --b 3 --efficiency 80%")
     assert "80% is 0.8" in mi.CountingModel(3, 80).marginal_likelihood(7).notes[0]
+
+
+def test_the_same_events_do_not_count_twice_in_a_joint_model():
+    joint = mi.JointModel([make(SIGNAL, BACKGROUND, b=B) for make in MODELS])
+    for run in (joint.marginal_likelihood, joint.fit):
+        with pytest.raises(ValueError, match="same observed events"):
+            run([OBSERVED, OBSERVED[::-1]])
+
+
+def test_labelled_data_are_matched_to_channels_by_name():
+    channels = {
+        name: [sample("s", [1], modifier("mu", "normfactor")), sample("b", [b])]
+        for name, b in (("few", 3), ("many", 40))
+    }
+    published = mi.read_workspace(workspace(channels, {"few": [3], "many": [41]}))[0]
+    own = mi.JointModel({"few": mi.CountingModel(3.0), "many": mi.CountingModel(40.0)})
+    years = mi.JointModel({2016: mi.CountingModel(3.0), 2017: mi.CountingModel(40.0)})
+    swapped = pd.Series({"many": 43, "few": 4})
+    for model, data in ((published, swapped), (own, swapped), (own, pd.Series([4, 43])), (years, {2017: 43, 2016: 4})):
+        exact = 4 * np.log1p(2 / 3) + 43 * np.log1p(2 / 40) - 4
+        assert model.marginal_likelihood(data).log_ratio(2) == pytest.approx(exact, abs=1e-3)
+    assert years.fit({2017: 43}, channels=[2017]).values["s"] == pytest.approx(3, abs=1e-2)
+
+
+@pytest.mark.parametrize("other", [mi.CountingModel(30.0), mi.CountingModel(3.0, 0.1)])
+def test_a_check_refuses_the_curve_of_other_known_values(other):
+    with pytest.raises(ValueError, match="not the marginal likelihood of this model"):
+        mi.check(other, 7, curve=mi.CountingModel(3.0).marginal_likelihood(7))
+
+
+def test_a_prior_with_several_means_is_refused():
+    with pytest.raises(ValueError, match="b takes one distribution"):
+        mi.CountingModel(mi.Gamma([3, 4], [1, 1]))
 
 
 def test_the_same_events_do_not_count_twice(tmp_path):
