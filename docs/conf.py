@@ -4,6 +4,9 @@ METHODS = ("fit", "score", "predict", "predict_proba", "decision_function")
 project = "mixinfer"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
+html_show_copyright = False
+# Wide enough for a line of code.
+html_theme_options = {"page_width": "1260px", "body_max_width": "none", "code_font_size": "0.8em"}
 exclude_patterns = ["_build"]
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
@@ -15,7 +18,7 @@ INTERNAL = {
     "models": "fingerprints has_signal no_events prepare rate_model record scales stated_counts totals views "
     "with_fixed_bins",
     "analysis.events": "before_selection part_of sample sides stand_in weight_columns weights",
-    "analysis.result": "doubted",
+    "analysis.result": "doubted search",
     "analysis.scorer": "fit to_dict train write",
     "reporting": "adding",
     "results.influence": "rows",
@@ -35,5 +38,17 @@ def is_internal(member):
     return bool(owner) and (listed or module.startswith("mixinfer.priors"))
 
 
+def with_colons_as(old, new):
+    """Napoleon takes the words before a colon in a property's first line for its type, so it must not see one."""
+
+    def replace(app, what, name, member, options, lines):
+        if what in ("property", "attribute") and lines:
+            lines[0] = lines[0].replace(old, new)
+
+    return replace
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", with_colons_as(": ", "\0"), priority=400)  # Napoleon's is 500
+    app.connect("autodoc-process-docstring", with_colons_as("\0", ": "), priority=600)
     app.connect("autodoc-skip-member", lambda app, what, name, member, skip, options: is_internal(member) or None)

@@ -23,9 +23,9 @@ from mixinfer.analysis.settings import (
     ONLY,
     AnalysisSettings,
     ChannelSettings,
+    EventSource,
     Joined,
     SimulatedSource,
-    Source,
     parse_settings,
 )
 from mixinfer.analysis.sources import EventReader, as_scores
@@ -180,7 +180,7 @@ class Assembly:
     def _channels(self) -> Mapping[str, ChannelSettings]:
         return self.settings.channels or {ONLY: ChannelSettings(score=SCORE, thresholds=self.settings.model.thresholds)}
 
-    def _seen(self, source: Source, wanted: Mapping[str, ChannelSettings], role: str) -> dict[str, Any]:
+    def _seen(self, source: EventSource, wanted: Mapping[str, ChannelSettings], role: str) -> dict[str, Any]:
         """The real events of the `wanted` channels. Those of the others are left unread."""
         if self.settings.from_histograms:
             return {name: stored_contents(source, name) for name in wanted}
@@ -222,7 +222,7 @@ class Assembly:
         published = {name: observed for name, (_, observed) in self._published.items()}
         return {name: seen.get(name) for name in self._channels} | published
 
-    def _refuse_off_among_the_observed(self, on: Source) -> None:
+    def _refuse_off_among_the_observed(self, on: EventSource) -> None:
         off = self.settings.off
         if not off or (off.tree, off.histogram) != (on.tree, on.histogram):
             return

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from mixinfer.cuts.cut import Cut
     from mixinfer.studies.study import Study
 
+BEYOND_CHANCE = 5  # standard deviations, which a normal count passes once in two million times
+
 
 def analyze(
     signal: Any,
@@ -216,7 +218,7 @@ def _if_the_total_is_wrong(
     relative = max(np.hypot(sizes[name][1] or 0, _spread_of_total(each)) for name, each in backgrounds.items())
     sd = np.hypot(np.sqrt(abs(expected) + 1), expected * relative)
     signal = (cut.signal.total or 0) * cut.flux_limit(len(observed) - failing)
-    if expected - 5 * sd <= failing <= expected + 5 * sd + signal:
+    if expected - BEYOND_CHANCE * sd <= failing <= expected + BEYOND_CHANCE * sd + signal:
         return ()
     message = (
         f"{failing} observed events fail the cut, where {expected:.4g} are expected from the background. The flux "

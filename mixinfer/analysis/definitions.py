@@ -10,11 +10,11 @@ import msgspec
 
 from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, weight_like
-from mixinfer.analysis.settings import AnalysisSettings, SimulatedSource, Source
+from mixinfer.analysis.settings import AnalysisSettings, EventSource, SimulatedSource
 from mixinfer.files.selection import names_in
 
 
-def idle_definitions(settings: AnalysisSettings) -> list[tuple[AnalysisSettings | Source, str]]:
+def idle_definitions(settings: AnalysisSettings) -> list[tuple[AnalysisSettings | EventSource, str]]:
     """Each name that nothing uses, with the section that defines it.
 
     Samples that share a definition, as they do one from [simulation], need only one of them to use it.
@@ -23,11 +23,13 @@ def idle_definitions(settings: AnalysisSettings) -> list[tuple[AnalysisSettings 
     used = [_used_by(each, settings) for each in sources]
     anywhere = set().union(*used)
     own = {pair for each, names in zip(sources, used, strict=True) for pair in each.define.items() if pair[0] in names}
-    idle: list[tuple[AnalysisSettings | Source, str]] = [(settings, x) for x in settings.define if x not in anywhere]
+    idle: list[tuple[AnalysisSettings | EventSource, str]] = [
+        (settings, x) for x in settings.define if x not in anywhere
+    ]
     return idle + [(each, pair[0]) for each in sources for pair in each.define.items() if pair not in own]
 
 
-def _used_by(source: Source, settings: AnalysisSettings) -> set[str]:
+def _used_by(source: EventSource, settings: AnalysisSettings) -> set[str]:
     define = settings.define | source.define
     # These are columns, which may be spelt in any case, or patterns; some are taken without being named.
     columns = [source.score or settings.score or SCORE, source.weight, settings.features]

@@ -18,7 +18,7 @@ _NAMES = {
     "a table's index": r"index|idx|unnamed: \d+(\.\d+)?|level_\d+|__\w*index\w*__|rdfentry_",
     "the simulation's truth": r"(.*[_.])?(true|truth|mc|gen)([_.].*)?|(?-i:(MC|Gen|True)[A-Z].*)",
 }
-FEWEST_FOR_A_COUNTER = 1000
+FEWEST_FOR_A_COUNTER = 1000  # rows; among few, a measured whole number could differ in each by chance
 
 
 def suspicion(name: str) -> str | None:

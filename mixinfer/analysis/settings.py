@@ -24,7 +24,7 @@ Definitions = Annotated[dict[str, str | float], Meta(max_length=MOST_DEFINITIONS
 Section = TypeVar("Section", bound=Struct)
 
 
-class Source(Struct, kw_only=True):
+class EventSource(Struct, kw_only=True):
     """Where events are kept."""
 
     files: Names
@@ -68,7 +68,7 @@ class VariationSettings(Struct, omit_defaults=True):
             )
 
 
-class SimulatedSource(Source, kw_only=True):
+class SimulatedSource(EventSource, kw_only=True):
     total: float | None = None
     id: Names | None = None
     variations: dict[str, Any] = {}  # each becomes a relative uncertainty or VariationSettings
@@ -105,7 +105,7 @@ class SimulatedSource(Source, kw_only=True):
         )
 
 
-class OffSource(Source, kw_only=True):
+class OffEvents(EventSource, kw_only=True):
     """Real events from where there is no signal, with their exposure over that of the observed ones."""
 
     ratio: float | list[float]
@@ -217,8 +217,8 @@ class AnalysisSettings(Struct, kw_only=True):
     signal: SimulatedSource | None = None
     signals: Annotated[dict[str, SimulatedSource], Meta(max_length=MOST_SIGNALS)] = {}
     backgrounds: Annotated[dict[str, SimulatedSource], Meta(max_length=MOST_BACKGROUNDS)] = {}
-    off: OffSource | None = None
-    observed: Source | None = None
+    off: OffEvents | None = None
+    observed: EventSource | None = None
     channels: Annotated[dict[str, ChannelSettings], Meta(max_length=MOST_CHANNELS)] = {}
     join: dict[str, Joined] = {}
     priors: Priors = field(default_factory=Priors)
@@ -273,8 +273,8 @@ class AnalysisSettings(Struct, kw_only=True):
 _SECTIONS: dict[str, type[Struct]] = {
     "signal": SimulatedSource,
     "background": SimulatedSource,
-    "observed": Source,
-    "off": OffSource,
+    "observed": EventSource,
+    "off": OffEvents,
     "priors": Priors,
     "classifier": Classifier,
     "model": ModelSettings,

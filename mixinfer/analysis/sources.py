@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from mixinfer.analysis.channels import SCORE
 from mixinfer.analysis.events import ID, Events, unnamed_weight, weight_like
-from mixinfer.analysis.settings import SimulatedSource, Source, VariationSettings, section
+from mixinfer.analysis.settings import EventSource, SimulatedSource, VariationSettings, section
 from mixinfer.analysis.tables import column, column_list
 from mixinfer.files import column_names, read_columns
 from mixinfer.files.selection import Expression, expanded, names_in
@@ -62,7 +62,7 @@ class EventReader:
         with within(f"The {role} in {source.paths[0]}"):
             return events.part_of(whole) if self.selection else events
 
-    def observed(self, source: Source, only: str | None = None) -> Any:
+    def observed(self, source: EventSource, only: str | None = None) -> Any:
         """A table, or else the scores, of the events that meet `only`. Each counts once, so weights are refused."""
         names, selection = self._names(source), _both(self.selection, only)
         with within(f"The observed events in {source.paths[0]}"):
@@ -84,22 +84,22 @@ class EventReader:
     def _of_scores(self) -> bool:
         return not self.features and self.more is None
 
-    def count(self, source: Source) -> int:
+    def count(self, source: EventSource) -> int:
         return len(next(iter(self._stored(source, [], self.selection, True).values())))
 
-    def feature_columns(self, source: Source) -> list[str]:
+    def feature_columns(self, source: EventSource) -> list[str]:
         return list(match_columns(self.features, self._names(source)))
 
-    def _names(self, source: Source) -> list[str]:
+    def _names(self, source: EventSource) -> list[str]:
         return list(dict.fromkeys([*_stored_names(source), *self.define, *source.define]))
 
-    def _with_more(self, source: Source, columns: Sequence[str], common: str | None) -> dict[str, Array]:
+    def _with_more(self, source: EventSource, columns: Sequence[str], common: str | None) -> dict[str, Array]:
         table = self._read(source, columns, common) if columns else {}
         more = [name for name in self.more or () if name not in table] or ([] if table else _stored_names(source)[:1])
         return table | self._read(source, more, common, allow_nan=True) if more else table
 
     def _read(
-        self, source: Source, columns: Sequence[str], common: str | None, allow_nan: bool = False
+        self, source: EventSource, columns: Sequence[str], common: str | None, allow_nan: bool = False
     ) -> dict[str, Array]:
         """Each entry is a column of the files, a defined name or a formula."""
         stored, define = _stored_names(source), {**self.define, **source.define}
@@ -119,14 +119,16 @@ class EventReader:
             for text in columns
         }
 
-    def _stored(self, source: Source, names: Sequence[str], common: str | None, allow_nan: bool) -> dict[str, Array]:
+    def _stored(
+        self, source: EventSource, names: Sequence[str], common: str | None, allow_nan: bool
+    ) -> dict[str, Array]:
         """With no `names`, any column, which tells the number of events."""
         selection, define = _both(source.condition, common), {**self.define, **source.define}
         options: dict[str, Any] = {key: getattr(source, key) for key in ("tree", "decimal", "format")}
         options |= {"selection": selection and expanded(selection, define), "allow_nan": allow_nan}
         return read_columns(source.paths, list(dict.fromkeys(names)) or _stored_names(source)[:1], **options)
 
-    def _wanted(self, source: Source, names: Sequence[str], weights: Sequence[str]) -> list[str]:
+    def _wanted(self, source: EventSource, names: Sequence[str], weights: Sequence[str]) -> list[str]:
         if self.features:
             return list(match_columns(self.features, names))
         return [_score_column(source.score or self.score, names, weights)] if self._of_scores else []
@@ -213,7 +215,7 @@ def _factors(formula: Expression, columns: Mapping[str, Array], name: str, value
     return formula.values({**columns, name: np.asarray(float(value))})
 
 
-def _stored_names(source: Source) -> list[str]:
+def _stored_names(source: EventSource) -> list[str]:
     return column_names(source.paths[0], source.tree, format=source.format)
 
 

@@ -7,22 +7,22 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mixinfer.analysis.settings import SimulatedSource, Source, section
+from mixinfer.analysis.settings import EventSource, SimulatedSource, section
 from mixinfer.analysis.sources import parsed_variation, with_settings
-from mixinfer.files.events import find_files
+from mixinfer.files.events import find_files, reading
 from mixinfer.models.histograms import Histogram
 from mixinfer.samples import PerBin
 from mixinfer.samples.axes import Contents, read_contents
-from mixinfer.support.validation import one_of, within
+from mixinfer.support.validation import one_of
 
 
-def stored_contents(source: Source, channel: str) -> Contents:
+def stored_contents(source: EventSource, channel: str) -> Contents:
     """The sum over its files of the histogram that it names, in which ``{channel}`` stands for the channel."""
     import uproot
 
     name, total = (source.histogram or "").replace("{channel}", channel).strip("/"), None
     for path in find_files(source.paths):
-        with within(f"In {path}"), path.open("rb") as stream, uproot.open(stream) as file:
+        with reading(path, "ROOT"), path.open("rb") as stream, uproot.open(stream) as file:
             names = [key for key, kind in file.classnames(cycle=False).items() if kind.startswith(("TH", "TProfile"))]
             own = read_contents(file[one_of(name, names, "histogram")], f"The histogram {name!r}")
             if total is not None:

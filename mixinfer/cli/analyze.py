@@ -93,7 +93,7 @@ def command(
         from mixinfer.cli.scan import emit
         from mixinfer.reporting.scans import scan_report
 
-        figures = emit(analysis, output := described.for_scan(output))
+        figures = emit(analysis, output := described.for_scan(output)) | {"seed": settings.seed}
         make: Callable[[], Report] = partial(scan_report, analysis, figures, output.prior)
     else:
         figures, text = analysis.to_dict(), analysis.summary()

@@ -31,11 +31,10 @@ from mixinfer.cli.reports import Destination, report_options
 from mixinfer.cli.scan_inputs import from_model_files, one_signal_a_file, read_cross_sections, refuse_typed
 from mixinfer.cli.scores import EventFiles, ModelChoice, override, score_options
 from mixinfer.files.folders import refuse_folder
-from mixinfer.files.spreadsheets import write_csv
 from mixinfer.priors import Prior
 from mixinfer.priors.text import parse_prior
 from mixinfer.reporting.record import relative
-from mixinfer.reporting.scans import draw_scan, scan_report, why_not_drawn
+from mixinfer.reporting.scans import draw_scan, scan_report, why_not_drawn, write_points
 from mixinfer.results import scan_summary
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.loading import load
@@ -147,6 +146,7 @@ def command(
     else:
         result = _loaded(paths[0], where, most, cross_sections, options["unit"])
     figures = emit(result, output, bayes_prior, table, hepdata)
+    figures |= {"seed": options["seed"]} if "models" in options else {}
     if destination.folder and described:
         sizes = cross_sections and relative(cross_sections, destination.folder)
         given = {"--where": where, "--points": most, "--cross-sections": sizes}
@@ -235,7 +235,7 @@ def emit(
     output.show(figures, scan_summary.as_text(figures))
     if table:
         with whole_file(table, overwrite=output.overwrite) as scratch:
-            write_csv(scratch, list(figures["points"][0]), (list(row.values()) for row in figures["points"]))
+            write_points(scratch, figures)
     if output.plot:
         from mixinfer.plots.figures import save_figure
 

@@ -102,7 +102,7 @@ def command(
     main = studies.get("bins") or next(iter(studies.values()))
     if destination.folder:
         read = input_files(settings, whole=True) if settings else inputs
-        destination.write(_report(studies, main, figures, text, output), output, read)
+        destination.write(_report(studies, main, figures, text, output).adding({"seed": options["seed"]}), output, read)
     if output.save:
         main.asimov.save(output.save, overwrite=output.overwrite)
     if output.plot:

@@ -16,7 +16,7 @@ from typing import IO, Any
 from mixinfer.support.saving import PathLike
 
 LARGEST_FILE, LARGEST_ARCHIVE = 500_000_000, 1_000_000_000  # bytes, unpacked
-READ_AT_ONCE = 100_000_000
+READ_AT_ONCE = 100_000_000  # bytes; a tar up to this size is unpacked only once, and a larger one checked first
 MOST_MEMBERS, DEEPEST = 50_000, 3  # HEPData's own download is a zip of archives, which can hold .json.gz files
 WANTED = (".json", ".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
 _MARKS = (b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06", b"BZh", b"\xfd7zXZ")

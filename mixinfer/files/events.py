@@ -137,7 +137,6 @@ def find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 @contextmanager
 def _open_table(path: Path, tree: str | None, decimal: str | None, format: str | None) -> Iterator[EventTable]:
-    """The file's table. Whatever goes wrong while it is open is reported with the file's name."""
     known = {name.lower(): name for name in FORMATS}
     kind = _format(path) if format is None else known[one_of(format.lower(), known, "format")]
     openers: dict[str, AbstractContextManager[EventTable]] = {
@@ -147,9 +146,15 @@ def _open_table(path: Path, tree: str | None, decimal: str | None, format: str |
         "HDF5": open_hdf5(path, tree),
         "NumPy": open_numpy(path),
     }
+    with reading(path, kind), openers[kind] as table:
+        yield table
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report whatever goes wrong with the file's name and kind."""
     try:
-        with openers[kind] as table:
-            yield table
+        yield
     except UnicodeDecodeError:
         raise ValueError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
     except (ImportError, MemoryError, PermissionError, Warning):

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixinfer.support.validation import Array, listed, one_of
 
-CHUNK_ROWS = 2**18
+CHUNK_ROWS = 2**18  # 2 MB for a column of doubles, so that a selection never holds a whole file
 EXACT_IN_DOUBLES = 2**53  # whole numbers from here on, such as event numbers, must stay integers
 
 

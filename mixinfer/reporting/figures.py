@@ -23,8 +23,10 @@ from mixinfer.results.curve import Curve
 from mixinfer.results.influence import MOST_CORRELATED, Variations, strongest_correlations
 from mixinfer.results.yields import FittedYields
 
+# So many names, cells and panels stay legible in one figure.
 CHANNELS_IN_A_PLOT, MOST_CORRELATIONS = 20, 14
 VARIATIONS_IN_A_PLOT, MOST_VARIATIONS = 6, 18
+SLIGHT = 0.005  # a variation's largest relative change, below which it is drawn last
 WIDTH = FIGURE_SIZE[0]
 
 
@@ -125,7 +127,7 @@ def _by_importance(report: ReportContents, variations: Variations) -> list[str]:
         for name in variations.sides
     }
     order = report.check.nuisances if report.check else sorted(sizes, key=lambda name: -sizes[name])
-    return sorted((name for name in order if sizes.get(name, 0) > 1e-9), key=lambda name: sizes[name] < 0.005)
+    return sorted((name for name in order if sizes.get(name, 0) > 1e-9), key=lambda name: sizes[name] < SLIGHT)
 
 
 def _variation_grid(variations: Variations, names: Sequence[str]) -> Figure:

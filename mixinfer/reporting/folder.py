@@ -54,7 +54,7 @@ def write_folder(
         (scratch / "report.html").write_text(render(report, tables, title, images, inputs), encoding="utf-8")
         if report.more:
             report.more(scratch)
-        record.write_record(scratch, folder, result.get("seed", 0), inputs)
+        record.write_record(scratch, folder, result.get("seed"), inputs)
         record.check_folder(path, overwrite)  # the user may have added to it meanwhile
 
 

@@ -26,7 +26,7 @@ class RunRecord(msgspec.Struct):
 
     format: str
     version: int
-    seed: int
+    seed: int | None  # None for saved results, which were not computed in this run
     versions: dict[str, str]
     inputs: dict[str, str]
     outputs: list[str]
@@ -50,7 +50,7 @@ def relative(path: PathLike, folder: PathLike) -> str:
     return (Path(os.path.relpath(full, start)) if full.parts[:2] == start.parts[:2] else full).as_posix()
 
 
-def write_record(scratch: Path, folder: Path, seed: int, inputs: Mapping[Path, str]) -> None:
+def write_record(scratch: Path, folder: Path, seed: int | None, inputs: Mapping[Path, str]) -> None:
     """The last file of the folder `scratch`, which is to become `folder`."""
     named = {relative(path, folder): digest for path, digest in inputs.items()}
     record = RunRecord(FORMAT, VERSION, seed, versions(), named, sorted([*_files_in(scratch), RECORD]))

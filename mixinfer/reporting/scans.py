@@ -10,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixinfer.files.hepdata import write_hepdata
+from mixinfer.files.spreadsheets import write_csv
 from mixinfer.priors import PriorLike
 from mixinfer.reporting.contents import Section
 from mixinfer.reporting.listing import Listing
 from mixinfer.reporting.report import Report
 from mixinfer.results import scan_summary
 from mixinfer.results.contours import spans_a_plane
-from mixinfer.results.scan import Scan
+from mixinfer.results.scan import SUFFIXES, Scan
 from mixinfer.results.scan_keys import coordinates
 from mixinfer.support import display
 from mixinfer.support.validation import listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+CASES = ("Observed", "Expected −2σ", "Expected −1σ", "Expected", "Expected +1σ", "Expected +2σ")
 
 
 def _axes(keys: Sequence[Any], labels: Sequence[str]) -> tuple[dict[str, tuple[Any, ...]], dict[str, Any]]:
@@ -54,6 +57,36 @@ def draw_scan(scan: Scan, ax: Axes, **options: Any) -> None:
         ax.set_xlabel(f"{ax.get_xlabel()}, at {plain(', '.join(f'{name} = {each}' for name, each in held.items()))}")
 
 
+def write_points(path: Path, figures: Mapping[str, Any]) -> None:
+    """Every column of a scan's table, as CSV."""
+    write_csv(path, list(figures["points"][0]), (list(row.values()) for row in figures["points"]))
+
+
+def _tables(figures: Mapping[str, Any]) -> dict[str, Listing]:
+    """One for each quantity that the scan has, with a row for each point."""
+    points, labels, level = figures["points"], figures["labels"], display.percent(figures["level"])
+
+    def listing(caption: str, headings: Mapping[str, str]) -> Listing:
+        shown = {key: text for key, text in headings.items() if key in points[0]}
+        rows = [[", ".join(str(row[name]) for name in labels), *(row[key] for key in shown)] for row in points]
+        return Listing(caption, [", ".join(labels), *shown.values()], rows if shown else [])
+
+    size = "the cross-section" + f" ({figures['unit']})" * bool(figures["unit"])
+    captions = {
+        "credible_limit": f"The {level} credible upper limits on {figures['parameter']}.",
+        "cls_limit": f"The {level} CLs upper limits on {figures['parameter']}.",
+        "credible_cross_section": f"The {level} credible upper limits on {size}.",
+        "cls_cross_section": f"The {level} CLs upper limits on {size}.",
+        "cls": "CLs at each point's predicted signal.",
+    }
+    tables = {
+        stem: listing(caption, {stem + end: text for end, text in zip(SUFFIXES, CASES, strict=True)})
+        for stem, caption in captions.items()
+    }
+    peaks = {"peak": "Peak", "log_ratio_peak_to_zero": "log L(peak) / L(0)", "local_z": "Local significance (σ)"}
+    return tables | {"peaks": listing("The peak of each point's curve.", peaks)}
+
+
 def scan_report(scan: Scan, figures: Mapping[str, Any], prior: PriorLike) -> Report:
     """`figures` are the scan's own."""
     level, drawings = figures["level"], {}
@@ -61,19 +94,16 @@ def scan_report(scan: Scan, figures: Mapping[str, Any], prior: PriorLike) -> Rep
         for name, cls in [("credible", False), *[("CLs", True)] * scan.has_cls]:
             caption = f"The {display.percent(level)} {name} limits."
             drawings[f"{name.lower()}_limits"] = caption, partial(draw_scan, scan, level=level, prior=prior, cls=cls)
-    names = list(figures["points"][0])
-    axes = len(scan.labels)
-    rows = [
-        [", ".join(str(row[name]) for name in names[:axes]), *(row[x] for x in names[axes:])]
-        for row in figures["points"]
-    ]
-    points = Listing("The results at each point.", [", ".join(names[:axes]), *names[axes:]], rows, 4)
 
     def more(folder: Path) -> None:
         scan.save(folder / "scan.json")
+        write_points(folder / "tables" / "points.csv", figures)
         if scan.valid and not scan.blind:
             write_hepdata(scan, folder / "hepdata", level=level, prior=prior)
 
-    lead = f"{'Expected limits' if scan.blind else 'Limits'} on {scan.parameter} at {len(scan)} signal points."
-    section = Section("Summary", scan_summary.as_text(figures), drawings, {"points": points})
+    points = f"{len(scan)} signal point{'s' * (len(scan) > 1)}"
+    lead = f"{'Expected limits' if scan.blind else 'Limits'} on {scan.parameter} at {points}."
+    if excluded := figures["excluded"].get(("cls" if scan.has_cls else "credible") + "_median" * scan.blind):
+        lead += f" The {display.percent(level)} {'CLs' if scan.has_cls else 'credible'} limit excludes {excluded}."
+    section = Section("Summary", scan_summary.as_text(figures), drawings, _tables(figures))
     return Report(figures, None, {}, prior, sections=(section,), lead=lead, more=more)

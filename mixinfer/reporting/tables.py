@@ -18,7 +18,8 @@ from mixinfer.results.influence import MOST_CORRELATED, TOTAL, strongest_correla
 from mixinfer.results.yields import FittedYields
 from mixinfer.support import display
 
-STRONGEST, CHANNELS_ACROSS, WORST_BINS = 15, 4, 5
+STRONGEST, WORST_BINS = 15, 5  # rows; the JSON has all
+CHANNELS_ACROSS = 4  # cells of a value with its error that fit across a printed page
 
 
 def tables(report: ReportContents) -> dict[str, Listing]:
@@ -111,17 +112,17 @@ def pulls(check: Check) -> Listing:
 
 def impacts(check: Check) -> Listing:
     results = ["peak"] if check.upper_limit is None else ["limit", "peak"]
-    found = [check.impacts(on) for on in results]
-    rows = [
-        [name, *(float(f"{side:.3g}") + 0 for each in found for side in each[name])]
-        for name in list(found[0])[:STRONGEST]
-    ]
-    rows = [row for row in rows if any(row[1:])]  # the others are within their noise
+    found = [(check.impacts(on), check.impact_noise(on)) for on in results]
+    rows = []
+    for name in found[0][0]:
+        pairs = [sides[name] if max(map(abs, sides[name])) > noise[name] else (None, None) for sides, noise in found]
+        rows.append([name, *(side and float(f"{side:.3g}") for pair in pairs for side in pair)])
     header = ["Parameter", *(f"{on.capitalize()}, {side}" for on in results for side in ("down", "up"))]
-    errors = dict(zip(("peak", "limit"), check.impact_errors, strict=True))
-    noise = " and ".join(f"{errors[on]:.1g} on the {on}" for on in results)
-    caption = f"The largest changes when one parameter moves by its posterior sd. Their own errors are about {noise}."
-    return Listing(caption, header, rows)
+    caption = (
+        "The largest changes when one parameter moves by its posterior sd. Those that could be Monte Carlo noise are "
+        "left out."
+    )
+    return Listing(caption, header, [row for row in rows if any(row[1:])][:STRONGEST])
 
 
 def correlations(fit: Fit) -> Listing:

@@ -135,6 +135,18 @@ def test_a_side_that_empties_a_channel_is_a_finding_and_the_other_keeps_its_shap
     assert found.sides["shift"][1, found.samples == "other"] == pytest.approx(expected, rel=1e-3)  # the shift moves 60%
 
 
+def test_a_damaged_file_of_histograms_is_named(events):
+    with uproot.recreate("h.root") as file:
+        file["h"] = np.histogram(events[0].x, 500)
+    with uproot.open("h.root") as file:
+        start = file.key("h").fSeekKey + file.key("h").fKeylen + 20
+    whole = Path("h.root").read_bytes()
+    for damaged in (whole[:700], whole[:start] + bytes(60) + whole[start + 60 :]):
+        Path("h.root").write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"Cannot read h.root as ROOT. It may be damaged"):
+            described('[simulation]\nfiles = "h.root"\nhistogram = "h"\n[signal]\n[background]')
+
+
 def test_no_command_writes_over_its_input(events):
     described(SAMPLES + CHANNELS)
     before = Path("all.csv").read_bytes()

@@ -131,7 +131,11 @@ def write_signal_files():
 
 
 def test_the_analysis_file_that_a_scan_records_repeats_it():
-    first = points(f"{write_signal_files()} --label mass --level 0.8 --where mass>1 --output first")
+    first = points(f"{write_signal_files()} --label mass --level 0.8 --where mass>1 --seed 5 --output first")
+    assert json.loads(Path("first/record.json").read_text())["seed"] == 5
+    assert pd.read_csv("first/tables/credible_limit.csv").Observed.tolist() == pytest.approx(
+        first.credible_limit.tolist()
+    )
     heading = Path("first/analysis.toml").read_text().splitlines()[0]
     assert heading.endswith("mixinfer scan analysis.toml '--where=mass>1' --no-expected --output FOLDER")
     assert first.mass.tolist() == [2, 3]
