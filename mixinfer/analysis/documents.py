@@ -12,7 +12,7 @@ from mixinfer.analysis.definitions import refuse_idle_definitions
 from mixinfer.analysis.settings import parse_settings, with_defaults
 from mixinfer.support.saving import PathLike
 
-LARGEST_FILE = 1_000_000
+LARGEST_FILE = 1_000_000  # bytes; a larger one is most likely a file of events
 MOST_NESTING = 8  # the definitions of a background's varied side lie 7 deep
 
 

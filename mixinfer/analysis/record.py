@@ -15,6 +15,7 @@ from mixinfer.analysis.definitions import idle_definitions
 from mixinfer.analysis.documents import stated, with_files
 from mixinfer.analysis.settings import AnalysisSettings
 from mixinfer.files.events import find_files
+from mixinfer.files.provenance import model_files
 from mixinfer.reporting.record import read_record, relative, versions
 from mixinfer.reporting.report import Report
 
@@ -30,6 +31,8 @@ def input_files(settings: AnalysisSettings, *, whole: bool = False) -> list[Path
         return names
 
     with_files(msgspec.to_builtins(settings), note)
+    for joined in settings.join.values():
+        found.update(dict.fromkeys(model_files(find_files(joined.files)[0])))
     blind = not settings.observed or any(each.blind for each in settings.channels.values())
     real = [each for each in (settings.observed, settings.off) if each and whole and blind]  # off files may hold both
     withheld = [path for each in real for path in find_files(each.paths)]

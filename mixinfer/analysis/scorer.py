@@ -25,7 +25,7 @@ from mixinfer.support.saving import PathLike, write_json
 from mixinfer.support.validation import Array, probability
 
 FORMAT, VERSION = "mixinfer-scorer", 1
-DEFAULT_FOLDS, MOST_FOLDS = 3, 20
+DEFAULT_FOLDS, MOST_FOLDS = 3, 20  # each fold is one more fit; with three, each sees two thirds of the events
 Findings = tuple[Finding, ...]
 
 

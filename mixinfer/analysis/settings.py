@@ -15,6 +15,7 @@ from mixinfer.results.scan_keys import as_key
 from mixinfer.support.validation import one_of
 
 VERSION = 1
+# Far beyond any search, so that a generated file that ran away is refused before its events are read.
 MOST_BACKGROUNDS, MOST_CHANNELS, MOST_SIGNALS, MOST_DEFINITIONS = 100, 200, 10_000, 100
 ONLY = "events"  # the channel of an analysis that names none
 

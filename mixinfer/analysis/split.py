@@ -22,7 +22,7 @@ LARGEST_GROUP = 0.05  # of a sample's rows; with larger ones, the folds would di
 # A varied row lies nearer to its twin than to the next nominal row; an unrelated one does so half of the time.
 # These shares of exceptions are allowed in all, and in any run of rows, where a half is five errors away.
 MOST_STRAYS, MOST_STRAYS_IN_A_RUN, RUN = 0.05, 0.25, 100
-MOST_COMPARED_FEATURES = 10
+MOST_COMPARED_FEATURES = 10  # each costs two sorts
 MOST_NEGLECTED = 1.3  # the true variance over that allowed for; a 90% limit then covers about 87%
 _REMEDY = (
     "A classifier could then score an event that it was trained on. Name the column that identifies each event "

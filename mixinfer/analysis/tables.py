@@ -10,7 +10,7 @@ from mixinfer.files.selection import Expression, Selection
 from mixinfer.files.table import as_text, find_name, numbered_names
 from mixinfer.support.validation import Array, as_column
 
-MOST_ID_COLUMNS = 8
+MOST_ID_COLUMNS = 8  # a longer list of text is taken for the events' own labels
 
 
 def names_of(table: Any) -> list[str] | None:

@@ -19,10 +19,11 @@ from mixinfer.reporting.report import Report
 
 @dataclass(frozen=True)
 class Described:
-    """`path` is that of the analysis file, if there is one."""
+    """`path` is that of the analysis file, if there is one. `more` are inputs that only an option names."""
 
     settings: AnalysisSettings
     path: Path | None
+    more: Sequence[Path] = ()
 
     @property
     def destination(self) -> Destination:
@@ -31,11 +32,11 @@ class Described:
 
     @cached_property
     def inputs(self) -> list[Path]:
-        return record.input_files(self.settings)
+        return [*record.input_files(self.settings), *self.more]
 
     @cached_property
     def _digests(self) -> dict[Path, str]:
-        return checksums(record.input_files(self.settings, whole=True))
+        return checksums([*record.input_files(self.settings, whole=True), *self.more])
 
     def for_scan(self, output: Output) -> Output:
         """With the file's level and prior."""

@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from mixinfer.cli.options import grouped, together
+from mixinfer.files.archives import json_paths
 from mixinfer.files.datacard import is_datacard, read_datacard
+from mixinfer.files.provenance import model_files
 from mixinfer.files.workspace import PatchSet, read_patchset, read_workspace
 from mixinfer.models.published import PublishedModel
 from mixinfer.priors.text import parse_prior
@@ -31,8 +33,8 @@ class ModelFile:
     priors: tuple[tuple[str, Any], ...] = ()
 
     def inputs(self, path: Path) -> list[Path]:
-        """The files that no output may replace."""
-        return [path, *([Path(self.patchset)] if self.patchset else [])]
+        """The files that are read."""
+        return [*model_files(path), *(json_paths(Path(self.patchset)) if self.patchset else [])]
 
     def is_card(self, path: Path) -> bool:
         """Whether it is a datacard. Options for the other kind of file are refused."""

@@ -123,7 +123,7 @@ def command(
     if not paths or (lone and lone.suffix.lower() == ".toml"):
         refuse_typed([*vars(source), "masses"], "files of events")
         typed = options | vars(choice) | vars(destination) | {"level": output.level}
-        described = _described(lone, files, observed, blind, typed)
+        described = replace(_described(lone, files, observed, blind, typed), more=[*filter(None, [cross_sections])])
         output, destination = described.for_scan(output), described.destination
         described.before_work(output, others)
         inputs += described.inputs

@@ -28,15 +28,19 @@ def is_packed(start: bytes) -> bool:
     return start.startswith(_MARKS) or start[257:262] == b"ustar"
 
 
+def json_paths(path: Path) -> list[Path]:
+    """The files that are read from a folder; or the one file itself."""
+    if not path.is_dir():
+        return [path]
+    return sorted(each for each in path.rglob("*.json*") if each.is_file() and _is_wanted(each.name))
+
+
 def json_files(path: PathLike) -> dict[str, bytes]:
     """The text of each JSON file by its path in the archive or folder; or that of the one file itself."""
     path, reader = Path(path), _Unpacker(str(path))
-    names = sorted(each for each in path.rglob("*.json*") if each.is_file()) if path.is_dir() else [path]
     files: dict[str, bytes] = {}
-    for each in names:
+    for each in json_paths(path):
         name = (each.relative_to(path) if path.is_dir() else Path(each.name)).as_posix()
-        if path.is_dir() and not _is_wanted(name):
-            continue
         reader.count(name, each.stat().st_size)
         try:
             with each.open("rb") as stream:

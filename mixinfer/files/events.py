@@ -18,7 +18,7 @@ from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike
 from mixinfer.support.validation import Array, first_rows, one_of
 
-MAX_FILES = 10_000
+MAX_FILES = 10_000  # so that a pattern that matches a whole disk is refused quickly
 FORMATS = {
     "text": (".csv", ".tsv", ".txt", ".dat"),
     "Parquet": (".parquet", ".pq"),

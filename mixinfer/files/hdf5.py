@@ -12,7 +12,7 @@ import numpy as np
 from mixinfer.files.table import EventTable, choose_tree, not_flat, table_of_arrays
 from mixinfer.support.validation import Array
 
-MAX_NESTING = 16
+MAX_NESTING = 16  # links can make groups nest without end
 # Each of IceCube's tables starts with these columns. Its index says which rows belong to which event.
 EVENT_NUMBERS, EXISTS = ("Run", "Event", "SubEvent", "SubEventStream"), "exists"
 INDEX, HEADER = "__I3Index__", "I3EventHeader"

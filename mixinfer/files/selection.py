@@ -12,8 +12,8 @@ import numpy as np
 
 from mixinfer.support.validation import Array, first_rows, one_of
 
-MAX_LENGTH = 2000
-MAX_DEPTH = 50
+MAX_LENGTH = 2000  # characters; definitions that use each other can double it at each step
+MAX_DEPTH = 50  # well within Python's limit on recursion
 
 # A comparison with NaN is undecided, and a failure is 0. In this order, "and" is a minimum and "or" a maximum.
 UNDECIDED, PASSES = np.int8(1), np.int8(2)

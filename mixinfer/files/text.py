@@ -18,9 +18,9 @@ from mixinfer.files.table import EventTable, is_huge
 from mixinfer.files.text_layout import COMMENT, MISSING, SPACES, Layout, find_layout, is_number
 from mixinfer.support.validation import Array
 
-HEAD_LINES = 200
-MAX_LINE = 2**17
-CHUNK_CHARACTERS = 2**22
+HEAD_LINES = 200  # enough to pass any preamble and see the layout
+MAX_LINE = 2**17  # characters; a file without line ends would else be read whole
+CHUNK_CHARACTERS = 2**22  # parsed at once, which bounds the memory
 # "1,234" could hold a thousands comma, so it is no evidence.
 DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")
 

@@ -25,7 +25,7 @@ from mixinfer.results.yields import FittedYields
 
 # So many names, cells and panels stay legible in one figure.
 CHANNELS_IN_A_PLOT, MOST_CORRELATIONS = 20, 14
-VARIATIONS_IN_A_PLOT, MOST_VARIATIONS = 6, 18
+VARIATIONS_IN_A_PLOT, MOST_VARIATIONS = 6, 18  # more lines cannot be told apart, and each plot costs time
 SLIGHT = 0.005  # a variation's largest relative change, below which it is drawn last
 WIDTH = FIGURE_SIZE[0]
 

@@ -13,8 +13,8 @@ from mixinfer.results.curve import Curve
 from mixinfer.results.posterior import signal_prior
 from mixinfer.support.validation import Array
 
-POINTS = 161
-EXPONENTS = np.arange(-5, 11) / 10
+POINTS = 161  # of each line that the page draws, which it must hold for every prior
+EXPONENTS = np.arange(-5, 11) / 10  # from Jeffreys' prior for a count with no background, through flat
 MEANS = np.geomspace(0.1, 10, 21)  # in units of the upper end of the support interval
 
 

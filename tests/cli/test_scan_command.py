@@ -12,6 +12,7 @@ from workspaces import modifier, rate, sample, workspace
 import mixinfer as mi
 from mixinfer.analysis.points import by_point, chosen_points
 from mixinfer.cli import main
+from mixinfer.files.provenance import model_files
 from mixinfer.files.workspace import PatchSet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Failed at|limits the result)")
@@ -114,6 +115,21 @@ def test_one_card_is_read_at_each_mass():
         100: limits[0],
         120: limits[1],
     }
+    Path("card.txt").write_text(Path("card.txt").read_text().replace("signal * shapes.root", "signal * m$MASS.root"))
+    Path("m100.root").write_bytes(Path("shapes.root").read_bytes())
+    points("card.txt --masses 100 --output out")
+    assert set(json.loads(Path("out/record.json").read_text())["inputs"]) == {
+        "../card.txt",
+        "../shapes.root",
+        "../m100.root",
+    }
+
+
+def test_the_record_holds_each_file_of_an_unpacked_archive():
+    Path("unpacked").mkdir()
+    Path("unpacked/search.json").write_text("{}")
+    Path("unpacked/README.md").write_text("Not read.")
+    assert model_files(Path("unpacked")) == [Path("unpacked/search.json")]
 
 
 def test_each_signal_file_is_a_point():

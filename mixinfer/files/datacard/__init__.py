@@ -67,6 +67,13 @@ def is_datacard(path: Path) -> bool:
     return not is_packed(start) and not start.removeprefix(BOM_UTF8).lstrip().startswith((b"[", b"{", b"<"))
 
 
+def parse_card(path: Path) -> Card:
+    if path.stat().st_size > LARGEST_CARD:
+        raise ValueError(f"{path} is larger than the limit of 200 MB for a datacard.")
+    with within(str(path)):
+        return parse(path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
 def read_datacard(
     path: PathLike, *, mass: float | str | None = None, keywords: Mapping[str, Any] | None = None
 ) -> tuple[DatacardModel, dict[str, Array] | None]:
@@ -87,13 +94,11 @@ def read_datacard(
         The model, in which Combine's r is called mu; and a dictionary of each channel's counts, or None.
     """
     path, words = Path(path), {word: str(value) for word, value in (keywords or {}).items()}
-    if path.stat().st_size > LARGEST_CARD:
-        raise ValueError(f"{path} is larger than the limit of 200 MB for a datacard.")
     if mass is not None:
         mass = number(str(mass))
         words["MASS"] = str(mass).removesuffix(".0")
+    card = parse_card(path)
     with within(str(path)):
-        card = parse(path.read_text(encoding="utf-8-sig", errors="replace"))
         parameters = CardParameters(card, mass)
         with ShapeFiles(card, path.parent, words) as templates:
             channels, statistics = _channels(card, parameters, templates)
@@ -179,7 +184,7 @@ def _observed(card: Card, channels: Sequence[Channel], templates: ShapeFiles) ->
         with within(f"The observation of bin {channel.name!r} (line {card.lines['observation']})"):
             counts = templates.read(column) if templates.line_of(column) else np.array([stated])
             observed[channel.name] = as_counts(counts, "Each count", whole=False)
-            if stated != FROM_TEMPLATE and abs(counts.sum() - stated) > max(0.005 * stated, 0.01):
+            if stated != FROM_TEMPLATE and abs(counts.sum() - stated) > max(0.005 * stated, 0.01):  # as in Combine
                 raise ValueError(f"It is {stated:g}, but {DATA} holds {counts.sum():.6g}. Write -1 to take that.")
             if len(counts) != len(channel.bins):
                 raise ValueError(f"{DATA} has {len(counts)} bins, but the processes have {len(channel.bins)}.")

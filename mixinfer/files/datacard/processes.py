@@ -42,7 +42,7 @@ def process(
         statistics = None
         if rate == FROM_TEMPLATE:
             raise ValueError(f"{where}: A rate of -1 takes a histogram's total, but no shapes line gives one.")
-    elif rate != FROM_TEMPLATE and abs(total - rate) > 0.01 * max(1, rate):
+    elif rate != FROM_TEMPLATE and abs(total - rate) > 0.01 * max(1, rate):  # as in Combine
         raise ValueError(f"{where}: The rate is {rate:g}, but its histogram holds {total:.6g}. Write -1 to take that.")
     elif not nominal.any():
         return None
@@ -102,7 +102,7 @@ def _per_event(lines: list[NuisanceLine], column: Column, rate: float) -> float:
     if len(lines) > 1:
         raise ValueError(f"Lines {lines[0].line} and {lines[1].line} both give it a gmN.")
     (count,), factor = lines[0].arguments, sides(lines[0].effects[column])[1]
-    if abs(factor * count - rate) > max(0.05 * max(rate, 1), factor):
+    if abs(factor * count - rate) > max(0.05 * max(rate, 1), factor):  # cards round both numbers
         raise ValueError(f"Line {lines[0].line}: gmN gives {count:g} × {factor:g} events, but the rate is {rate:g}.")
     return factor
 

@@ -37,7 +37,7 @@ def with_statistics(
     whole = _events(weights @ yields, variances) > settings.threshold
     apart = (variances > 0) & ~whole & (sds > 0)
     events = _events(yields, sds**2)
-    counted = apart & (yields >= 0.999 * sds) & (events <= settings.threshold)
+    counted = apart & (yields >= 0.999 * sds) & (events <= settings.threshold)  # one event, up to rounding
     parameters: list[Parameter] = []
 
     def declared(suffix: str, bins: Array, counts: Array | None = None) -> Array:

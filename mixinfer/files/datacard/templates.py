@@ -83,11 +83,10 @@ class ShapeFiles(ExitStack):
         return self._folders[file, folder]
 
     def _open(self, file: str) -> Any:
-        """Published cards often name a folder on their authors' machine."""
         import uproot
 
-        beside = self._folder / PurePosixPath(file).name
-        path = next((each for each in (self._folder / file, Path(file), beside) if each.is_file()), None)
+        *_, beside = candidates = places(file, self._folder)
+        path = next((each for each in candidates if each.is_file()), None)
         if path is None:
             raise ValueError(f"The file {file} does not exist, in {self._folder} or from here.")
         if path is beside:
@@ -98,6 +97,11 @@ class ShapeFiles(ExitStack):
             return self.enter_context(uproot.open({str(path): None}, handler=uproot.MemmapSource))
         except Exception as error:
             raise ValueError(f"{path} is no ROOT file, or it is damaged: {str(error).splitlines()[0]}") from None
+
+
+def places(file: str, folder: Path) -> list[Path]:
+    """Where to look for a card's file, in turn. Published cards often name a folder on their authors' machine."""
+    return [folder / file, Path(file), folder / PurePosixPath(file).name]
 
 
 def _filled(pattern: str, words: Mapping[str, str]) -> str:
