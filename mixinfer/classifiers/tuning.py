@@ -23,6 +23,9 @@ _MOST_SIMPLEX_FITS = 30  # a simplex usually ends after 3 to 15
 # there whenever the new centres had gained 3 small gains or fewer, and up to 14 where they had gained 25 or more.
 _ALWAYS_RETUNED = 512
 _WORTH_RETUNING = 5  # small gains
+# A learned centre is worth more drawn ones, the more features it has to move in. With MiniBooNE's 50, a stop at 256
+# centres cost up to 0.0025 in the log loss of validation events, and to go on never did harm.
+_CENTRES_PER_FEATURE = 8
 _LEAST_GAIN = 0.5  # in the tuning events' log-likelihood; less is within their noise
 
 
@@ -114,6 +117,8 @@ class Search:
             self._add_centres(min(len(self._centres), most - len(self._centres)))
             self._retune()
             distances.append(self.best.trial.kl)
+            if start is not plain and len(self._centres) < _CENTRES_PER_FEATURE * len(self._metric):
+                continue
             if len(distances) > patience and distances[-1 - patience] - distances[-1] < self._small_gain():
                 break
             if len(distances) > 3 and distances[-1] == distances[-2]:  # by now, nearly all centres are drawn

@@ -79,6 +79,12 @@ def test_the_metric_plays_down_features_of_pure_noise():
     assert errors[0] < 0.7 * errors[1]
 
 
+def test_a_learned_metric_in_many_features_is_followed_by_many_centres():
+    noisy = np.c_[X[:1000], np.random.default_rng(8).normal(size=(1000, 30))]
+    history = PenalizedLogit(tol=0.5, max_centres=300).fit(noisy, Y[:1000]).history_  # no gain is that large
+    assert history[-1].n_centres == 300
+
+
 @pytest.mark.parametrize("balance", ["auto", "given", 0.5])
 def test_probabilities_refer_to_the_given_weights(balance):
     classifier = PenalizedLogit(balance=balance).fit(X, Y, np.where(Y, 0.1, 1))
