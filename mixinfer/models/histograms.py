@@ -44,7 +44,7 @@ class Histogram:
     ----------
     yields
         An array, or a hist, boost-histogram or uproot histogram, whose underflow and overflow join its end bins.
-        It may have several axes. Categories, and axes that have names, are matched by name.
+        It may have several axes. Categories, the labels of a Series, and axes that have names are matched by name.
     variances
         Σw² in each bin. A histogram object brings its own; an array without them is taken as exact.
     variations
@@ -57,14 +57,14 @@ class Histogram:
     ) -> None:
         self._contents = read_contents(yields, "The histogram")
         if variances is not None:
-            given = read_contents(variances, "variances")
+            given = read_contents(variances, "variances").along(self._contents.axis, "the variances")
             if given.shape != self._contents.shape or (given.values < 0).any():
                 raise ValueError(
                     f"variances must hold {len(self._contents.values)} numbers, one for each yield, and none below 0."
                 )
             self._contents = replace(self._contents, variances=given.values)
         self.yields, self.variances = self._contents.values, self._contents.variances
-        if self.variances is None and self._contents.axis is not None:
+        if self.variances is None and self._contents.was_filled:
             raise ValueError(
                 "This histogram was filled with weights or scaled, but kept no variances. Fill it with Weight storage "
                 "(Sumw2 in ROOT), give variances=, or pass its values as an array to take them as exact."

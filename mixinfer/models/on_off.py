@@ -227,7 +227,7 @@ class ControlRegionModel(OffMeasured, Histogrammed):
         variations: Mapping[str, Any] | None = None,
     ) -> None:
         contents = read_contents(off_counts, "The off histogram")
-        counts = np.maximum(observed_counts(off_counts, None, contents.shape, "The off histogram"), TRACE)
+        counts = np.maximum(observed_counts(off_counts, contents.axis, contents.shape, "The off histogram"), TRACE)
         off = Histogram(counts, counts)
         off._contents = replace(contents, values=counts, variances=counts)
         super().__init__(signal, off, b, efficiency, False)

@@ -102,24 +102,33 @@ def each_axis(axis: Axis) -> tuple[Edges | Categories, ...]:
 class Contents:
     """Σw and Σw² in each bin. A plain array has no axis, and its variances are unknown.
 
-    Several axes are laid out in one column. `grid` is the shape of a plain array that had several.
+    Several axes are laid out in one column. `grid` is the shape of a plain array that had several. `tallied` are the
+    labels that `value_counts` counted, which may be categories even if they are numbers.
     """
 
     values: Array
     variances: Array | None = None
     axis: Axis | None = None
     grid: tuple[int, ...] | None = None
+    tallied: Categories | None = None
+    plain: bool = False  # an array that has an axis only through its labels
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.grid or self.values.shape) if self.axis is None else tuple(map(len, each_axis(self.axis)))
 
+    @property
+    def was_filled(self) -> bool:
+        """Whether it is a histogram object, which knows how it was filled."""
+        return self.axis is not None and not self.plain
+
     def along(self, axis: Axis | None, name: str) -> Contents:
         """The same in the bins of `axis`, or an error if they are other bins."""
-        if axis is None or self.axis is None:
+        own = self.tallied if self.tallied and isinstance(axis, Categories) else self.axis
+        if axis is None or own is None:
             return self
-        variances = None if self.variances is None else axis.take(self.variances, self.axis, name)
-        return Contents(axis.take(self.values, self.axis, name), variances, axis)
+        variances = None if self.variances is None else axis.take(self.variances, own, name)
+        return Contents(axis.take(self.values, own, name), variances, axis, plain=self.plain)
 
 
 def fullest_axis(contents: Iterable[Contents]) -> Axis | None:
@@ -128,9 +137,11 @@ def fullest_axis(contents: Iterable[Contents]) -> Axis | None:
 
 
 def read_contents(given: Any, name: str) -> Contents:
-    """An array, or a hist, boost-histogram or uproot histogram."""
+    """An array, a pandas Series, or a hist, boost-histogram or uproot histogram."""
     if isinstance(given, Contents):
         return given
+    if hasattr(given, "sort_index") and np.ndim(given) == 1:
+        return _read_series(given, name)
     if not hasattr(given, "axes") or not hasattr(given, "variances"):
         if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
             raise ValueError(f"{name} holds two arrays, as np.histogram gives. Pass the first, with the contents.")
@@ -162,18 +173,36 @@ def read_contents(given: Any, name: str) -> Contents:
     return Contents(without_flow(values), None if variances is None else without_flow(np.asarray(variances)), axis)
 
 
+def _read_series(series: Any, name: str) -> Contents:
+    """Text labels are categories. `value_counts` puts the fullest bin first, and leaves out what it never met."""
+    has_names = any(isinstance(each, str) for each in series.index)
+    is_tally = series.name == "count" and type(series.index).__name__ != "RangeIndex"
+    if is_tally and not has_names and not series.index.is_monotonic_increasing:
+        raise ValueError(
+            f"{name} has its bins out of order: {listed(map(str, series.index), 5)}. If it is from value_counts(), "
+            "add .sort_index(). To keep this order, add .to_numpy()."
+        )
+    values, labels = frozen(as_column(series, name, per="bin")), Categories(tuple(map(str, series.index)), is_tally)
+    return Contents(values, axis=labels if has_names else None, tallied=labels if is_tally else None, plain=True)
+
+
 def observed_counts(
     given: Any, axis: Axis | None, shape: tuple[int, ...], name: str = "The observed histogram"
 ) -> Array:
     """The events in each bin. Only an array may hold fractions, as Asimov data do."""
     contents = read_contents(given, name).along(axis, name.lower())
+    if contents.tallied and contents.axis:
+        raise ValueError(
+            f"{name} has the categories {listed(contents.tallied.names)}, but the model's bins have no names. "
+            "Label the model's yields too, or pass the counts as an array in their order."
+        )
     values, variances = contents.values, contents.variances
     if contents.shape != shape:
         own, found = (" × ".join(map(str, each)) for each in (shape, contents.shape))
         raise ValueError(f"The model has {own} bins, but {found} counts were observed.")
     # Contents that were set by hand leave the variances at 0.
     counted = variances is not None and (np.allclose(variances, values, rtol=10 * ROUNDING) or not variances.any())
-    if contents.axis is not None and not (counted and np.allclose(values, np.round(values), rtol=ROUNDING)):
+    if contents.was_filled and not (counted and np.allclose(values, np.round(values), rtol=ROUNDING)):
         raise ValueError(
             f"{name} was filled with weights, or scaled, but each observed event counts once. Fill it without "
             "weights. For expected counts in place of data, pass its values as an array."

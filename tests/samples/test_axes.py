@@ -1,5 +1,6 @@
 import hist
 import numpy as np
+import pandas as pd
 import pytest
 import uproot
 from uproot.writing import identify
@@ -146,3 +147,35 @@ def test_reordered_bins_leave_the_limit(seed):
         for order in (np.arange(8), rng.permutation(8))
     )
     assert first == pytest.approx(second, rel=3e-3)
+
+
+def test_a_series_is_matched_by_its_labels():
+    def labelled(values, order):
+        return pd.Series(values, NAMES).iloc[order]
+
+    right, tally = limit(SIGNAL, BACKGROUND, COUNTS), pd.Series(np.repeat(NAMES, [4, 27, 11])).value_counts()
+    assert limit(labelled(SIGNAL, [0, 1, 2]), labelled(BACKGROUND, [2, 0, 1]), labelled(COUNTS, [1, 2, 0])) == right
+    assert limit(named(SIGNAL, [0, 1, 2]), BACKGROUND, labelled(COUNTS, [2, 1, 0])) == limit(
+        named(SIGNAL, [0, 1, 2]), BACKGROUND, COUNTS
+    )
+    model = mi.HistogramModel(named(SIGNAL, [0, 1, 2]), BACKGROUND)
+    assert model.counts(tally).tolist() == [4, 27, 11]
+    assert model.counts(tally.drop("em")).tolist() == [4, 0, 11]
+    assert model.counts(labelled(COUNTS + 0.5, [2, 1, 0])).tolist() == (COUNTS + 0.5).tolist()
+    varied = mi.Histogram(labelled(BACKGROUND, [0, 1, 2]), labelled(SIGNAL, [2, 0, 1]))
+    assert varied.variances.tolist() == SIGNAL.tolist()
+    with pytest.raises(ValueError, match="bins have no names"):
+        limit(SIGNAL, BACKGROUND, tally)
+    with pytest.raises(ValueError, match="categories"):
+        model.counts(labelled(COUNTS, [0, 1]))
+
+
+def test_value_counts_of_numbers_must_be_in_order():
+    events = pd.Series(np.repeat([2, 3, 4], [4, 27, 11]))
+    for tally in (events.value_counts(), pd.cut(events, [1, 2, 3, 4]).value_counts()):
+        assert mi.HistogramModel(SIGNAL, BACKGROUND).counts(tally.sort_index()).tolist() == [4, 27, 11]
+        with pytest.raises(ValueError, match="out of order"):
+            limit(SIGNAL, BACKGROUND, tally)
+    model = mi.HistogramModel(filled(hist.axis.IntCategory([4, 2, 3]), SIGNAL), BACKGROUND)
+    assert model.counts(events.value_counts().sort_index()).tolist() == [11, 4, 27]
+    assert model.counts(pd.DataFrame({"count": [4, 27, 11]})["count"]).tolist() == [4, 27, 11]
