@@ -2,6 +2,10 @@ import hashlib
 import io
 import json
 
+import numpy as np
+import pandas as pd
+import pytest
+
 import mixinfer as mi
 
 NAMES = ["signal", *(f"ParticleID_{index}" for index in range(50))]
@@ -46,3 +50,26 @@ def test_scikit_learn_parses_what_openml_serves(tmp_path, monkeypatch):
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", serve)
     features, is_signal = mi.load_miniboone(data_home=tmp_path)
     assert (features[:, 7].tolist(), is_signal.tolist()) == ([1.5, 2.5], [True, False])
+
+
+def test_miniboone_loads_from_local_copies(tmp_path):
+    features, labels = np.random.default_rng(0).normal(size=(5, 50)), np.arange(5) < 2
+    np.savetxt(tmp_path / "MiniBooNE_PID.txt", features, "%26.17E", header=" 2 3", comments="")
+    table = pd.DataFrame(features).add_prefix("v").assign(signal=labels)
+    table.to_csv(tmp_path / "copy.csv", index=False)
+    for name in ("MiniBooNE_PID.txt", "copy.csv"):
+        X, y = mi.load_miniboone(tmp_path / name)
+        assert pytest.approx(features) == X
+        assert np.array_equal(y, labels)
+    np.savetxt(tmp_path / "short.txt", features, header="2 4", comments="")
+    with pytest.raises(ValueError, match="cut short"):
+        mi.load_miniboone(tmp_path / "short.txt")
+    table.iloc[:, 3:].to_csv(tmp_path / "other.csv", index=False)
+    with pytest.raises(ValueError, match="is not MiniBooNE"):
+        mi.load_miniboone(tmp_path / "other.csv")
+
+
+def test_miniboone_loads_the_real_events(shared):
+    X, y = mi.load_miniboone(shared / "data/miniboone/train.parquet")
+    assert X.shape == (60_000, 50)
+    assert y.mean() == pytest.approx(36_499 / 130_064, abs=0.01)

@@ -9,7 +9,6 @@ import pytest
 from scipy import optimize, stats
 
 import mixinfer as mi
-from mixinfer.datasets.miniboone import load_miniboone
 from mixinfer.studies.estimates import mean_of, share_of
 from mixinfer.studies.experiments import pseudo_experiments
 from mixinfer.studies.information import information_kept
@@ -190,29 +189,6 @@ def test_a_study_without_background_can_be_plotted():
     study = pseudo_experiments(mi.CountingModel(0.0), s=3, size=50)
     for ax in (study.plot(), study.plot_scores()):
         assert np.isfinite(ax.lines[0].get_ydata()).all()
-
-
-def test_miniboone_loads_from_local_copies(tmp_path):
-    features, labels = np.random.default_rng(0).normal(size=(5, 50)), np.arange(5) < 2
-    np.savetxt(tmp_path / "MiniBooNE_PID.txt", features, "%26.17E", header=" 2 3", comments="")
-    table = pd.DataFrame(features).add_prefix("v").assign(signal=labels)
-    table.to_csv(tmp_path / "copy.csv", index=False)
-    for name in ("MiniBooNE_PID.txt", "copy.csv"):
-        X, y = load_miniboone(tmp_path / name)
-        assert pytest.approx(features) == X
-        assert np.array_equal(y, labels)
-    np.savetxt(tmp_path / "short.txt", features, header="2 4", comments="")
-    with pytest.raises(ValueError, match="cut short"):
-        load_miniboone(tmp_path / "short.txt")
-    table.iloc[:, 3:].to_csv(tmp_path / "other.csv", index=False)
-    with pytest.raises(ValueError, match="is not MiniBooNE"):
-        load_miniboone(tmp_path / "other.csv")
-
-
-def test_miniboone_loads_the_real_events(shared):
-    X, y = load_miniboone(shared / "data/miniboone/train.parquet")
-    assert X.shape == (60_000, 50)
-    assert y.mean() == pytest.approx(36_499 / 130_064, abs=0.01)
 
 
 def test_scores_of_three_values_need_three_bins():
