@@ -15,6 +15,8 @@ import nbformat
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted(Path(__file__).parent.glob("*.ipynb"))
+# A back end that the caller chose for scripts would leave the notebooks without their figures.
+ENVIRONMENT = {"TQDM_DISABLE": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
 # Small images keep the repository small.
 KERNEL_ARGUMENTS = ["--InlineBackend.print_figure_kwargs={'dpi': 80, 'bbox_inches': 'tight'}"]
 
@@ -31,7 +33,7 @@ def run(path: Path) -> nbformat.NotebookNode:
         extra_arguments=KERNEL_ARGUMENTS,
     )
     with tempfile.TemporaryDirectory() as folder:
-        client.execute(cwd=folder, env=os.environ | {"TQDM_DISABLE": "1"})
+        client.execute(cwd=folder, env=os.environ | ENVIRONMENT)
     notebook.metadata.language_info = {"name": "python"}
     return notebook
 
