@@ -13,8 +13,9 @@ from mixinfer.inference.expansion import STENCIL, STEP, expand
 from mixinfer.inference.forks import mirrored
 from mixinfer.inference.location import locate
 from mixinfer.inference.misfit import misfit_at
-from mixinfer.inference.modes import Modes
+from mixinfer.inference.modes import Modes, find_modes
 from mixinfer.inference.precision import Precision
+from mixinfer.inference.swelling import swollen_modes
 from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases, blocks
 from mixinfer.priors import Prior
@@ -29,7 +30,11 @@ FLAT = 1e-7  # the curvature, in each parameter's own, of a direction that nothi
 
 def maximize(model: Likelihood, data: Data, t: Array, start: Array | None = None, accuracy: float = ACCURACY) -> Modes:
     """For each experiment of `data`, at its value of t."""
-    return best_modes(Cases(model, model.values, data, t), model.values.start if start is None else start, accuracy)[0]
+    cases = Cases(model, model.values, data, t)
+    modes = best_modes(cases, model.values.start if start is None else start, accuracy)[0]
+    for other in swollen_modes(cases[[0]], modes.v[:, [0]]):
+        modes.raise_to(find_modes(cases, other, accuracy=accuracy), accuracy)
+    return modes
 
 
 def freed(model: Likelihood, counts: Array, prior: Prior | None = None) -> tuple[Likelihood, Array]:
@@ -139,16 +144,20 @@ def _curvature(case: Cases, v: Array) -> Array:
     """Of −log L, by differences of its gradient. At a bound they are taken on the inner side."""
     model, counts, size = case.model, case.data.counts[0], len(v)
     steps = (0.1 * STEP * model.values.scales(v) * [-1, 1] + v).clip(*model.values.box)
-    points: Array = np.repeat(v, 2 * size, axis=1).reshape(size, size, 2)
-    points[np.arange(size), np.arange(size)] = steps
+    # Rows that move different bins do not change each other's gradients, so they can take their steps together.
+    reach, rows = model.reach, np.arange(size)
+    columns, homes = (rows, np.full(size, -1)) if reach.holds_totals else (reach.columns, reach.homes)
+    points: Array = np.repeat(v, 2 * (columns.max() + 1), axis=1).reshape(size, -1, 2)
+    points[rows, columns] = steps
     points = points.reshape(size, -1)
     if model.large:
         from mixinfer.likelihood.compiled import gradient
 
         gradients = gradient(model, counts, case.t, points)
     else:  # without the constraint terms, whose curvature is added below
-        gradients = np.hstack([_gradient_of_counts(case, points[:, part]) for part in blocks(2 * size, size)])
-    matrix = -np.diff(gradients.reshape(size, size, 2))[..., 0] / np.diff(steps).T
+        gradients = np.hstack([_gradient_of_counts(case, points[:, part]) for part in blocks(points.shape[1], size)])
+    matrix = -np.diff(gradients.reshape(size, -1, 2))[:, columns, 0] / np.diff(steps).T
+    matrix = np.where((homes < 0) | (homes == homes[:, None]), matrix, matrix.T * (homes < 0)[:, None])
     short = STEP * model.values.room(v)
     terms = model.values.evaluate(v + short * STENCIL)[1]
     return (matrix + matrix.T) / 2 + np.diag(terms @ [2, -1, -1] / short[:, 0] ** 2)

@@ -34,6 +34,11 @@ class Modes:
         self.v[:, cases], self.heights[cases], self.shortfalls[cases] = newer.v, newer.heights, newer.shortfalls
         self.local.update(cases, newer.local)
 
+    def raise_to(self, others: Modes, accuracy: float) -> None:
+        """Take those of the `others` that are clearly higher. They belong to the first cases, or to all."""
+        if len(better := np.flatnonzero(others.heights > self.heights[: len(others.heights)] + 10 * accuracy)):
+            self.update(better, others[better.tolist()])
+
 
 def find_modes(cases: Cases, start: Array, *, accuracy: float = 0.02, box: Array | None = None) -> Modes:
     """Newton's method with a line search, until a further step would gain less than `accuracy`.

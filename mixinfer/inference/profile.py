@@ -10,6 +10,7 @@ from mixinfer.inference.fitting import maximize, unconverged
 from mixinfer.inference.forks import mirrored
 from mixinfer.inference.location import layout, locate
 from mixinfer.inference.modes import find_modes
+from mixinfer.inference.swelling import swollen_modes
 from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.results.findings import Finding
@@ -47,7 +48,7 @@ def profiles(
         return tabulate(without_nuisances(model, data.counts), axis, model.bounds, span, request), []
     rough = location.start_for_fits(model)
     known_at, known = np.empty(0), (rough if starts is None else starts[:, [0] * size])[..., None]
-    shortfalls, forked = dict[float, Array](), False
+    shortfalls, forked, swollen = dict[float, Array](), False, list[Array]()
 
     def evaluate(t: Array) -> tuple[Array, Array]:
         nonlocal known_at, known, forked
@@ -55,13 +56,15 @@ def profiles(
         cases = Cases(model, space, data[np.repeat(np.arange(size), len(t))], np.tile(t, size))
         modes, forks = best_modes(cases, known[..., nearest].reshape(space.size, -1), ACCURACY)
         for start in starts.T if starts is not None and starts.shape[1] > 1 else ():
-            other = find_modes(cases[: len(t)], start[:, None], accuracy=ACCURACY)
-            if len(better := np.flatnonzero(other.heights > modes.heights[: len(t)] + 10 * ACCURACY)):
-                modes.update(better, other[better.tolist()])
+            modes.raise_to(find_modes(cases[: len(t)], start[:, None], accuracy=ACCURACY), ACCURACY)
+        if not swollen and t.max() > known_at.max(initial=0):  # such a mode gains as the signal grows
+            swollen.extend(swollen_modes(cases[[t.argmax()]], modes.v[:, [t.argmax()]]))
+        for start in (rough[:, :1], *swollen) if swollen else ():  # a neighbour's mode can now be either
+            modes.raise_to(find_modes(cases, start, accuracy=ACCURACY), ACCURACY)
         found, short = modes.v.reshape(space.size, size, -1), modes.shortfalls.reshape(size, -1)
         known, known_at = np.dstack([known, found]) if len(known_at) else found, np.append(known_at, t)
         shortfalls.update(zip(t.tolist(), short.T, strict=True))
-        forked |= any(forks)
+        forked |= any(forks) or bool(swollen)
         return modes.heights.reshape(size, -1), UNDERSTATED * (ACCURACY + np.minimum(short, 1e6))
 
     table = tabulate(evaluate, axis, model.bounds, span, request)

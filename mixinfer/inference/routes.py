@@ -16,6 +16,7 @@ from mixinfer.inference.efficiency import with_efficiency_last
 from mixinfer.inference.effort import Effort, TooHard, direct_budget
 from mixinfer.inference.profile import profile
 from mixinfer.inference.survey import cut_short
+from mixinfer.inference.swelling import about_swelling
 from mixinfer.inference.tails import attainable, short_of_a_wall, with_tail_ended
 from mixinfer.likelihood import Likelihood
 from mixinfer.results.curve import Curve
@@ -58,7 +59,8 @@ class Job:
 
     def run(self, method: str, depth: float, reach: tuple[float, ...] = (), like: Any = None) -> Outcome:
         """`like` is the ladder of a similar model or similar counts, which saves the sampler its start."""
-        if method in ("auto", "sampler") and len(self.model.without_efficiency.rows) < (1 + (method == "auto")):
+        rows = len(self.model.without_efficiency.rows)
+        if (method == "auto" and rows <= 1) or (method == "sampler" and not rows):
             method = "direct"  # quadrature
         if method != "auto":
             return self._by(method, self.effort, depth, reach, like)
@@ -117,6 +119,8 @@ class Job:
         outcome = job.run(method, depth, (), like)
         curve = Curve(outcome.table, replace(record, method=outcome.method), partial(job.tabulate, outcome.method))
         doubts = about_the_fit(model, self.counts, curve.peak, marginal=method != "profile")
+        if method != "profile":
+            doubts += about_swelling(model, self.counts, outcome.table, self.effort.acceptable(outcome.method))
         if findings := reported([*unbounded, *outcome.findings, *cut_short(model, outcome.table), *doubts]):
             curve = replace(curve, record=curve.record.finding(findings))
         return curve, outcome.ladder

@@ -13,7 +13,8 @@ class Reach:
     """The rows of x, sorted into columns whose members never move the same bin.
 
     Each `wide` row is a column of its own. The others follow in layers, of at most one row for each bin.
-    `owners` has the row for each column and bin, or `size` for none; `columns` has the column of each row.
+    `owners` has the row for each column and bin, or `size` for none; `columns` has the column of each row,
+    and `homes` its one bin, or −1 if it is wide.
 
     In normalized yields, a bin's own parameter moves all other bins too, but only through the total. With
     `holds_totals`, it counts as moving its own bin, and the totals are allowed for on their own.
@@ -30,7 +31,7 @@ class Reach:
             held, totals = _homes(graph, places, False), sum(graph.layers[index].size for index in graph.totals)
             if _columns(*held) + 2 * totals <= _columns(homes, ranks) - FEWEST_SAVED_BY_HOLDING:
                 (homes, ranks), self.holds_totals = held, True
-        self.wide, narrow = np.flatnonzero(homes < 0), np.flatnonzero(homes >= 0)
+        self.homes, self.wide, narrow = homes, np.flatnonzero(homes < 0), np.flatnonzero(homes >= 0)
         self.columns = len(self.wide) + ranks
         self.columns[self.wide] = np.arange(len(self.wide))
         self.owners = np.full((_columns(homes, ranks), bins), self.size)
