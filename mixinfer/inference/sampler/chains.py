@@ -14,7 +14,7 @@ from mixinfer.inference.forks import Fork
 from mixinfer.inference.modes import Modes
 from mixinfer.inference.sampler import kernel
 from mixinfer.inference.sampler.flips import find_flips
-from mixinfer.inference.sampler.kernel import State, Target
+from mixinfer.inference.sampler.kernel import Jumps, State, Target
 from mixinfer.inference.sampler.links import Links
 from mixinfer.inference.sampler.metric import Metric
 from mixinfer.likelihood.compiled import tape_of
@@ -25,7 +25,9 @@ from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array
 
 DURATION = 1.7  # of a trajectory: about a quarter turn, after which a standard normal has forgotten its start
-ACCEPTANCE = 0.8
+ACCEPTANCE = 0.8  # the usual aim for such samplers, as in PyMC
+FROZEN = 0.25  # a row with so small a stretch needs 16 times the moves to cross its width by trajectories alone
+MOST_JUMPS = 6  # after each trajectory; so many add about a third to the longest, which such posteriors have
 MODE_ACCURACY = 0.2  # the mode only starts the chains
 
 
@@ -67,8 +69,16 @@ class Chains:
         )
 
     @property
+    def jumps(self) -> Jumps:
+        """For the most narrowed rows, at the widths that they had before."""
+        stretches = self.metric.stretches
+        rows = np.argsort(stretches, kind="stable")[: min(np.count_nonzero(stretches < FROZEN), MOST_JUMPS)]
+        return Jumps(rows, 1 / stretches[rows])
+
+    @property
     def cost(self) -> float:
-        return (self.steps + min(len(self.flips.rows), kernel.FLIPS_AT_ONCE)) * (self._gradient_cost + 1500)
+        others = min(len(self.flips.rows), kernel.FLIPS_AT_ONCE) + len(self.jumps.rows)
+        return (self.steps + others) * (self._gradient_cost + 1500)
 
     def run(self, batches: int, moves: int, draws: int = 0, learning: float = 0.0) -> tuple[Array, Array]:
         """Each batch's mean gradient and score; and draws of the coordinates. The chains are on the last axis."""
@@ -77,6 +87,7 @@ class Chains:
         self.step = kernel.advance(
             self._target,
             self.flips,
+            self.jumps,
             self.state,
             self.rng,
             self.step,

@@ -1,4 +1,4 @@
-"""log L as the integral of the mean score, which chains measure at a few values of the signal."""
+"""log L as the integral of the mean score, and the values of the signal at which chains measure that."""
 
 from __future__ import annotations
 
@@ -15,30 +15,25 @@ from mixinfer.inference.location import empties_a_bin, layout, locate
 from mixinfer.inference.modes import find_modes
 from mixinfer.inference.sampler.chains import Chains, in_threads, missed_modes, start_chains
 from mixinfer.inference.sampler.links import Links
+from mixinfer.inference.sampler.moves import ERRORS_PER_SD, UNSEEN, allowance, further_moves
 from mixinfer.inference.sampler.scores import MeanScore
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.results.findings import Finding
-from mixinfer.results.table import ZERO_DEPTH, Table
+from mixinfer.results.table import Table
 from mixinfer.results.tabulation import Request, extensions, first_nodes_across
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.threads import one_thread
 from mixinfer.support.validation import Array
 
 GROWTH = 5.0  # the depth from which the error may grow in proportion
-ERRORS_PER_SD = 3.0
-UNSEEN = 0.2  # of the aim: an allowance for what the chains' spread cannot show, such as a short warm-up
-LIMIT_SCATTER = 0.03  # the relative sd of a 95% limit, for each unit of the acceptable error
-EVIDENCE_SCATTER, EVIDENCE_DEPTH = 0.22, 12.5  # the same for log L(peak)/L(0), while that is short of 5σ
-MARGIN = 0.9  # on the error that a round aims at, since the errors are noisy themselves
-FIRST_NODES, MOST_NODES = 9, 60
+FIRST_NODES, MOST_NODES = 9, 60  # the test of smoothness needs 7; the most stop the tracing of a kink
 INSIDE = 0.12  # of a step; on a bound itself the score can have an infinite variance
 FURTHEST = 20  # spans; a tail that goes on beyond is a power law, and a funnel for the chains
 ROUGHNESS = 0.12  # the integral's error over a node's surprise times its interval: 0.2 at a kink, 0.01 where smooth
 WALL_ROUNDS = 4  # of the search for where a negative signal ends the curve
 SUBDIVISIONS = 4  # of each interval, in the table
 LEAST_COST = 1.5e7  # of each node, in the chains' units; a cheap model can afford to look for rare regions
-USUAL_COST, MOST_COST = 7e8, 1.2e11  # up to the first it works towards the aim; the second is two minutes of one core
 
 
 class Ladder:
@@ -193,18 +188,12 @@ class Ladder:
         )
         return replace(table, errors=table.errors + UNSEEN * self.aim * table.allowance()), weights, noise, bias
 
-    def _allowance(self, table: Table) -> Array:
-        """The factor on the tolerance at each of the table's nodes. Past the depth asked for, it hardly binds."""
-        depths, depth = table.depths()[0], self.request.depth
-        counted = depths <= np.where(table.nodes == 0, max(ZERO_DEPTH, depth), depth)
-        return table.allowance()[0] * np.where(counted, 1, np.where(table.nodes < table.nodes[depths.argmin()], 3, 30))
-
     def _wanted(self, table: Table, noise: Array, bias: Array) -> Array:
         """Further nodes, where the curve must go on or where its slope is not smooth between them."""
         coarse = replace(
             table, **{name: getattr(table, name)[..., ::SUBDIVISIONS] for name in ("nodes", "values", "errors")}
         )
-        beyond, allowed = extensions(coarse, self._limits, self.request), self.aim * self._allowance(table)
+        beyond, allowed = extensions(coarse, self._limits, self.request), self.aim * allowance(table)
         beyond = np.minimum(beyond, self._wall)
         beyond = beyond[np.abs(beyond[:, None] - self.u).min(axis=1, initial=np.inf) > 1e-6]
         rough = self._rough > 0.3 * np.minimum(allowed[SUBDIVISIONS::SUBDIVISIONS], allowed[:-1:SUBDIVISIONS])
@@ -218,45 +207,7 @@ class Ladder:
         return ((self.u[1:] + self.u[:-1]) / 2)[parting >= 0.6 * parting.max()]
 
     def _run_on(self, table: Table, weights: Array) -> bool:
-        """Give each node the moves that lower the error at least cost. False if none is needed, or can be afforded."""
-        moves, costs, variances = np.array([(each.moves, each.chains.cost, each.variance) for each in self.nodes]).T
-        unseen, spent = UNSEEN * self.aim, sum(each.spent for each in self.nodes)
-        # Each row's product with the variances must come to at most 1, for an acceptable error.
-        shares = (ERRORS_PER_SD * weights / ((self.acceptable - unseen) * self._allowance(table)[:, None])) ** 2
-        shares = np.vstack([shares, (_limit_response(table) @ weights / (LIMIT_SCATTER * self.acceptable)) ** 2])
-        zero = np.abs(table.nodes).argmin()
-        if table.nodes[0] <= 0 and table.depths()[0, zero] < EVIDENCE_DEPTH:
-            shares = np.vstack([shares, (weights[zero] / (EVIDENCE_SCATTER * self.acceptable)) ** 2])
-        unit = variances * moves / np.where([each.mixed for each in self.nodes], 1, 8)
-        best = np.sqrt(shares.max(axis=0) * unit / costs) + 1e-300
-        best *= (shares @ (unit / best)).max()
-        # It goes further than it must, and towards the aim, as far as the usual cost allows.
-        gain = np.clip(USUAL_COST / (best @ costs + 1), 1, ((self.acceptable - unseen) / (self.aim - unseen)) ** 2)
-        loads, worst = shares @ variances, table.error(self.request.depth)[0]
-        # Where the noise is already small, it is the interpolation that is in error.
-        if (
-            spent > min(MOST_COST * min(TOLERANCES["sampler"][1] / self.acceptable, 2) ** 2, self.effort.budget)
-            or loads.max() < 0.1
-            or (loads.max() * min(gain, 1 + 9 * (spent < 0.7 * USUAL_COST)) <= 1 and worst <= self.acceptable)
-        ):
-            return False
-        wanted, culprits = best * gain / MARGIN**2, shares[loads.argmax()] * variances
-        wanted = np.where(culprits > 0.5 * culprits.max(), np.maximum(wanted, 1.4 * moves), wanted)
-        more = np.minimum(np.minimum(wanted, 6 * moves) - moves, 2e9 / costs + 8)
-        tasks = [
-            (self.nodes[k], max(math.ceil(more[k]), 16))
-            for k in np.argsort(-more * costs)
-            if wanted[k] > 1.15 * moves[k]
-        ]
+        """False if no further move is needed, or can be afforded."""
+        tasks = further_moves(self.nodes, table, weights, self.effort)
         self._each(lambda task: task[0].run_on(task[1]), tasks)
         return bool(tasks)
-
-
-def _limit_response(table: Table) -> Array:
-    """The relative change of the 95% limit under a flat prior, for a unit change of log L at each node."""
-    t, heights = table.nodes, np.exp(-table.depths()[0])
-    masses = heights * np.gradient(t) * (t >= 0)
-    above = np.searchsorted(np.cumsum(masses), 0.95 * masses.sum()).clip(0, len(t) - 1)
-    if table.bounds[0] == -math.inf or not t[above] > 0:
-        return np.zeros(len(t))
-    return masses * (0.95 - (np.arange(len(t)) < above)) / (heights[above] * t[above])

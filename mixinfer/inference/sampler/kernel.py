@@ -48,6 +48,16 @@ class Flips(NamedTuple):
     gates: Array  # the gate's slope before the flip
 
 
+class Jumps(NamedTuple):
+    """Metropolis steps in one row of the position at a time, with the sds `widths`.
+
+    A steep wall narrows a row's steps everywhere, so that trajectories alone would leave it where it started.
+    """
+
+    rows: Array
+    widths: Array
+
+
 class State(NamedTuple):
     """Arrays whose last axis holds the chains."""
 
@@ -171,6 +181,14 @@ def _toggle(flips: Flips, state: State, flip: int, chosen: Any) -> None:
 
 
 @inner
+def _jump(target: Target, flips: Flips, state: State, rng: Any, row: int, width: float) -> None:
+    for lane in range(LANES):
+        target.steps.nodes[1 + row, lane] += width * rng.standard_normal()
+    change = _evaluate(target, flips, state) - load(state.forces, len(state.forces) - 1)
+    _accept(target, state, log(_uniform(rng, state.spare)), change)
+
+
+@inner
 def _log_steepness(forces: Array, size: int) -> Any:
     steepest = lanes(STEEP**2)
     for row in range(size):
@@ -231,6 +249,7 @@ def _trajectory(target: Target, flips: Flips, state: State, rng: Any, usual: flo
 def advance(
     target: Target,
     flips: Flips,
+    jumps: Jumps,
     state: State,
     rng: Any,
     step: float,
@@ -272,6 +291,8 @@ def advance(
             threshold = log(_uniform(rng, spare))
             _accept(target, state, threshold, change)
             _toggle(flips, state, flip, if_less(threshold, change, 0.0, chosen))
+        for jump in range(len(jumps.rows)):
+            _jump(target, flips, state, rng, jumps.rows[jump], jumps.widths[jump])
         if (move + 1) * len(kept) >= (stored + 1) * total:
             forward(target.metric, target.steps)
             for row in range(size):
