@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from mixinfer.inference.expected import expected_background, typical_counts
+from mixinfer.inference.expected import expected_background, sampled_tables, typical_counts
 from mixinfer.inference.routes import Job
+from mixinfer.likelihood import Likelihood
 from mixinfer.models.base import Model
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.curve import Curve
@@ -32,6 +33,7 @@ from mixinfer.studies.hypotheses import (
     with_fixed_bins,
 )
 from mixinfer.studies.plan import probes
+from mixinfer.support.validation import Array
 
 # For large models. They give limits that are good to 1%, in half the time of a single curve's defaults.
 LARGE_DEPTH, LARGE_TOLERANCE = 12.0, 0.15
@@ -107,15 +109,16 @@ class Recipe:
         typical = typical_counts(expected_background(core, counts), float(counts.sum()))
         sampled = point.curve.method == "sampler"
         tolerance = LARGE_BAND_TOLERANCE if sampled else BAND_TOLERANCE
-        fitter = Fitter(core, tolerance, "sampler" if sampled else "auto", self.seed)
-        tables: dict[int, Table] = {}
-        for piece in fitter.fit(typical, np.arange(len(typical)), BAND_DEPTH):
-            tables |= {int(row): piece.only(piece.rows == row).table for row in piece.rows}
-        band = tuple(tables[row] for row in sorted(tables))
-        if (error := max(each.error(BAND_DEPTH)[0] for each in band)) > tolerance:
+        band = sampled_tables(core, typical, tolerance, BAND_DEPTH, self.seed) if sampled else self._band(core, typical)
+        if (error := max(each.error(min(each.depth, BAND_DEPTH))[0] for each in band)) > tolerance:
             message = f"The curves behind the expected limits have an error in log L of {error:.2g}."
             point = replace(point, doubts=(Finding("expected", message, serious=True),))
         return replace(point, band=band)
+
+    def _band(self, core: Likelihood, typical: Array) -> tuple[Table, ...]:
+        pieces = Fitter(core, BAND_TOLERANCE, "auto", self.seed).fit(typical, np.arange(len(typical)), BAND_DEPTH)
+        tables = {int(row): piece.only(piece.rows == row).table for piece in pieces for row in piece.rows}
+        return tuple(tables[row] for row in sorted(tables))
 
     def _with_cls(self, point: Point, model: Model, observed: Any) -> Point:
         model = with_fixed_bins(model, None)

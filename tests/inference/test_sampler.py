@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from dataclasses import replace
 
 import arviz as az
 import numba
@@ -9,6 +10,10 @@ import pytest
 from workspaces import many_shifts, one_channel, rate, shape
 
 import mixinfer as mi
+from mixinfer.inference.expected import expected_background, sampled_tables, typical_counts
+from mixinfer.inference.sampler.chains import start_chains
+from mixinfer.inference.sampler.links import Links
+from mixinfer.likelihood.density import Cases
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +122,27 @@ def test_published_limits(shared, row):
     assert curve.upper_limit(0.95) == pytest.approx(float(expected["upper_limit_95"]), rel=allowed)
     if expected["log_ratio_peak_to_zero"]:
         assert curve.log_ratio_peak_to_zero == pytest.approx(float(expected["log_ratio_peak_to_zero"]), abs=0.1)
+
+
+def test_a_row_that_the_tuning_froze_still_moves():
+    """The posterior of this shift is nearly its prior. 1,600 draws give its mean and sd to about 0.05."""
+    model, observed = mi.read_workspace(
+        one_channel([100], [1], [100], shape("a", [99.5], [100.5]), rate("b", 0.9, 1.1))
+    )
+    core, counts = model.prepare(observed)
+    links = Links(core, counts, np.ones(1), core.vector())
+    (chains,), row = start_chains(Cases.of(core, counts, np.ones(1), links), links.centre, [0]), core.rows.index("a")
+    chains.metric.stretch(np.where(np.arange(2) == row, 1e-3, 1.0))
+    draws = chains.run(1, 400, 100)[1][:, row]
+    assert (draws.mean(), draws.std()) == pytest.approx((0, 1), abs=0.15)
+
+
+@pytest.mark.parametrize("bins", [1, 4])
+def test_the_typical_experiments_of_a_large_model_have_the_curves_of_the_twin(bins):
+    """At this tolerance a limit has an sd of 1.5%."""
+    (large, observed), (small, _) = map(mi.read_workspace, many_shifts(60, bins=bins))
+    core, counts = large.prepare(observed)
+    typical = typical_counts(expected_background(core, counts), counts.sum())
+    for own, table in zip(typical, sampled_tables(core, typical, 0.5, 10.0, 0), strict=True):
+        exact = small.marginal_likelihood(own)
+        assert replace(exact, table=table).upper_limit(0.95) == pytest.approx(exact.upper_limit(0.95), rel=0.03)

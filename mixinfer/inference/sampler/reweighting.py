@@ -1,4 +1,4 @@
-"""The curve under another prior for one parameter, from draws of the chains that made the first.
+"""The curve under another prior for one parameter, or of other counts, from draws of the chains that made the first.
 
 Plain reweighting fails for a wider prior, and cannot hold a parameter. So each draw is first moved to about where the
 new posterior lies, with the other parameters following as they do at the mode, and then weighed exactly.
@@ -13,15 +13,16 @@ from scipy.interpolate import make_interp_spline
 from scipy.special import logsumexp, ndtr, softmax
 
 from mixinfer.inference.sampler.chains import Chains, in_threads
-from mixinfer.inference.sampler.curve import ERRORS_PER_SD, Ladder
-from mixinfer.likelihood import Parameter
+from mixinfer.inference.sampler.curve import Ladder
+from mixinfer.inference.sampler.moves import ERRORS_PER_SD
+from mixinfer.likelihood import Data, Parameter
 from mixinfer.likelihood.compiled.lanes import LANES
 from mixinfer.priors import Prior
 from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.results.table import Table
 from mixinfer.support.validation import Array
 
-DRAWS, MOVES_APART = 48, 2  # in each chain
+DRAWS = 48  # in each chain
 LEAST_EFFECTIVE = 0.15  # of the draws; with fewer, rare large weights may have been missed
 WIDEST_PLAIN = 1.2  # a posterior that widens by √2 gives plain weights an infinite variance
 DEPTH = 8.0  # below the peak, to which the new curve's error is stated
@@ -37,8 +38,8 @@ class _Node:
     heights: Array
 
     @classmethod
-    def of(cls, chains: Chains) -> _Node:
-        v = chains.run(1, DRAWS * MOVES_APART, DRAWS)[1].transpose(1, 2, 0).reshape(chains.size, -1)
+    def of(cls, chains: Chains, moves: int) -> _Node:
+        v = chains.run(1, moves, min(moves, DRAWS))[1].transpose(1, 2, 0).reshape(chains.size, -1)
         return cls(chains, v, *chains.case.space.evaluate(v), chains.case.log_density(v[:, None])[0])
 
     def log_weights(self, parameter: Parameter, new: Prior | float) -> Array:
@@ -67,6 +68,13 @@ class _Node:
         found = np.where(inside & np.isfinite(heights), heights - self.heights + log_factors, -np.inf)
         return max(found, plain, key=_effective)
 
+    def log_weights_of(self, counts: Array) -> Array:
+        """Their mean weight is L of these counts over L of the present ones. The draws move as the mode would."""
+        case, local = self.chains.case, self.chains.local
+        pulls = (counts - case.data.counts) / np.sqrt(local.variances)
+        shift = local.precision.solve(local.precision.coupling(pulls[..., None]))[0]
+        return replace(case, data=Data(counts[None])).log_density((self.v + shift)[:, None])[0] - self.heights
+
 
 def _effective(log_weights: Array) -> float:
     """The effective share of the draws."""
@@ -93,16 +101,24 @@ def _moved(values: Array, old: Prior, new: Prior | float) -> tuple[Array, Array]
 
 
 class Reweighter:
-    """From a finished `ladder` and its `table`."""
+    """From a finished `ladder` and its `table`, after so many further `moves` of its chains.
 
-    def __init__(self, ladder: Ladder, table: Table) -> None:
+    Each new table is None if the draws do not reach where the new posterior lies.
+    """
+
+    def __init__(self, ladder: Ladder, table: Table, moves: int = 2 * DRAWS) -> None:
         self.u, self.table = ladder.u, table
-        self.nodes = in_threads(lambda node: _Node.of(node.chains), ladder.nodes)
+        self.nodes = in_threads(lambda node: _Node.of(node.chains, moves), ladder.nodes)
 
     @np.errstate(all="ignore")
     def table_for(self, parameter: Parameter, new: Prior | float) -> Table | None:
-        """None if the draws do not reach where the new posterior lies."""
-        logs = np.array([node.log_weights(parameter, new) for node in self.nodes])
+        return self._weighted(np.array([node.log_weights(parameter, new) for node in self.nodes]))
+
+    @np.errstate(all="ignore")
+    def table_of(self, counts: Array) -> Table | None:
+        return self._weighted(np.array([node.log_weights_of(counts) for node in self.nodes]))
+
+    def _weighted(self, logs: Array) -> Table | None:
         ratios = logsumexp(logs, axis=1)
         weights = np.exp(logs - ratios[:, None])
         sds = weights.reshape(len(logs), LANES, -1).sum(axis=2).std(axis=1, ddof=1) * LANES**0.5
