@@ -14,7 +14,7 @@ from mixinfer.likelihood.density import Cases
 from mixinfer.likelihood.space import Space
 from mixinfer.support.validation import Array
 
-MOST_BRANCHES = 16
+MOST_BRANCHES = 16  # each is a whole integral
 
 
 def other_sides(

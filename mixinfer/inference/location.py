@@ -29,12 +29,11 @@ class Location:
     one_event: Array  # the signal that adds or removes one event
     nearest_zero: Array  # how far below its lower bound the signal would cancel the background of a bin with events
     modes: Array
+    survey: Survey | None = None  # for a parameter that does not act as a signal's strength does
 
     def start_for_fits(self, model: Likelihood) -> Array:
         """Values at which the constraint terms are highest, with the free parameters at these modes."""
         return np.where(model.values.free, model.space.values(self.modes), model.values.start)
-
-    survey: Survey | None = None  # for a parameter that does not act as a signal's strength does
 
 
 def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Location:

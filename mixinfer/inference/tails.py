@@ -19,7 +19,7 @@ from mixinfer.support.validation import Array
 LEAST_DEPTH = 9.0
 WIDENING = 5.0  # of the priors, so that a few draws reach as far as the deepest curve
 SPANS = 4.0  # beyond the range that a signal of known size would have
-NOTABLE_SHARE = 1e-3
+NOTABLE_SHARE = 1e-3  # of the posterior; less moves a 95% limit by under about 0.7%
 CLEAR_DIP = 5.0  # in log L; with less, the curve's end is a matter of taste
 
 

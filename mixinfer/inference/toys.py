@@ -27,7 +27,7 @@ from mixinfer.support.validation import Array
 ACCURACY = 1e-5  # of each fit, in log L
 TIED = 1e-3  # values of q this close are of the same counts, and differ only by the fits' errors
 MOST_FAILED = 0.01  # the share of the fits that may stop short
-NUMBERS_AT_ONCE = 500_000
+NUMBERS_AT_ONCE = 500_000  # slopes in one batch of fits, which bounds its memory
 GRID_STEP = 1.25  # between the signals at which a limit's CLs is computed
 
 

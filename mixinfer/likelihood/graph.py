@@ -18,7 +18,7 @@ from mixinfer.support.validation import Array
 
 # A POLYNOMIALS node is no sum. It is the product of its terms, each a polynomial of degree 6 with constant term 1.
 SAME, EXP, LOG, RECIPROCAL, LOGISTIC, POSITIVE_PART, SMOOTH_SIZE, POLYNOMIALS = range(8)
-SPARE = 1
+SPARE = 1  # the node of any parameter that moves nothing
 DENSE_ENTRIES = 12  # for each term; a dense product does this many in the time of one sparse one
 SMALL_MATRIX = 4000  # entries; not worth importing scipy.sparse for
 

@@ -16,7 +16,7 @@ from mixinfer.results.table import vertices
 from mixinfer.support.validation import Array
 
 RUNS = 4  # equal runs of the draws, whose spread gives errors
-LARGEST_SCORE = 4.0
+LARGEST_SCORE = 4.0  # that of the furthest of about 30,000 draws
 GRID = np.linspace(-5, 5, 201)  # normal scores of the signal
 # Of the polynomial for log E[exp(±z) | t]. Draws from chains are too noisy to fix as many terms.
 DEGREES = {"direct": 4, "sampler": 2, "pymc": 2}

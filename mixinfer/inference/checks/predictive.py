@@ -14,7 +14,7 @@ from mixinfer.likelihood.graph import floored
 from mixinfer.results.draws import Draws
 from mixinfer.support.validation import Array
 
-REPLICATES = 4000
+REPLICATES = 4000  # they give a p-value of 0.05 to ±0.003
 LARGEST_RATE = 1e15  # NumPy draws no Poisson counts much beyond
 
 

@@ -13,7 +13,7 @@ from mixinfer.results.draws import Draws
 from mixinfer.results.yields import FittedYields
 from mixinfer.support.validation import Array, frozen
 
-DRAWS = 1024
+DRAWS = 1024  # they give a yield's sd to 2%
 MOST_GROUPS = 400  # in all; the replicates could not give the covariance of more
 
 

@@ -21,7 +21,7 @@ GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is g
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
 CHEAP_POINTS, AIM_DEPTH = 1024, 8.0
-USUAL_POINTS, MOST_POINTS = 16_384, 131_072
+USUAL_POINTS, MOST_POINTS = 16_384, 131_072  # the most are all the stored Sobol points, with their mirrors
 MOST_BENT = 600  # parameters; its matrices grow as their square
 USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
 
@@ -143,20 +143,25 @@ class ImportanceSampler:
                 raise TooHard
         elif len(hard) and size <= MOST_BENT:
             for case in progress_bar(hard, description="Integrating", show=self.effort.progress):
-                values[case], errors[case] = self._adapted(BentProposal(own[[case]], modes[[case]]), slack[case])
+                alike = int(((hard > case) & (slack[hard] <= slack[case])).sum())
+                proposal = BentProposal(own[[case]], modes[[case]])
+                values[case], errors[case] = self._adapted(proposal, slack[case], alike)
         return values, errors
 
-    def _spend(self, points: int) -> None:
+    def _spend(self, points: int, foreseen: float = 0.0) -> None:
         self._spent += points * self._cost
-        if self._spent > self.effort.budget:
+        if self._spent + foreseen > self.effort.budget:
             raise TooHard
 
-    def _adapted(self, proposal: BentProposal, slack: float) -> tuple[float, float]:
-        """Ever more points, starting afresh whenever they have taught the proposal something."""
-        size, seed = self.model.space.size, self.effort.seed
+    def _adapted(self, proposal: BentProposal, slack: float, alike: int) -> tuple[float, float]:
+        """Ever more points, starting afresh whenever they have taught the proposal something.
+
+        So many cases `alike` are still to come, and will cost about as much. So the work is given up early, if at all.
+        """
+        size, seed, before = self.model.space.size, self.effort.seed, self._spent
         count, kept = max(256, 2 ** (8 * size).bit_length()), np.empty(0)
         while True:
-            self._spend(3 * (count - len(kept)))
+            self._spend(3 * (count - len(kept)), alike * (self._spent - before))
             z, log_weights = proposal.weigh(count, seed, len(kept))
             kept = np.append(kept, log_weights)
             value, error, effective = (float(each[0]) for each in log_mean(kept[None]))

@@ -10,7 +10,7 @@ from mixinfer.priors.base import standard_normal_log_density
 from mixinfer.support.validation import Array
 
 GROUPS = 8  # runs of the point sequence, whose spread gives the error
-ERRORS_PER_SD = 3.5
+ERRORS_PER_SD = 3.5  # Student's 99% point for eight runs
 MOST_KEPT = 2_000_000  # numbers in a set of points that stays in the cache
 
 

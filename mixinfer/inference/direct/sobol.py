@@ -1,4 +1,7 @@
-"""The points of `scipy.stats.qmc.Sobol`, whose import would take half of a whole command's time.
+"""The points of `scipy.stats.qmc.Sobol`, without the import of `scipy.stats`.
+
+That would nearly double the time of every command on a small model with two or more nuisance parameters: from 0.5 to
+0.9 s for `mixinfer workspace` on two bins.
 
 `sobol_directions.npy` holds the first 16 of Joe and Kuo's (2008) direction numbers in each of 2,001 dimensions, as
 SciPy distributes them.
@@ -10,7 +13,7 @@ import numpy as np
 
 from mixinfer.support.validation import Array
 
-BITS, STORED_BITS = 30, 16
+BITS, STORED_BITS = 30, 16  # SciPy's default; and enough for 65,536 points
 
 
 def sobol_points(size: int, count: int, seed: int) -> Array:

@@ -22,7 +22,7 @@ from mixinfer.support.progress import progress_bar
 from mixinfer.support.validation import Array
 
 ERRORS_PER_SD = 4.5  # a ratio has two nodes' errors, and the curve's error covers the worst of many ratios
-FIRST_DRAWS, MOST_DRAWS = 640, 40_960
+FIRST_DRAWS, MOST_DRAWS = 640, 40_960  # multiples of 5 · BATCHES, so that the four fifths kept split evenly
 BATCHES = 8  # in each chain
 UNCONVERGED_ERROR = 1.0
 

@@ -21,8 +21,8 @@ from mixinfer.results.draws import ENOUGH_EFFECTIVE, Draws
 from mixinfer.results.findings import Finding
 from mixinfer.support.validation import Array, warned
 
-LARGEST_RHAT = 1.01
-NEGLIGIBLE_SHARE = 0.002
+LARGEST_RHAT = 1.01  # as Vehtari et al. (2021) advise
+NEGLIGIBLE_SHARE = 0.002  # of the posterior: 16 of the default 8,000 draws
 
 
 def convergence_problems(trace: Any, names: list[str]) -> list[str]:

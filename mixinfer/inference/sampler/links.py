@@ -26,7 +26,7 @@ LINK = np.dtype(
     [(name, np.int64) for name in ("kind", "table")]
     + [(name, float) for name in ("centre", "scale", "power", "shape", "low", "high", "softness", "least", "most")]
 )
-LINEAR = 3.0
+LINEAR = 3.0  # posterior sds, within which a free factor's coordinate is nearly its value
 NEAR = 8.0  # widths; a bound further out is a plain wall, which chains do not reach
 STEP = 0.02  # in log density, between neighbours in a table, beyond what their slope foretells
 TABLE_POINTS, TABLE_REACH = 8192, 9.0  # even in asinh of the distance in widths

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,10 +12,22 @@ from mixinfer.likelihood.compiled.tape import Scratch, Tape, forward, log_likeli
 from mixinfer.likelihood.graph import Graph
 from mixinfer.support.validation import Array
 
-if TYPE_CHECKING:
-    from mixinfer.likelihood.model import Likelihood
-
 _TAPES: WeakKeyDictionary[Graph, Tape] = WeakKeyDictionary()
+
+
+class Wired(Protocol):
+    """A graph with its inputs, as a Likelihood has them."""
+
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def constants(self) -> Array: ...
+    @property
+    def places(self) -> Array: ...
+    @property
+    def place_of_interest(self) -> int: ...
+    @property
+    def conditional(self) -> bool: ...
 
 
 def tape_of(graph: Graph) -> Tape:
@@ -55,7 +67,7 @@ def _evaluate(
                 found[row, start + lane] = source[lane]
 
 
-def _run(model: Likelihood, t: Any, x: Array, counts: Array, rows: int) -> Array:
+def _run(model: Wired, t: Any, x: Array, counts: Array, rows: int) -> Array:
     tape, points = tape_of(model.graph), np.size(t) if x.shape[1] == 1 else x.shape[1]
     scratch, found = scratch_for(tape), np.empty((rows, points))
     scratch.nodes[: len(model.constants)] = model.constants[:, None]
@@ -66,11 +78,11 @@ def _run(model: Likelihood, t: Any, x: Array, counts: Array, rows: int) -> Array
     return found
 
 
-def parts(model: Likelihood, t: Any, x: Array) -> Array:
+def parts(model: Wired, t: Any, x: Array) -> Array:
     """Each bin's background, and then each bin's signal."""
     return _run(model, t, x, np.empty(0), model.graph.layers[-1].size)
 
 
-def gradient(model: Likelihood, counts: Array, t: Any, x: Array) -> Array:
+def gradient(model: Wired, counts: Array, t: Any, x: Array) -> Array:
     """Of one experiment's log L, by x."""
     return _run(model, t, x, np.array(counts, dtype=float), len(x))
