@@ -36,7 +36,7 @@ def run_settings(settings: AnalysisSettings, say: Callable[[str], Any]) -> Analy
     options: dict[str, Any] = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
     options |= {name: getattr(result, name) for name in ("flux", "flux_name", "flux_unit", "experiments")}
     options |= {"prior": prior and signal_prior_from(prior), "seed": settings.seed}
-    options["level"] = 0.9 if result.level is None else result.level
+    options["level"] = settings.level
     if settings.is_simple:
         return _one_channel(assembly, options)
     model, observed = assembly.model(), assembly.observed

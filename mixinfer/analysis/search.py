@@ -26,6 +26,7 @@ from mixinfer.reporting.record import check_folder
 from mixinfer.reporting.report import Report
 from mixinfer.results import influence
 from mixinfer.results.check import Check
+from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.curve import Curve
 from mixinfer.results.draws import Draws
 from mixinfer.results.findings import Finding, all_valid
@@ -74,7 +75,8 @@ def report(
     flux, flux_name, flux_unit
         The flux or cross-section that mu = 1 stands for, with its name and unit. The limits are given in it too.
     cls
-        Also give the frequentist 95% CLs limit, CLs at the predicted signal, and the significance.
+        Also give the frequentist CLs limit, CLs at the predicted signal, and the significance. The default level
+        is then 95%.
     experiments
         The number of pseudo-experiments behind the expected limit of a small model.
 
@@ -94,6 +96,8 @@ def report(
         raise TypeError(f"A report needs a model, such as mi.BinnedModel, not a {type(model).__name__}.")
     if folder is not None:
         check_folder(folder, overwrite)
+    if options.get("cls"):
+        options.setdefault("level", USUAL_LEVEL)
     search = SignalSearch(model, observed, given_curve=options.pop("curve", None), **options)
     if search.flux is not None:
         search.curve.record.factor_to("mu")  # refuses a signal of unknown size, for which a flux means nothing
@@ -285,7 +289,7 @@ class SignalSearch:
             result["upper_limit"] = self.expectation.band and self.expectation.band["median"]
         return result
 
-    def frequentist(self, level: float = 0.95, toys: int | None = None) -> dict[str, Any]:
+    def frequentist(self, level: float, toys: int | None = None) -> dict[str, Any]:
         """The CLs limit, CLs and the significance. When blind, they have only their expected values."""
         how = (level, self.curve.parameter, toys, self.seed)
         if not self.controls:
@@ -297,12 +301,14 @@ class SignalSearch:
 
     def report(self) -> Report:
         result = self.figures(expected=True)
-        for name, each in self.frequentist().items() if self.cls else ():
+        for name, each in self.frequentist(self.level).items() if self.cls else ():
             result |= {name: each.to_dict(), "valid": result["valid"] and each.valid}
         core, counts = self._prepared
         core = with_bounded_factors(core, counts)[0]
         best = fitting.fit(core, counts, {})
         usable = best.valid and len(best.names) <= influence.MOST_CORRELATED and best.names[:1] == (core.interest,)
+        if usable and not self.blind:
+            result |= {"best_fit": {"value": best.values[core.interest], "error": best.errors[core.interest]}}
         scales = self.model.scales(core.interest, float(counts.sum()))
         predicted = scales[core.interest] / scales["mu"] if {"mu", core.interest} <= set(scales) else 0.0
         # A background that is only a shape predicts nothing.

@@ -187,7 +187,7 @@ class ModelSettings(Struct):
 
 
 class Result(Struct):
-    level: float | None = None  # 0.9, but 0.95 for CLs and scans
+    level: float | None = None  # 0.9, but 0.95 with CLs and in scans
     flux: float | None = None
     flux_name: str | None = None
     flux_unit: str | None = None
@@ -246,9 +246,10 @@ class AnalysisSettings(Struct, kw_only=True):
         return self.model.parameter if isinstance(self.model.parameter, list) else [self.model.parameter]
 
     @property
-    def cls_level(self) -> float:
-        """That of CLs limits and of scans."""
-        return USUAL_LEVEL if self.result.level is None else self.result.level
+    def level(self) -> float:
+        """That of all limits. CLs and scans have their own custom."""
+        usual = USUAL_LEVEL if self.result.cls or self.is_scan else 0.9
+        return usual if self.result.level is None else self.result.level
 
     @property
     def from_histograms(self) -> bool:

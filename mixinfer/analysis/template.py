@@ -15,6 +15,7 @@ from mixinfer.analysis.leaks import suspicion
 from mixinfer.analysis.settings import VERSION
 from mixinfer.files import column_names, read_columns
 from mixinfer.reporting.record import relative
+from mixinfer.support.validation import listed
 
 SCORE_NAMES = ("score", "bdt", "mva", "probability", "logit", "discriminant")
 MOST_FEATURES = 100  # a file with more was not made for one analysis, and would take long to look through
@@ -37,7 +38,9 @@ def commented_file(
             questions.append(f"Check that {candidates[0]!r} holds the {role}'s weights, in expected events.")
         elif candidates and role != "observed":
             samples[role]["candidates"] = candidates
-            questions.append(f"Choose the {role}'s weights: {' or '.join(map(repr, candidates))}.")
+            questions.append(f"Give the {role}'s weights in expected events, as a formula in {listed(candidates)}.")
+    if len(tables["background"]["files"]) > 1:
+        questions.append("The background's files are one sample. Give each process a [backgrounds.NAME] of its own.")
     weights = {table.get("weight") for table in samples.values()}
     everywhere = [{name.casefold() for name in names} for names in columns.values()]
     left_out = {}

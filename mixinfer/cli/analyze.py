@@ -98,7 +98,7 @@ def command(
     else:
         figures, text = analysis.to_dict(), analysis.summary()
         if settings.result.cls:
-            figures, text = joined(figures, text, analysis.search.frequentist(settings.cls_level, settings.result.toys))
+            figures, text = joined(figures, text, analysis.search.frequentist(settings.level, settings.result.toys))
         output.show(figures, text)
         if warning := misfit(figures):
             say(f"Warning: {warning}")

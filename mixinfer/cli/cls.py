@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 
-from mixinfer.cli.options import grouped, is_typed, together
+from mixinfer.cli.options import Output, grouped, is_typed, together
 from mixinfer.models.base import Model
 from mixinfer.results.cls import USUAL_LEVEL
 
@@ -20,16 +20,23 @@ class ClsRequest:
     cls: bool
     toys: int | None
 
+    @property
+    def wanted(self) -> bool:
+        return self.cls or self.toys is not None
+
+    def at_one_level(self, output: Output) -> Output:
+        """Limits that stand side by side share a level, and CLs has its customary one."""
+        return replace(output, level=USUAL_LEVEL) if self.wanted and not is_typed("level") else output
+
     def beside(
         self, figures: Mapping[str, Any], text: str, model: Model, observed: Any, seed: int
     ) -> tuple[Mapping[str, Any], str]:
         """A result's figures and text, followed by those that were asked for, in the same parameter."""
-        if not self.cls and self.toys is None:
+        if not self.wanted:
             return figures, text
         from mixinfer.studies.hypotheses import frequentist_results
 
-        level = figures["level"] if is_typed("level") else USUAL_LEVEL
-        results = frequentist_results(model, observed, level, figures["parameter"], self.toys, seed)
+        results = frequentist_results(model, observed, figures["level"], figures["parameter"], self.toys, seed)
         return joined(figures, text, results)
 
 
@@ -43,7 +50,7 @@ cls_options = grouped(
     ClsRequest,
     "frequentist",
     together(
-        click.option("--cls", is_flag=True, help="Also give the frequentist CLs limit, and the significance."),
+        click.option("--cls", is_flag=True, help="Also give CLs and the significance; the default level is then 0.95."),
         click.option(
             "--toys", type=int, metavar="N", help="Take those from N toys for each hypothesis; implies --cls."
         ),

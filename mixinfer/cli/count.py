@@ -34,7 +34,7 @@ def command(
     """
     if b is None:
         raise click.UsageError("Give the expected background, as in --b 3+-0.5, or --b 0 for none.")
-    destination.refuse_early(output)
+    destination.refuse_early(output := frequentist.at_one_level(output))
     model = CountingModel(b, 1.0 if efficiency is None else efficiency, signal=signal)
     curve = model.marginal_likelihood(n, **options)
     figures, text = curve.to_dict(output.level, output.prior), curve.summary(output.level, output.prior)

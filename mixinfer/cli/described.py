@@ -41,7 +41,7 @@ class Described:
     def for_scan(self, output: Output) -> Output:
         """With the file's level and prior."""
         prior = self.settings.priors.signal
-        return replace(output, level=self.settings.cls_level, prior=signal_prior_from(prior) if prior else None)
+        return replace(output, level=self.settings.level, prior=signal_prior_from(prior) if prior else None)
 
     def before_work(self, output: Output, others: Iterable[Any] = ()) -> None:
         """Refuse outputs that cannot be written, and note the files as they are about to be read."""

@@ -41,7 +41,7 @@ def command(
 
     Example: mixinfer workspace likelihoods.tar.gz --region RegionA --patch mass_300 --check
     """
-    inputs = source.inputs(file)
+    inputs, output = source.inputs(file), frequentist.at_one_level(output)
     output.spare(inputs, check_plot)
     destination.refuse_early(output, [check_plot, *inputs])
     if check_plot:

@@ -15,6 +15,7 @@ from mixinfer.priors import PriorLike
 from mixinfer.results import summary
 from mixinfer.results.contours import borders, spans_a_plane
 from mixinfer.results.curve import Curve
+from mixinfer.results.findings import amid_findings
 from mixinfer.results.scan import SUFFIXES, Scan
 from mixinfer.results.scan_keys import coordinates
 from mixinfer.results.scan_summary import prior_name
@@ -22,6 +23,7 @@ from mixinfer.support.display import percent
 from mixinfer.support.saving import PathLike
 
 CASES = ("Observed", "Expected -2 sigma", "Expected -1 sigma", "Expected", "Expected +1 sigma", "Expected +2 sigma")
+DescribedTable = tuple[str, dict[str, Any]]
 
 
 def write_hepdata(
@@ -61,35 +63,48 @@ def write_hepdata(
 
 
 def fill_submission(
-    folder: Path, curves: Mapping[str, Curve], level: float, prior: PriorLike, comment: str | None = None
+    folder: Path,
+    curves: Mapping[str, Curve],
+    level: float,
+    prior: PriorLike,
+    comment: str | None = None,
+    more: Iterable[DescribedTable] = (),
 ) -> None:
-    """Write the submission's files into an empty folder."""
+    """Write the submission's files into an empty folder. The tables in `more` follow those of the curves."""
     for label, curve in curves.items():
         if not isinstance(curve, Curve):
             raise TypeError(f"A submission holds curves or one scan, but {label!r} is a {type(curve).__name__}.")
         if serious := [each.message for each in curve.findings if each.serious]:
             raise ValueError(f"The curve {label!r} is not valid, so it cannot go to HEPData. {' '.join(serious)}")
     general = "The likelihood of the signal. No prior on the signal has entered the tabulated values."
-    documents: list[dict[str, Any]] = [{"comment": html.escape(" ".join(filter(None, [comment, general])))}]
-    for number, (label, curve) in enumerate(curves.items(), 1):
-        figures, data_file, attached = (
-            curve.to_dict(level, prior),
-            f"table{number}.yaml",
-            f"curve{number}.json",
-        )
-        details = "".join(f" {name}: {value.rstrip('.')}." for name, value in summary.rows(figures))
-        documents.append(
-            {
-                "name": f"Table {number}",
-                "description": html.escape(f"{label}. {summary.title(figures)}.{details}", quote=False),
-                "keywords": [{"name": "phrases", "values": ["Likelihood", "Limits"]}],
-                "data_file": data_file,
-                "additional_resources": [{"description": "The curve, for mixinfer.load", "location": attached}],
-            }
-        )
-        _dump(folder / data_file, [_table(curve)])
+    documents: list[dict[str, Any]] = [{"comment": _sentences([comment, general])}]
+    for label, curve in curves.items():
+        figures, attached = curve.to_dict(level, prior), f"curve{len(documents)}.json"
+        # A description must stay short, so a long list of parameters is left to the attached file.
+        few = max(len(figures[key]) for key in ("totals", "integrated_out", "fixed")) <= summary.MOST_LISTED
+        listed = summary.assumptions(figures) if few else [("Totals and parameters", "listed in the attached file")]
+        details = amid_findings(summary.result_rows(figures) + listed, figures["findings"], figures["notes"])
+        parts = [label, summary.title(figures), *(f"{name}: {value}" for name, value in details)]
+        _add(folder, documents, _sentences(parts), _table(curve), "Likelihood", "Limits")
+        documents[-1]["additional_resources"] = [{"description": "The curve, for mixinfer.load", "location": attached}]
         curve.save(folder / attached)
+    for description, table in more:
+        _add(folder, documents, _sentences([description]), table, "Limits")
     _dump(folder / "submission.yaml", documents)
+
+
+def _sentences(parts: Iterable[str | None]) -> str:
+    return html.escape(" ".join(f"{each.rstrip('.')}." for each in parts if each), quote=False)
+
+
+def _add(folder: Path, documents: list[dict[str, Any]], description: str, table: Any, *phrases: str) -> None:
+    """Write the next table, and enter it in the submission's `documents`."""
+    number = len(documents)
+    keywords, data_file = [{"name": "phrases", "values": list(phrases)}], f"table{number}.yaml"
+    documents.append(
+        {"name": f"Table {number}", "description": description, "keywords": keywords, "data_file": data_file}
+    )
+    _dump(folder / data_file, [table])
 
 
 def _table(curve: Curve) -> dict[str, Any]:
@@ -110,35 +125,31 @@ def _fill_with_scan(folder: Path, scan: Scan, level: float, prior: PriorLike, co
         raise ValueError(f"The scan is not valid, so it cannot go to HEPData. {' '.join(serious)}")
     remarks = [comment, "Upper limits at each signal point.", *(each.message for each in scan.findings)]
     attached = [{"description": "Every point's likelihood curve, for mixinfer.load", "location": "scan.json"}]
-    documents: list[dict[str, Any]] = [
-        {"comment": html.escape(" ".join(filter(None, remarks)), quote=False), "additional_resources": attached}
-    ]
-    for number, (description, table) in enumerate(_scan_tables(scan, level, prior), 1):
-        keywords, data_file = [{"name": "phrases", "values": ["Limits"]}], f"table{number}.yaml"
-        text = html.escape(description, quote=False)
-        documents.append({"name": f"Table {number}", "description": text, "keywords": keywords, "data_file": data_file})
-        _dump(folder / data_file, [table])
+    documents: list[dict[str, Any]] = [{"comment": _sentences(remarks), "additional_resources": attached}]
+    for description, table in _scan_tables(scan, level, prior):
+        _add(folder, documents, _sentences([description]), table, "Limits")
     scan.save(folder / "scan.json")
     _dump(folder / "submission.yaml", documents)
 
 
-def _variable(name: str, values: Iterable[Any], unit: str = "", **qualifiers: str) -> dict[str, Any]:
+def variable(name: str, values: Iterable[Any], unit: str = "", **qualifiers: str) -> dict[str, Any]:
+    """A column of a table. None and infinity are missing values."""
+
     def entry(value: Any) -> Any:
         if isinstance(value, str):
             return html.escape(value, quote=False)
-        return float(f"{value:.7g}") if np.isfinite(value) else "-"
+        return float(f"{value:.7g}") if value is not None and np.isfinite(value) else "-"
 
-    variable: dict[str, Any] = {"header": {"name": entry(name)} | ({"units": entry(unit)} if unit else {})}
+    made: dict[str, Any] = {"header": {"name": entry(name)} | ({"units": entry(unit)} if unit else {})}
     if qualifiers:
-        variable["qualifiers"] = [{"name": key, "value": value} for key, value in qualifiers.items()]
-    return variable | {"values": [{"value": entry(each)} for each in values]}
+        made["qualifiers"] = [{"name": key, "value": value} for key, value in qualifiers.items()]
+    return made | {"values": [{"value": entry(each)} for each in values]}
 
 
-def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each table's description and content."""
+def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[DescribedTable]:
     columns, keys = scan.columns(level, prior), sorted(scan)
     order = [list(scan).index(key) for key in keys]
-    points = [_variable(*each) for each in zip(scan.labels, zip(*map(coordinates, keys), strict=True), strict=True)]
+    points = [variable(*each) for each in zip(scan.labels, zip(*map(coordinates, keys), strict=True), strict=True)]
     kinds = {
         "credible": f"credible upper limit (prior: {prior_name(scan, prior)})",
         "cls": f"CLs upper limit (frequentist, {scan.cls_method})",
@@ -157,12 +168,12 @@ def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[tuple[s
             if own and stem.endswith("cross_section"):
                 own["Predicted"] = columns["cross_section"]
             if own:
-                values = [_variable(name, each[order], unit, Case=text) for text, each in own.items()]
+                values = [variable(name, each[order], unit, Case=text) for text, each in own.items()]
                 yield f"{name}.", {"independent_variables": points, "dependent_variables": values}
         if scan.parameter == "mu" and scan.numeric and len(scan.labels) == 2 and spans_a_plane(scan.positions()):
             for text, each in zip(CASES, scan.margins(level, prior, kind == "cls").T, strict=True):
                 for line in [] if np.isnan(each).all() else borders(scan.positions(), each):
-                    x, y = (_variable(*pair) for pair in zip(scan.labels, line.T, strict=True))
+                    x, y = (variable(*pair) for pair in zip(scan.labels, line.T, strict=True))
                     table = {"independent_variables": [x], "dependent_variables": [y]}
                     yield f"{text}: the exclusion contour of the {title}.", table
 

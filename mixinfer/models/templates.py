@@ -26,7 +26,7 @@ from mixinfer.templates.reweighting import Tabulated
 from mixinfer.templates.sides import Sides
 from mixinfer.templates.simulation import Sorted
 from mixinfer.templates.sums import ChannelSums, Sums, ratio
-from mixinfer.templates.variations import VariedComponent, rate_sd, variation_terms
+from mixinfer.templates.variations import FELT, VariedComponent, rate_sd, variation_terms
 
 WORTH_SIMULATING = 0.8  # the limit with ten times the simulation, over today's, from which the summary says so
 FREE_SD = 10.0  # stands for a background that only the data decide
@@ -105,6 +105,7 @@ class Simulated(Mixture):
                 None if name in self._exact or self._all_exact else weight / 2,
                 positions,
                 partial(self._tabulate, name),
+                (np.abs(estimate.nominal) > FELT * noise) | (name not in backgrounds),  # a signal can be any size
             )
             self._variations[name] = own = variation_terms(self._given_variations(name), component)
             if name in backgrounds and not self._all_exact:

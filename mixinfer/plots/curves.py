@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, axes, line_style, plain
+from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, axes, line_style, plain, typeset
 from mixinfer.results.curve import Curve
 from mixinfer.results.posterior import Posterior
 from mixinfer.results.summary import limit
@@ -63,7 +63,7 @@ def plot_curves(
         grid = grid[curve.table.covers(grid)]
         heights = curve.log_ratio(grid, reference=curve.peak)
         style: dict[str, Any] = line_style(index) | {
-            "label": label and plain(str(label)),
+            "label": label and typeset(str(label)),
             "gid": f"{_CURVE}:{parameter}:{index}",
         }
         ax.plot(grid, heights if log else np.exp(heights), **style | normalize_kwargs(line, Line2D))

@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, axes, plain
+from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, WIDE, axes, plain, typeset
 from mixinfer.results.contours import spans_a_plane, triangulated
 from mixinfer.results.findings import all_valid
 from mixinfer.results.scan import Scan
@@ -32,7 +32,6 @@ FLAGS: dict[str, dict[str, Any]] = {
 DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 2.5, "mew": 0.5, "color": "0.3", "clip_on": False}
 STAMP: dict[str, Any] = {"color": COLOURS[1], "weight": "bold", "ha": "center", "va": "top", "zorder": 6}
 STAMP["bbox"] = {"facecolor": "white", "edgecolor": COLOURS[1], "alpha": 0.85}
-WIDE = 20.0  # the ratio of the limits from which their axis is logarithmic
 Flagged = dict[str, list[Any]]  # the keys for each of the FLAGS
 
 
@@ -70,7 +69,7 @@ def _plane(
         _map(ax, positions, limits, f"{kind}{' expected' * scan.blind} limit on ${SYMBOLS[scan.parameter]}$")
     for label, keys in flagged.items():
         handles += ax.plot(*np.transpose(keys), label=label, **FLAGS[label])
-    ax.set(xlabel=plain(scan.labels[0]), ylabel=plain(scan.labels[1]))
+    ax.set(xlabel=typeset(scan.labels[0]), ylabel=typeset(scan.labels[1]))
     if handles:
         ax.legend(handles=handles, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
@@ -126,9 +125,9 @@ def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: Flagged) -> 
         ax.set_yscale("log")
     if not scan.numeric or len(every) == 1:
         ax.set_xticks(list(place.values()), [plain(str(*coordinates(key))) for key in place], rotation=30, ha="right")
-    unit = f" [{plain(scan.unit)}]" * bool(scan.unit)
+    unit = f" [{typeset(scan.unit)}]" * bool(scan.unit)
     quantity = f"the cross-section{unit}" if scan.cross_sections else f"${SYMBOLS[scan.parameter]}$"
-    ax.set(xlabel=plain(scan.labels[0]), ylabel=f"{kind} limit on {quantity}")
+    ax.set(xlabel=typeset(scan.labels[0]), ylabel=f"{kind} limit on {quantity}")
     ax.use_sticky_edges = False
     ax.margins(x=0 if joined else 0.05)
     ax.legend(handles=handles, frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=3)

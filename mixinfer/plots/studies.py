@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, SYMBOLS, axes, line_style, name_rows, plain
+from mixinfer.plots.style import AXIS_LABELS, COLOURS, GUIDE, SYMBOLS, axes, line_style, name_rows, plain, typeset
 from mixinfer.priors import PriorLike
 from mixinfer.studies.estimates import Z_95, Estimate, share_of
 from mixinfer.support import display
@@ -134,7 +134,7 @@ def plot_error_rates(tests: Mapping[Any, ErrorRates], ax: Axes | None = None) ->
             np.searchsorted(np.sort(each), thresholds, "right") / len(each) for each in (test.null, test.alternative)
         )
         style = line_style(index)
-        ax.plot(1 - one, two, label=label and plain(str(label)), **style)
+        ax.plot(1 - one, two, label=label and typeset(str(label)), **style)
         ax.errorbar([test.type_one.value], *_bars([test.type_two]), **_POINTS | {"color": style["color"]})
     ax.set(xscale="log", xlim=(0.5 / max(len(test.null) for test in tests.values()), 1), ylim=(0, None))
     ax.set(xlabel="Type I error: a signal claimed falsely", ylabel="Type II error: a signal missed")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.mathtext import MathTextParser
 
 from mixinfer.results.record import MEANINGS
 
@@ -14,6 +15,7 @@ GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
 SYMBOLS = {"f": "f", "s": "s", "mu": r"\mu"}
 AXIS_LABELS = {name: f"{meaning.capitalize()} ${SYMBOLS[name]}$" for name, meaning in MEANINGS.items()}
 FIGURE_SIZE = (5.6, 3.8)
+WIDE = 20.0  # the ratio of the largest value to the smallest from which an axis is logarithmic
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -40,6 +42,15 @@ def axes(ax: Axes | None = None) -> Axes:
 def plain(text: str) -> str:
     """A user's name for something, safe from being read as mathematics."""
     return text.replace("$", r"\$")
+
+
+def typeset(label: str) -> str:
+    """A label that the user wrote for a plot: mathematics between dollar signs, if it is that; else plain text."""
+    try:
+        MathTextParser("path").parse(label)
+    except ValueError:
+        return plain(label)
+    return label if label.count("$") % 2 == 0 else plain(label)
 
 
 def short(text: str, most: int) -> str:

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from mixinfer.plots.style import AXIS_LABELS, COLOURS, DASHES, axes, plain
+from mixinfer.plots.style import AXIS_LABELS, COLOURS, DASHES, axes, plain, typeset
 from mixinfer.priors import PriorLike
 from mixinfer.results.surface import Surface
 from mixinfer.support.display import percent
@@ -46,7 +46,7 @@ def plot_surface(
     for index, (text, lines) in enumerate(outlines.items()):
         path = Path.make_compound_path(*(Path(line[:, columns], closed=True) for line in lines))
         style: dict[str, Any] = {"facecolor": to_rgba(colour, 0.16), "edgecolor": colour, "linewidth": 1.6}
-        name = f"{plain(label)}, {text}" if label else text
+        name = f"{typeset(label)}, {text}" if label else text
         ax.add_patch(patch := PathPatch(path, linestyle=DASHES[index % len(DASHES)], label=name, **style))
         for edges, own in zip((patch.sticky_edges.x, patch.sticky_edges.y), names, strict=True):
             edges.extend(filter(np.isfinite, surface.bounds[own]))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from scipy.special import gammaincinv, ndtr
 
-from mixinfer.plots.style import COLOURS, GUIDE, axes, short
+from mixinfer.plots.style import COLOURS, GUIDE, WIDE, axes, short, typeset
 from mixinfer.results.yields import FittedYields
 from mixinfer.support.validation import Array, one_of
 
@@ -20,6 +20,8 @@ SIGNAL_COLOURS = (COLOURS[1], "#882255", "#661100")
 MOST_LABELS, MOST_CHANNEL_LABELS = 12, 26
 BAND: dict[str, Any] = {"fill": True, "facecolor": "none", "edgecolor": "0.25", "hatch": "/////", "linewidth": 0}
 POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1}
+WITHOUT_SIGNAL: dict[str, Any] = {"color": COLOURS[1], "linestyle": "--", "linewidth": 1.2, "label": "Without signal"}
+VISIBLE_SIGNAL = 0.02  # as a share of a bin; the line for less would lie on that at 1
 
 
 def _layers(yields: FittedYields, like: FittedYields) -> list[tuple[str, str, Array]]:
@@ -65,13 +67,18 @@ def _label_bins(channels: Sequence[str], bins: Sequence[str], lower: Axes, varia
         style = {"rotation": 90} if upright else {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         style["fontsize"] = "x-small" if upright else "small"
     lower.set_xticks(ticks[shown], texts, **style)
-    lower.set_xlabel(short(variable or "Bin", 60) if len(firsts) == 1 else "Channel")
+    lower.set_xlabel(typeset(variable or "Bin") if len(firsts) == 1 else "Channel")
 
 
 def _count_errors(counts: Array) -> Array:
     """Garwood's central 68% interval, as distances down and up."""
     low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-9), ndtr(-1)), 0)
     return np.array([counts - low, gammaincinv(counts + 1, ndtr(1)) - counts])
+
+
+def spans_widely(expected: Array) -> bool:
+    """Whether these yields need a logarithmic scale."""
+    return bool(expected.max() > WIDE * expected[expected > 0].min(initial=np.inf))
 
 
 def plot_yields(
@@ -100,9 +107,12 @@ def plot_yields(
         ax.errorbar(centres[seen], counts, errors, label="Data", **POINTS)
     top = max((counts + errors[1]).max(initial=1e-3), band.max(), expected.max())
     least = expected[expected > 0].min(initial=top)
+    signal = sum((yields.components[name][kept] for name in yields.signals), 0 * expected)
+    if shows_signal := bool(seen.any() and (np.abs(signal) > VISIBLE_SIGNAL * expected).any()):
+        ax.plot([], [], **WITHOUT_SIGNAL)
     handles, labels = ax.get_legend_handles_labels()
     room = 1.05 + 0.13 * math.ceil(len(labels) / 3)  # for the legend
-    if top > 50 * least if log is None else log:
+    if spans_widely(expected) if log is None else log:
         bottom = max(min(least / 5, counts[counts > 0].min(initial=top) / 2), top * 1e-9)
         ax.set(yscale="log", ylim=(bottom, bottom * (top / bottom) ** room))
         ax.minorticks_off()
@@ -117,7 +127,7 @@ def plot_yields(
     inches = ax.figure.dpi_scale_trans + ScaledTranslation(0, 0, ax.transAxes)  # type: ignore[arg-type]
     place = blended_transform_factory(ax.transAxes, inches)
     lower = axes(ax.inset_axes((0, -0.88, 1, 0.8), transform=place, sharex=ax))
-    _plot_ratio(lower, np.where(expected > 0, expected, np.nan), band, seen, counts, errors)
+    _plot_ratio(lower, np.where(expected > 0, expected, np.nan), band, seen, counts, errors, signal * shows_signal)
     lower.set_ylabel(f"{'Data' if seen.any() else 'Band'} /\n{stage}")
     own = np.array(yields.channels)[kept].tolist()
     mark_channels(own, ax)
@@ -125,13 +135,18 @@ def plot_yields(
     return ax
 
 
-def _plot_ratio(ax: Axes, expected: Array, band: Array, seen: Array, counts: Array, errors: Array) -> None:
+def _plot_ratio(
+    ax: Axes, expected: Array, band: Array, seen: Array, counts: Array, errors: Array, signal: Array
+) -> None:
     centres, (low, high) = np.arange(len(expected)), np.nan_to_num(band / expected, nan=1.0)
-    ax.stairs(high, np.arange(len(expected) + 1) - 0.5, baseline=low, **BAND)
+    edges, share = np.arange(len(expected) + 1) - 0.5, signal / expected
+    ax.stairs(high, edges, baseline=low, **BAND)
+    if signal.any():
+        ax.stairs(1 - share, edges, baseline=None, **WITHOUT_SIGNAL)
     ax.axhline(1, **GUIDE)
     ratios = counts / expected[seen]
     ax.errorbar(centres[seen], ratios, errors / expected[seen], **POINTS)
-    spans = np.concatenate([1 - low, high - 1, np.abs(ratios - 1) + errors[0] / expected[seen]])
+    spans = np.concatenate([1 - low, high - 1, np.abs(share), np.abs(ratios - 1) + errors[0] / expected[seen]])
     reach = float(np.clip(1.15 * np.nanmax(spans), 0.01, 1.9))
     beyond = centres[seen][ratios > 1 + reach]
     ax.plot(beyond, np.full(len(beyond), 1 + 0.9 * reach), "^", color="black", markersize=5)

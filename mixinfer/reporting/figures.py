@@ -17,6 +17,7 @@ from mixinfer.plots import influence
 from mixinfer.plots.curves import plot_curves
 from mixinfer.plots.figures import drawn
 from mixinfer.plots.style import FIGURE_SIZE, short
+from mixinfer.plots.yields import spans_widely
 from mixinfer.reporting import summary
 from mixinfer.reporting.contents import ReportContents
 from mixinfer.results.curve import Curve
@@ -73,8 +74,10 @@ def plates(report: ReportContents) -> dict[str, Plate]:
         draw = partial(influence.plot_error_parts, parts, result["parameter"])
         add("error_parts", "errors", "The error of the signal, by its source.", draw)
     if report.fit and 2 < len(report.fit.names) <= MOST_CORRELATED:
-        draw = partial(influence.plot_correlations, *strongest_correlations(report.fit, MOST_CORRELATIONS))
-        add("correlations", "errors", "The strongest correlations at the best fit.", draw)
+        correlated, matrix = strongest_correlations(report.fit, MOST_CORRELATIONS)
+        if correlated:
+            draw = partial(influence.plot_correlations, correlated, matrix)
+            add("correlations", "errors", "The strongest correlations at the best fit.", draw)
     if report.variations:
         names = _by_importance(report, report.variations)
         for start in range(0, min(len(names), MOST_VARIATIONS), VARIATIONS_IN_A_PLOT):
@@ -105,10 +108,17 @@ def _yield_drawings(report: ReportContents) -> Iterator[tuple[str, str, Callable
             if first.channels.count(name) > 1
         ]
     for suffix, subject, channels in views:
+        drawn_first = first.by_channel() if len(channels) > 1 else first
+        log = spans_widely(drawn_first.expected[np.isin(drawn_first.channels, channels)])  # one scale for both stages
         for key, yields in stages.items():
             stage = "fit" if key == "after" else "prediction"
             shown = yields.by_channel() if len(channels) > 1 else yields
-            options = {"variable": report.variables.get(channels[0]), "stage": stage, "coloured_like": first}
+            options = {
+                "variable": report.variables.get(channels[0]),
+                "stage": stage,
+                "coloured_like": first,
+                "log": log,
+            }
             draw = partial(_titled, shown, channels, options, len(names) > 1)
             height = 4.4 + 0.05 * min(max(map(len, channels)), 26) * (len(channels) > 1)
             yield stage + suffix, f"{subject} {summary.stage(report.result, key)}.", draw, height

@@ -18,6 +18,7 @@ from mixinfer.reporting.contents import ReportContents
 from mixinfer.reporting.figures import plates
 from mixinfer.reporting.listing import Listing
 from mixinfer.reporting.page import render
+from mixinfer.reporting.submission import further_tables
 from mixinfer.results.curve import Curve
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike, write_json
@@ -50,7 +51,9 @@ def write_folder(
             images[name] = _compact(scratch / "figures" / f"{name}.png")
         if report.curve and result["valid"] and not result["blind"]:
             (scratch / "hepdata").mkdir()
-            fill_submission(scratch / "hepdata", report.curves, result["level"], report.prior, title)
+            fill_submission(
+                scratch / "hepdata", report.curves, result["level"], report.prior, title, further_tables(report)
+            )
         (scratch / "report.html").write_text(render(report, tables, title, images, inputs), encoding="utf-8")
         if report.more:
             report.more(scratch)

@@ -40,7 +40,7 @@ def render(
         title=title or (curve_summary.title(result) if report.curve else "A scan over signal models"),
         described=summary.described(result),
         level=display.percent(result["level"]),
-        sentence=report.lead or summary.sentence(result),
+        sentence=report.lead or f"{summary.sentence(result)} {summary.fit_sentence(result)}".rstrip(),
         blind=None if report.lead else summary.blindness(result),
         serious=summary.serious_findings(result),
         misfit=summary.misfit(result),

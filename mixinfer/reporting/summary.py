@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mixinfer.inference.misfit import MISFIT
+from mixinfer.reporting.listing import Measured
 from mixinfer.results import check_summary
 from mixinfer.results import summary as curve_summary
 from mixinfer.results.findings import finding_rows
@@ -56,6 +57,18 @@ def sentence(result: Mapping[str, Any]) -> str:
         f"The marginal likelihood peaks at {name} = {result['peak']:.4g}, at {ratio} times its value for no "
         f"signal, and {claim}."
     )
+
+
+def fit_sentence(result: Mapping[str, Any]) -> str:
+    """The best fit, unless it lies within its error of 0, where that error means little."""
+    fit = result.get("best_fit")
+    if not fit or fit["value"] <= fit["error"]:
+        return ""
+    claim = f"{result['parameter']} = {Measured(fit['value'], fit['error'])}"
+    if scale := result.get("flux_scale"):
+        flux = Measured(fit["value"] * scale, fit["error"] * scale)
+        claim += f", which for the {result['flux_name'] or 'flux'} is {flux}{_in_units(result)}"
+    return f"The best fit of all parameters together has {claim}."
 
 
 def blindness(result: Mapping[str, Any]) -> str | None:

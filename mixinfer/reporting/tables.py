@@ -52,18 +52,32 @@ def tables(report: ReportContents) -> dict[str, Listing]:
     return {name: each for name, each in found.items() if each.rows}
 
 
-def limits(result: Mapping[str, Any]) -> Listing:
-    name, level = result["parameter"], display.percent(result["level"])
-    band, rows = result.get("expected_limit"), []
-    kinds = [(f"{level} credible", result["upper_limit"], list(band.values()) if band else [None] * 5)]
+def limits_by_kind(result: Mapping[str, Any]) -> dict[str, list[float | None]]:
+    """The observed limit, and the expected ones from −2σ to +2σ; None where there is none."""
+    band = result.get("expected_limit")
+    kinds = {
+        f"{display.percent(result['level'])} credible": [
+            result["upper_limit"],
+            *(band.values() if band else [None] * 5),
+        ]
+    }
     if cls := result.get("cls_limit"):
-        kinds.append((f"{display.percent(cls['level'])} CLs", cls["observed"], cls["expected"]))
-    units = [(name, 1.0)] + [(summary.flux_label(result), result.get("flux_scale"))] * bool(result.get("flux_scale"))
-    for label, scale in units:
-        for kind, observed, expected in kinds:
-            seen, *five = (None if each is None else each * scale for each in (observed, *expected))
-            spans = [None if None in five else f"{five[k]:.3g} to {five[-1 - k]:.3g}" for k in (1, 0)]
-            rows.append([f"{kind}, on {label}", "none" if seen is None else seen, five[2], *spans])
+        kinds[f"{display.percent(cls['level'])} CLs"] = [cls["observed"], *cls["expected"]]
+    units = {result["parameter"]: 1.0}
+    if result.get("flux_scale"):
+        units[summary.flux_label(result)] = result["flux_scale"]
+    return {
+        f"{kind}, on {label}": [None if each is None else each * scale for each in values]
+        for label, scale in units.items()
+        for kind, values in kinds.items()
+    }
+
+
+def limits(result: Mapping[str, Any]) -> Listing:
+    band, cls, rows = result.get("expected_limit"), result.get("cls_limit"), []
+    for kind, (seen, *five) in limits_by_kind(result).items():
+        spans = [None if None in five else f"{five[k]:.3g} to {five[-1 - k]:.3g}" for k in (1, 0)]
+        rows.append([kind, "none" if seen is None else seen, five[2], *spans])
     header = ["Upper limit", "Observed", "Expected", "68% of experiments", "95% of experiments"]
     kept = [0, *[1] * (not result["blind"]), *[2, 3, 4] * (result["blind"] or bool(band or cls))]
     caption = f"Credible limits are under the prior: {result['signal_prior']}."
@@ -116,11 +130,13 @@ def impacts(check: Check) -> Listing:
     rows = []
     for name in found[0][0]:
         pairs = [sides[name] if max(map(abs, sides[name])) > noise[name] else (None, None) for sides, noise in found]
-        rows.append([name, *(side and float(f"{side:.3g}") for pair in pairs for side in pair)])
+        rows.append([name, *(side and float(f"{side:.2g}") for pair in pairs for side in pair)])
     header = ["Parameter", *(f"{on.capitalize()}, {side}" for on in results for side in ("down", "up"))]
+    errors = dict(zip(("peak", "limit"), check.impact_errors, strict=True))
+    sizes = " and ".join(f"{errors[on]:.1g} on the {on}" for on in results)
     caption = (
-        "The largest changes when one parameter moves by its posterior sd. Those that could be Monte Carlo noise are "
-        "left out."
+        "The largest changes when one parameter moves by its posterior sd. Each has a Monte Carlo error of about "
+        f"{sizes}. Those that could be only noise are left out."
     )
     return Listing(caption, header, [row for row in rows if any(row[1:])][:STRONGEST])
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_GROUPS = 12
 MOST_CORRELATED = 2000  # parameters; the covariance of more would take too much memory
+WEAKEST_CORRELATION = 0.1  # that is shown; a weaker one explains under 1% of a variance
 TOTAL, DATA, ALL_NUISANCES = "Total", "The data alone", "All nuisance parameters"
 
 
@@ -141,5 +142,7 @@ def strongest_correlations(fit: Fit, most: int) -> tuple[list[str], Array]:
     sizes = np.abs(matrix - np.eye(len(matrix)))
     by_pair = np.argsort(-sizes.max(axis=1), kind="stable")
     pairs = np.column_stack([by_pair, sizes.argmax(axis=1)[by_pair]]).ravel()
-    rows = list(dict.fromkeys([0, *np.argsort(-sizes[0], kind="stable")[: most // 3], *pairs]))[:most]
+    with_first = np.argsort(-sizes[0], kind="stable")[: most // 3]
+    rows = [0, *with_first[sizes[0, with_first] >= WEAKEST_CORRELATION], *pairs]
+    rows = [row for row in dict.fromkeys(rows) if sizes[row].max() >= WEAKEST_CORRELATION][:most]
     return [fit.names[row] for row in rows], matrix[np.ix_(rows, rows)]

@@ -90,11 +90,14 @@ def assumptions(result: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+def result_rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
     label, value = limit(result["level"], result["upper_limit"])
     limits = [(label, f"{value} (prior on {result['parameter']}: {result['signal_prior']})")]
-    limits *= result["method"] != "profile"
-    return amid_findings(evidence_rows(result) + limits + assumptions(result), result["findings"], result["notes"])
+    return evidence_rows(result) + limits * (result["method"] != "profile")
+
+
+def rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return amid_findings(result_rows(result) + assumptions(result), result["findings"], result["notes"])
 
 
 def as_text(result: Mapping[str, Any]) -> str:

@@ -164,7 +164,6 @@ def _run(
         found[key] = point
         if journal:
             journal.add(Done(key, reason=point) if isinstance(point, str) else Done(key, blind[0], fingerprints[key]))
-        bar.update()
 
     def tasks() -> Iterator[Task]:
         """Models are built only as workers ask for them, since all at once might not fit in memory."""
@@ -184,10 +183,12 @@ def _run(
                 yield Task(index, recipe.point, (model, own))
             else:
                 finish(key, known)
+                bar.total -= 1  # it took no time, so counting it would spoil the estimate of the time left
 
-    with progress_bar(description="Signal points", total=len(keys), show=runner.progress) as bar:
+    with progress_bar(description="Signal points to compute", total=len(keys), show=runner.progress) as bar:
         for index, point in runner.completed(tasks()):
             if journal and isinstance(point, Point):
                 write_point(journal.folder, fingerprints[keys[index]], point)
             finish(keys[index], point)
+            bar.update()
     return found, any(blind[:1])

@@ -23,6 +23,7 @@ from mixinfer.templates.sides import Sides, without_noise
 
 # A variation towards 0 is infinite in the logarithm, and would swing the interpolation on its other side.
 SMALLEST_FACTOR = 0.05
+FELT = 0.01 / SMALLEST_FACTOR  # a yield over the sd of the count, from which that factor of it is a hundredth of an sd
 MOSTLY_NOISE = 0.5  # the share of a measured effect that was removed, from which the summary says so
 
 
@@ -32,7 +33,8 @@ class VariedComponent:
 
     `compare` gives the sides of a variation, from its name. `per_bin` maps an array of relative uncertainties onto
     the bins. `half_event` is what an empty bin stands for, or None if the yields are exact. Noise is removed
-    along `positions`, unless that is None. `tabulate` gives the yields under a Reweight.
+    along `positions`, unless that is None. `tabulate` gives the yields under a Reweight. `felt` marks the bins in
+    which the data could tell `SMALLEST_FACTOR` of the yield from none.
     """
 
     name: str
@@ -42,6 +44,7 @@ class VariedComponent:
     half_event: Array | None
     positions: Array | None
     tabulate: Callable[[str, Reweight], Tabulated]
+    felt: Array
 
 
 @dataclass
@@ -138,7 +141,7 @@ def variation_terms(variations: Mapping[str, Any], component: VariedComponent) -
 
 
 def _if_emptied(name: str, factors: Array, component: VariedComponent) -> list[Finding]:
-    if not len(emptied := np.flatnonzero((factors < SMALLEST_FACTOR).any(axis=0))):
+    if not len(emptied := np.flatnonzero((factors < SMALLEST_FACTOR).any(axis=0) & component.felt)):
         return []
     message = (
         f"The variation {name!r} all but empties {component.name} in {len(emptied)} of the bins, such as "

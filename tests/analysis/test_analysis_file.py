@@ -180,7 +180,9 @@ def test_init_leaves_out_what_is_no_feature(scores):
     text = Path("analysis.toml").read_text(encoding="utf-8")
     settings = parse_settings(tomllib.loads(text))
     assert (settings.features, settings.signal.weight) == (["x", "y", 'a"b'], "wgt")
-    # Every line that the comments offer must be valid too.
+    # Every line that the comments offer must be valid too. The indented ones are alternatives.
+    others = tomllib.loads("\n".join(['signal.files = "s.root"', *re.findall(r"(?m)^#   (.*)", text)]))
+    assert parse_settings(others).is_joint
     offered = parse_settings(tomllib.loads(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text)))
     assert list(offered.signal.variations) == ["luminosity", "spectrum", "energy_scale"]
 

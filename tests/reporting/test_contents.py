@@ -1,17 +1,21 @@
 """The numbers of a report, against closed forms."""
 
 import csv
+import io
 import json
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from analysis_tools import run, toy_scores
+import yaml
+from analysis_tools import assert_valid_hepdata, run, toy_scores
+from matplotlib.figure import Figure
 from scipy import stats
 
 import mixinfer as mi
 from mixinfer.reporting.listing import Listing, Measured
+from mixinfer.results.influence import strongest_correlations
 
 TEX = r"[t\bar{t}] 50% & $x_1^2$ #~<>|* σ"
 
@@ -65,7 +69,7 @@ def test_control_regions_predict_the_blind_channels():
     assert search.error == pytest.approx(12 / 480**0.5, rel=0.07)
     assert data == ["Data", 480, "blind"]
     seen = {"control": [360, 120], "search": [12]}
-    assert report.result["upper_limit"] == pytest.approx(joint.marginal_likelihood(seen).upper_limit(), rel=0.05)
+    assert report.result["upper_limit"] == pytest.approx(joint.marginal_likelihood(seen).upper_limit(0.95), rel=0.05)
     assert report.result["cls_limit"]["observed"] is None
     assert report.result["cls_limit"]["expected"] == pytest.approx(mi.cls_limit(joint, seen).expected, rel=1e-3)
     assert report.result["p_value"] > 0.5
@@ -162,3 +166,32 @@ def test_a_workspaces_yields_before_the_fit_are_those_that_it_states():
     blind = mi.report(model, None, experiments=20)
     assert blind.before.components["b"] == pytest.approx([50])
     assert blind.curve.upper_limit() == pytest.approx(model.marginal_likelihood([50]).upper_limit(), rel=0.01)
+
+
+def test_a_report_of_an_excess_gives_its_best_fit_and_one_level_and_submits_its_limits(tmp_path):
+    report = mi.report(mi.HistogramModel([0, 20], [100, 58]), [100, 100], tmp_path / "out", cls=True, flux=3.0)
+    assert "mu = 2.10 ± 0.50, which for the flux is 6.3 ± 1.5" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert {row[0][:3] for row in report.tables["limits"].rows} == {"95%"}
+    assert_valid_hepdata(tmp_path / "out/hepdata")
+    limits, before = (yaml.safe_load((tmp_path / f"out/hepdata/table{n}.yaml").read_text("utf-8")) for n in (2, 3))
+    observed = [each["value"] for each in limits["dependent_variables"][0]["values"]]
+    assert observed == pytest.approx([row[1] for row in report.tables["limits"].rows], rel=1e-6)
+    columns = {each["header"]["name"]: [x["value"] for x in each["values"]] for each in before["dependent_variables"]}
+    assert (columns["Data"], columns["background"], columns["signal"]) == ([100, 100], [100, 58], [0, 20])
+
+
+@pytest.mark.parametrize(
+    ("label", "drawn"), [("$m_{jj}$ [GeV]", "$m_{jj}$ [GeV]"), (r"$\nonsense$", r"\$\nonsense\$"), ("in $", r"in \$")]
+)
+def test_a_label_is_typeset_only_if_it_is_mathematics(label, drawn):
+    ax = mi.check(mi.HistogramModel([1, 5], [9, 3]), [9, 4]).fit.plot(Figure().subplots(), variable=label)
+    ax.figure.savefig(io.BytesIO())
+    assert ax.child_axes[0].get_xlabel() == drawn
+
+
+def test_parameters_that_are_correlated_with_nothing_are_not_among_the_strongest():
+    background = mi.Histogram([100, 50, 10], [0, 0, 1])
+    fit = mi.HistogramModel([10, 0, 0], background, b=mi.Relative(0.2)).fit([130, 50, 10])
+    full = np.abs(fit.covariance / np.sqrt(np.outer(*[np.diag(fit.covariance)] * 2)) - np.eye(len(fit.names)))
+    strong = {name for name, row in zip(fit.names, full, strict=True) if row.max() >= 0.1}
+    assert set(strongest_correlations(fit, 14)[0]) == strong < set(fit.names)

@@ -174,3 +174,10 @@ def test_an_even_part_that_is_dropped_counts_as_an_error():
     even = shrunk.errors[1]
     assert even.mean[2] > even.mean[0]
     np.testing.assert_array_equal(even.factors[:, -1], even.mean)
+
+
+@pytest.mark.parametrize(("minor", "is_reported"), [(0.2, False), (20, True)])
+def test_an_emptied_bin_is_reported_only_if_the_data_could_feel_it(minor, is_reported):
+    varied = mi.Histogram([30, minor], variations={"scale": ([30, 0], [30, 2 * minor])})
+    model = mi.HistogramModel([1, 5], {"main": [100, 25], "minor": varied})
+    assert [each.kind for each in model.findings] == ["emptied_bin"] * is_reported
