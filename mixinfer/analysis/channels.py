@@ -18,6 +18,7 @@ from mixinfer.samples import PerBin, Reweight, Sample, Variation, required_total
 from mixinfer.samples.axes import Contents, Edges
 from mixinfer.samples.variation import as_variation
 from mixinfer.support.validation import Array, as_column, within
+from mixinfer.templates.binning import bin_numbers
 
 SCORE = "score"
 ALL_BUT_NOTHING = 1e-9  # of the nominal weights: a side that has no event in a channel. The model then notes it
@@ -104,9 +105,11 @@ class NumberedSample:
         passes = self.rows.passing(channel)
 
         def kept(sample: Sample) -> tuple[Array, Array]:
-            numbers = sample.scores.astype(int)
-            inside = passes[numbers]
-            return self.rows.values(channel, numbers[inside]), sample.weights[inside]
+            # A side keeps its rows of weight 0 where they line it up with the nominal rows.
+            lined_up = len(sample.given_rows[1]) == len(self.numbered)
+            numbers, weights = sample.given_rows if lined_up else (sample.scores, sample.weights)
+            inside = passes[numbers := numbers.astype(int)]
+            return self.rows.values(channel, numbers[inside]), weights[inside]
 
         nominal = kept(self.numbered)
         if not nominal[1].sum() > 0:
@@ -148,6 +151,6 @@ def _with_events(
 def histogram(channel: ChannelSettings, values: Array, weights: Array | None = None) -> Contents:
     """Events beyond the first or the last edge join the end bins."""
     edges = np.array(channel.bins or [0.0, 1.0], dtype=float)
-    bins, weights = np.searchsorted(edges[1:-1], values, "right"), np.ones(len(values)) if weights is None else weights
+    bins, weights = bin_numbers(edges[1:-1], values), np.ones(len(values)) if weights is None else weights
     sums, squares = (np.bincount(bins, each, len(edges) - 1) for each in (weights, weights**2))
     return Contents(sums, squares, Edges(edges))

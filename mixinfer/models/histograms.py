@@ -152,6 +152,12 @@ class Histogrammed(Templates):
             raise ValueError(f"The histograms need the same number of bins, at most {MOST_BINS:,}, not {sizes}.")
         for name in (name for name in (SIGNAL, *signals) if name in given and not self._contents[name].values.any()):
             del self._contents[name]
+        # A process is often absent from one region.
+        backgrounds = [name for name in given if name not in (SIGNAL, *signals)]
+        absent = [name for name in backgrounds if not any(each.values.any() for each in histograms[name]._parts())]
+        for name in absent if absent != backgrounds else ():
+            del self._contents[name]
+            b = {key: each for key, each in b.items() if key != name} if isinstance(b, Mapping) else b
         self._forms, samples = {}, {}
         for name, each in self._contents.items():
             with within(f"In {name}"):

@@ -54,6 +54,7 @@ class Sample:
     exact_total: bool  # whether the total was stated, so that it has no statistical error
     _variations: dict[str, Any]
     _stated_total: bool
+    _dropped: tuple[Array, Array] | None  # the scores of all rows, and which were kept, if any had a weight of 0
 
     def __init__(
         self,
@@ -76,6 +77,7 @@ class Sample:
             columns=columns,
             exact_total=total is not None,
             _stated_total=total is not None,
+            _dropped=None if isinstance(kept, slice) else (frozen(values), kept),
             _variations={
                 name: _variation(name, each, values, columns, weighting) for name, each in (variations or {}).items()
             },
@@ -106,9 +108,10 @@ class Sample:
         def ordered(given: Any) -> Any:
             return given.in_columns(columns, variables) if isinstance(given, Sample) else given
 
-        other = copy(self)
+        other, order = copy(self), [self.columns.index(name) for name in columns]
         vars(other).update(
-            scores=frozen(self.scores[:, [self.columns.index(name) for name in columns]]),
+            scores=frozen(self.scores[:, order]),
+            _dropped=self._dropped and (self._dropped[0][:, order], self._dropped[1]),
             columns=columns,
             _variations={
                 name: each
@@ -118,6 +121,16 @@ class Sample:
             },
         )
         return other
+
+    @property
+    def given_rows(self) -> tuple[Array, Array]:
+        """The scores and weights with the rows of weight 0 too, so that they line up with those of a variation."""
+        if self._dropped is None:
+            return self.scores, self.weights
+        scores, kept = self._dropped
+        weights = np.zeros(len(scores))
+        weights[kept] = self.weights
+        return scores, weights
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Sample cannot be changed; make a new one.")
@@ -173,6 +186,8 @@ def _variation(name: str, given: Any, scores: Array, columns: tuple[str, ...] | 
             own = side.in_columns(columns, np.size(scores[0])) if isinstance(side, Sample) else None
             sides.append(Sample(scores if own is None else own.scores, weights))
             vars(sides[-1]).update(columns=columns, exact_total=own is not None and own.exact_total)
+            if own is not None:
+                vars(sides[-1]).update(_dropped=own._dropped)
         return variation.with_sides(sides).simplest()
 
 

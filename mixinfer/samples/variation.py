@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from mixinfer.samples.reweight import Reweight
 from mixinfer.support.validation import as_column, frozen, positive
 
+LIKE_A_FACTOR = 0.9  # above this a relative uncertainty, unless exactly 1, is more likely a datacard's 0.98 or 1.02
+
 
 @dataclass(frozen=True)
 class PerBin:
@@ -105,6 +107,11 @@ def as_variation(name: str, given: Any) -> Variation | PerBin:
         )
     if np.isscalar(given):
         up = 1 + positive(given, f"The relative uncertainty {name!r}")  # type: ignore[arg-type]
+        if up > 1 + LIKE_A_FACTOR and up != 2:
+            raise ValueError(
+                f"The relative uncertainty {name!r} is {up - 1:g}, which would mean {up - 1:.0%}. Write 1.7% as 0.017, "
+                f"not as a factor or a percentage. If it is meant, give its factors: down {1 / up:.3g} and up {up:.3g}."
+            )
         return Variation(1 / up, up)
     if len(sides := down_and_up(given)) != 2:
         raise ValueError(

@@ -15,6 +15,7 @@ from mixinfer.templates.sums import Sums, ratio
 PAIRED = 0.5  # the correlation between two samples' bins, row by row, from which they are the same events
 FEWEST_PAIRS = 50  # for which that correlation is 3.5 standard errors
 MOST_PAIRS = 10_000  # these tell it to 0.01
+OUT_OF_ORDER = 0.1  # the share of steps against the order, in a sample that was joined from sorted files
 SLIGHT = 0.02  # noise, as a share of the nominal yield's own variance, that is not worth removing
 IF_SAME_SIZE, IF_OTHER_SIZE = np.array([0.4, 0.3, 0.3]), np.array([0.96, 0.02, 0.02])  # priors on the share of noise
 EVEN_SDS = 2.0  # an even part puts a kink in the likelihood, which is not worth having for fewer standard errors
@@ -38,17 +39,17 @@ class Sides:
 
     @classmethod
     def of_samples(cls, binning: Binning, nominal: Sample, sides: list[Sample]) -> Sides:
-        samples = [nominal, *sides]
-        same = [np.array_equal(each.scores, nominal.scores) for each in samples]
-        first = binning.index(nominal.scores)
-        bins = [first if equal else binning.index(each.scores) for each, equal in zip(samples, same, strict=True)]
-        paired = all(equal or _same_events(first, own) for own, equal in zip(bins, same, strict=True))
-        products = np.zeros((len(samples), len(samples), len(binning)))
-        for i, j in zip(*np.triu_indices(len(samples)), strict=True):
+        scores, weights = _lined_up([nominal, *sides])
+        same = [np.array_equal(each, scores[0]) for each in scores]
+        first = binning.index(scores[0])
+        bins = [first if equal else binning.index(each) for each, equal in zip(scores, same, strict=True)]
+        paired = all(equal or _same_events([scores[0], scores[k]], [first, bins[k]]) for k, equal in enumerate(same))
+        products = np.zeros((len(bins), len(bins), len(binning)))
+        for i, j in zip(*np.triu_indices(len(bins)), strict=True):
             if i == j or paired:
-                shared = samples[i].weights * samples[j].weights * (bins[i] is bins[j] or bins[i] == bins[j])
+                shared = weights[i] * weights[j] * (bins[i] is bins[j] or bins[i] == bins[j])
                 products[i, j] = products[j, i] = np.bincount(bins[i], shared, len(binning))
-        yields = [np.bincount(own, each.weights, len(binning)) for own, each in zip(bins, samples, strict=True)]
+        yields = [np.bincount(own, each, len(binning)) for own, each in zip(bins, weights, strict=True)]
         return cls(np.array(yields), products, paired, not all(same), all(each.exact_total for each in sides))
 
     def as_given(self, half_event: Array) -> Array:
@@ -64,14 +65,32 @@ class Sides:
         return self.yields[1:].sum(axis=1) / self.yields[0].sum()
 
 
-def _same_events(first: Array, second: Array) -> bool:
-    """Whether two samples' bins follow each other row by row, and not merely because both files are sorted."""
-    if len(first) != len(second) or len(first) < FEWEST_PAIRS:
+def _lined_up(samples: list[Sample]) -> tuple[list[Array], list[Array]]:
+    """Their scores and weights. A row that only some of them give a weight stays in all, if they have the same rows."""
+    rows = [each.given_rows for each in samples]
+    if len({len(weights) for _, weights in rows}) > 1 or all(len(each) == len(rows[0][1]) for each in samples):
+        return [each.scores for each in samples], [each.weights for each in samples]
+    used = np.any([weights for _, weights in rows], axis=0)
+    return [scores[used] for scores, _ in rows], [weights[used] for _, weights in rows]
+
+
+def _same_events(scores: list[Array], bins: list[Array]) -> bool:
+    """Whether two samples follow each other row by row, and not merely because both files are in a like order."""
+    size = len(bins[0])
+    if size != len(bins[1]) or size < FEWEST_PAIRS:
         return False
-    steps = np.diff([first[:MOST_PAIRS], second[:MOST_PAIRS]])
-    if (steps >= 0).all() or (steps <= 0).all():
-        return False
-    return bool(steps[0] @ steps[1] > PAIRED * np.sqrt((steps**2.0).sum(axis=1).prod()))
+    rows = np.linspace(0, size - 3, min(size - 2, MOST_PAIRS)).astype(int) + np.arange(3)[:, None]
+    places = np.array([each[rows] for each in bins], dtype=float)
+    gaps = np.diff(np.clip([each[rows] for each in scores], -1e300, 1e300) if scores[0].ndim == 1 else places, axis=1)
+    rises, falls = (gaps > 0).sum(axis=(1, 2)), (gaps < 0).sum(axis=(1, 2))
+    is_sorted = np.minimum(rises, falls) <= OUT_OF_ORDER * (rises + falls)
+    if is_sorted.all():  # any two sorted samples rise together, but only the same events have the same gaps
+        signs = np.sign(np.abs(gaps[:, 1]) - np.abs(gaps[:, 0]))
+    elif is_sorted.any():  # the other was not sorted, and can only have its order from this one
+        signs = places[:, 0] - places[:, 0].mean(axis=1, keepdims=True)
+    else:  # steps, since files may share a trend, such as slices of rising energy
+        signs = places[:, 1] - places[:, 0]
+    return bool(signs[0] @ signs[1] > PAIRED * np.sqrt((signs**2).sum(axis=1).prod()))
 
 
 @dataclass(frozen=True)
@@ -94,7 +113,9 @@ def without_noise(sides: Sides, terms: Array) -> Shrunk | None:
     if sides.moved:  # a bin that no event happened to leave is not therefore free of noise
         correlations *= sums[0].events / (sums[0].events + 0.5)
     np.einsum("iij->ij", correlations)[...] = 1
-    if not sides.moved and (correlations[0] > 1 - SLIGHT / 2).all():
+    # Bins that a variation leaves alone would count as precise evidence that it has no effect anywhere.
+    exact = (correlations[0] > 1 - SLIGHT / 2).all(axis=0)
+    if exact.all():
         return None
     prior = np.ones(1)
     if not sides.paired:
@@ -121,8 +142,9 @@ def without_noise(sides: Sides, terms: Array) -> Shrunk | None:
         effects: list[Effect] = []
         chances = prior
         for k in reversed(range(len(parts))):  # the even part is mostly noise, and so tells how much there is
-            effect, chances = shrink(measured[k], noise[k], terms, chances, expected=k == 0)
-            effects.insert(0, effect)
+            effect, chances = shrink(measured[k], np.where(exact, UNKNOWN, noise[k]), terms, chances, expected=k == 0)
+            mean = np.where(exact, measured[k], effect.mean)
+            effects.insert(0, Effect(mean, effect.factors * ~exact[:, None], effect.variances * ~exact))
         parts, before = np.array([each.mean for each in effects]).clip(-10, 10), parts
         if np.abs(parts - before).max() < 0.2:
             break

@@ -72,10 +72,16 @@ def prior_of(name: str, variation: Variation) -> Prior:
 
 def rate_sd(sample: Sample) -> float:
     """The relative uncertainty that a sample's variations put on its total."""
-    total = sample.summed
-    forms = (as_variation(name, each) for name, each in sample.variations.items() if not isinstance(each, Reweight))
-    sides = (each.sides[-1] for each in forms if isinstance(each, Variation))
-    return math.hypot(*(math.log(side.summed / total if isinstance(side, Sample) else side) for side in sides))
+    sizes = []
+    for name, given in sample.variations.items():
+        if not isinstance(given, Reweight) and isinstance(form := as_variation(name, given), Variation):
+            factors = [side.summed / sample.summed if isinstance(side, Sample) else side for side in form.sides]
+            sizes.append(_width(prior_of(name, form)) * np.abs(np.log(factors)).max())
+    return math.hypot(*sizes)
+
+
+def _width(prior: Prior) -> float:
+    return prior.sd if math.isfinite(prior.sd) else 1.0
 
 
 def _as_given(name: str, sides: Sides, component: VariedComponent) -> Array:
@@ -110,7 +116,7 @@ def variation_terms(variations: Mapping[str, Any], component: VariedComponent) -
             found.variances += sizes**2
             continue
         prior, own = prior_of(name, variation), variation.sides
-        size = prior.sd if math.isfinite(prior.sd) else 1.0
+        size = _width(prior)
         if np.isscalar(own[0]):
             logs = np.log(np.outer(own, np.ones(bins)))
         else:

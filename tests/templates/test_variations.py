@@ -9,8 +9,10 @@ from scipy import integrate, stats
 
 import mixinfer as mi
 from mixinfer.likelihood.modifiers import Morph
+from mixinfer.templates.binning import Binning
 from mixinfer.templates.shrinkage import smooth_terms
 from mixinfer.templates.sides import Sides, without_noise
+from mixinfer.templates.variations import rate_sd
 
 RNG = np.random.default_rng(0)
 SIGNAL = mi.Sample(RNG.normal(2, 1, 20_000), total=1)
@@ -181,3 +183,74 @@ def test_an_emptied_bin_is_reported_only_if_the_data_could_feel_it(minor, is_rep
     varied = mi.Histogram([30, minor], variations={"scale": ([30, 0], [30, 2 * minor])})
     model = mi.HistogramModel([1, 5], {"main": [100, 25], "minor": varied})
     assert [each.kind for each in model.findings] == ["emptied_bin"] * is_reported
+
+
+def with_sides(scores, weights, sides):
+    signal = mi.Sample(np.random.default_rng(1).normal(2, 1, 5000), total=10)
+    return mi.BinnedModel(signal, mi.Sample(scores, weights, variations={"v": sides}))
+
+
+def log_ratios(model):
+    (morph,) = (each for each in model.rate_model().components[-1].modifiers if each.rows == ("v",))
+    return np.array([morph.down[:, 0], morph.up[:, 0]])
+
+
+@pytest.mark.parametrize("smear", [0, 0.05])
+@pytest.mark.parametrize("order", ["rising", "falling", "three sorted files"])
+def test_the_same_events_stay_paired_in_a_sorted_file(smear, order):
+    scores, moves = np.random.default_rng(0).normal(size=(2, 3000))
+    weights, files = np.full(3000, 1 / 3), np.argsort(scores.reshape(3, -1)) + 1000 * np.arange(3)[:, None]
+    rows = {"rising": np.argsort(scores), "falling": np.argsort(-scores), "three sorted files": files.ravel()}[order]
+
+    def effect(rows):
+        sides = [mi.Sample((scores * (1 + 0.03 * k) + k * smear * moves)[rows], weights) for k in (-1, 1)]
+        return log_ratios(with_sides(scores[rows], weights, sides))
+
+    assert effect(rows) == pytest.approx(effect(slice(None)), abs=1e-9)
+
+
+@pytest.mark.parametrize("files", [1, 3])
+@pytest.mark.parametrize("rounding", [12, 1])
+def test_other_events_are_not_paired_by_being_sorted(files, rounding):
+    scores = np.sort(np.random.default_rng(0).normal(size=(3, files, 900 // files))).reshape(3, -1).round(rounding)
+    nominal, *sides = map(mi.Sample, scores)
+    assert not Sides.of_samples(Binning.between(np.linspace(-1, 2, 9)), nominal, sides).paired
+
+
+def test_an_effect_in_the_top_bins_alone_is_kept_whether_its_weights_are_0_or_tiny():
+    rng = np.random.default_rng(0)
+    scores, weights = rng.normal(size=3000), np.full(3000, 1 / 3)
+    chosen = (rng.random(3000) < 0.1) & (scores > 1)
+    models = [
+        with_sides(scores, weights, (weights * (1 + chosen), np.where(chosen, each, weights))) for each in (0, 1e-9)
+    ]
+    zero, tiny = map(log_ratios, models)
+    assert zero == pytest.approx(tiny, abs=1e-6)
+    # A tenth of 480 events gives the effect to 0.014.
+    top = np.append(-np.inf, models[0].thresholds) > 1
+    assert zero[:, top].mean(axis=1) == pytest.approx(np.log([1.1, 0.9]), abs=0.04)
+    assert zero[:, :2] == pytest.approx(0, abs=0.005)
+
+
+def test_the_uncertainty_of_a_total_counts_both_sides_and_the_prior():
+    def size(variation):
+        return rate_sd(mi.Sample([1.0], total=5, variations={"v": variation}))
+
+    assert size((0.5, 1.0)) == size((1.0, 2.0)) == pytest.approx(np.log(2))
+    assert size(mi.Variation(up=1.01, prior=mi.Normal(0, 50))) == pytest.approx(50 * np.log(1.01))
+
+
+@pytest.mark.parametrize("slip", [1.017, 0.98, 20])
+def test_a_factor_or_a_percentage_is_not_taken_for_a_relative_uncertainty(slip):
+    with pytest.raises(ValueError, match=r"Write 1.7% as 0.017"):
+        mi.Sample([1.0], total=5, variations={"lumi": slip})
+    assert mi.Sample([1.0], total=5, variations={"fakes": 1}).variations["fakes"] == (0.5, 2)
+
+
+def test_a_background_that_is_absent_from_a_region_changes_nothing():
+    def limit(**more):
+        backgrounds = {"main": mi.Histogram([90, 30], [9, 3])} | more
+        model = mi.HistogramModel([1, 4], backgrounds, b=dict.fromkeys(backgrounds, mi.Relative(0.1)))
+        return model.marginal_likelihood([90, 33]).upper_limit()
+
+    assert limit(absent=mi.Histogram([0, 0], [0, 0], variations={"rate": 0.2})) == limit()
