@@ -28,6 +28,7 @@ from mixinfer.analysis.settings import (
     SimulatedSource,
     parse_settings,
 )
+from mixinfer.analysis.slips import refuse_shared_files
 from mixinfer.analysis.sources import EventReader, as_scores
 from mixinfer.analysis.stored import stored_contents, stored_histogram
 from mixinfer.files.events import find_files
@@ -76,6 +77,9 @@ class Assembly:
     settings: AnalysisSettings
     say: Callable[[str], Any]
     _doubts: dict[str, Finding] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        refuse_shared_files(self.settings)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -157,8 +161,11 @@ class Assembly:
     def _parts(self) -> dict[str, dict[str, Any]]:
         """Those of each sample that is kept."""
         parts = {role: self._parts_of(role) for role in self._kept}
-        for name in self._channels:
+        for name, channel in self._channels.items():
             self._note_the_missing(name, _in_channel(name, parts))
+            if channel.bins and channel.is_histogram and self.settings.backgrounds:
+                with within(f"In the channel {name!r}"):
+                    dealing.refuse_bins_aside(channel, [self._pooled[role].rows for role in self.settings.backgrounds])
         return parts
 
     def _note_the_missing(self, channel: str, parts: Mapping[str, Any]) -> None:

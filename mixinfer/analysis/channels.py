@@ -148,6 +148,20 @@ def _with_events(
     return form.with_sides([make(*side) for side in sides])
 
 
+def refuse_bins_aside(channel: ChannelSettings, backgrounds: list[ChannelColumns]) -> None:
+    """Bins in other units than their variable would pass for one bin that holds everything."""
+    edges, seen = np.array(channel.bins, dtype=float), []
+    for rows in backgrounds:
+        seen.append(rows.values(channel, np.flatnonzero(rows.passing(channel))))
+        if len(edges) == 2 or ((seen[-1] >= edges[0]) & (seen[-1] <= edges[-1])).any():
+            return
+    values = np.concatenate(seen)
+    raise ValueError(
+        f"Its bins run from {edges[0]:g} to {edges[-1]:g}, but the background's {channel.variables[0]!r} from "
+        f"{values.min():.4g} to {values.max():.4g}. Give the bins in the same units."
+    )
+
+
 def histogram(channel: ChannelSettings, values: Array, weights: Array | None = None) -> Contents:
     """Events beyond the first or the last edge join the end bins."""
     edges = np.array(channel.bins or [0.0, 1.0], dtype=float)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from mixinfer.analysis import slips
 from mixinfer.analysis.assembly import Assembly
 from mixinfer.analysis.chain import analyze
 from mixinfer.analysis.points import OnDemand
@@ -17,13 +17,10 @@ from mixinfer.analysis.search import SignalSearch
 from mixinfer.analysis.settings import AnalysisSettings
 from mixinfer.analysis.sources import as_scores
 from mixinfer.analysis.whole import Whole
-from mixinfer.files import read_columns
 from mixinfer.models.base import Model
 from mixinfer.models.mixture import SIGNAL
-from mixinfer.results.findings import Finding, reported
 from mixinfer.results.scan import Scan
 from mixinfer.results.scan_keys import as_key
-from mixinfer.support.validation import listed
 
 
 def run_settings(settings: AnalysisSettings, say: Callable[[str], Any]) -> Analysis | Whole | Scan:
@@ -42,22 +39,28 @@ def run_settings(settings: AnalysisSettings, say: Callable[[str], Any]) -> Analy
     model, observed = assembly.model(), assembly.observed
     variables = {name: each.label or ", ".join(each.variables) for name, each in settings.channels.items()}
     options |= {"groups": result.groups, "variables": variables}
-    options["findings"] = assembly.findings + _doubts(settings)
+    notes, findings = slips.about_factors(settings, model, observed)
+    model.notes += notes
+    options["findings"] = assembly.findings + slips.doubts(settings) + findings
     return Whole(assembly, SignalSearch(model, observed, **options))
 
 
 def scan_arguments(settings: AnalysisSettings, say: Callable[[str], Any]) -> dict[str, Any]:
     """Those of :func:`mixinfer.scan`, by name."""
     assembly, result = Assembly(settings, say), settings.result
-    models, doubts = assembly.points(), assembly.findings + _doubts(settings)
+    models, doubts = assembly.points(), assembly.findings + slips.doubts(settings)
+
+    if blind := any(each.blind for each in settings.channels.values()):
+        say("A scan with a blind channel reads no data, and so expects the nominal background.")
+    elif any(each.factor for each in settings.backgrounds.values()):
+        with suppress(ValueError):  # a point that fails says why itself
+            doubts += slips.about_factors(settings, assembly.model(), assembly.observed)[1]
 
     def doubted(key: Any) -> Model:
         model = models[key]
         model.findings += doubts
         return model
 
-    if blind := any(each.blind for each in settings.channels.values()):
-        say("A scan with a blind channel reads no data, and so expects the nominal background.")
     sizes = {as_key(each.point): each.flux for each in settings.signals.values() if each.flux is not None}
     arguments = {name: getattr(settings.model, name) for name in ("parameter", "method", "tolerance")}
     arguments |= {"models": OnDemand(list(models), doubted), "observed": None if blind else assembly.observed}
@@ -88,35 +91,4 @@ def _one_channel(assembly: Assembly, options: dict[str, Any]) -> Analysis:
     analysis = analyze(samples.pop(SIGNAL), samples, observed, features=features, **options)
     before = {role: each.before_selection() for role, each in events.items()}
     more = {**analysis._for_the_report, "groups": settings.result.groups}
-    return replace(analysis, before_selection=before, _for_the_report=more).doubted(_doubts(settings))
-
-
-def _doubts(settings: AnalysisSettings) -> tuple[Finding, ...]:
-    return _if_selected_differently(settings) + _if_unclaimed(settings)
-
-
-def _if_unclaimed(settings: AnalysisSettings) -> tuple[Finding, ...]:
-    """A process that no sample names may be left out on purpose, or be a background that was forgotten."""
-    claimed: dict[tuple[Any, ...], set[Any]] = {}
-    for each in (each for each in settings.samples.values() if each.label_column):
-        place = (tuple(each.paths), each.label_column, each.tree, each.decimal, each.format)
-        claimed.setdefault(place, set()).update(each.labels)
-    found = []
-    for (paths, name, tree, decimal, kind), labels in claimed.items():
-        values = read_columns(paths, name, tree=tree, decimal=decimal, format=kind)[name]
-        if others := [each for each in np.unique(values).tolist() if each not in labels]:
-            message = f"No sample takes the simulated events whose {name} is {listed(others, 8)}, so they are left out."
-            found.append(Finding("label", message))
-    return reported(found)
-
-
-def _if_selected_differently(settings: AnalysisSettings) -> tuple[Finding, ...]:
-    """The simulation may well have a condition of its own, such as a half kept for testing. So this is no error."""
-    shared, *others = {source.selection for source in settings.samples.values()}
-    if not settings.observed or others or settings.observed.selection == shared:
-        return ()
-    message = (
-        f"The simulation's selection is {shared!r}, but that of the observed events is "
-        f"{settings.observed.selection!r}. The result holds only if both keep the same kind of events."
-    )
-    return reported([Finding("selection", message)])
+    return replace(analysis, before_selection=before, _for_the_report=more).doubted(slips.doubts(settings))

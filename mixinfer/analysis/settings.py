@@ -10,6 +10,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from mixinfer.files.histfactory import Coordinate
+from mixinfer.priors import Relative
+from mixinfer.priors.text import parse_prior
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.scan_keys import as_key
 from mixinfer.support.validation import one_of
@@ -69,6 +71,14 @@ class VariationSettings(Struct, omit_defaults=True):
             )
 
 
+def _as_variation(name: str, given: Any) -> float | VariationSettings:
+    if isinstance(given, str):
+        if not isinstance(share := parse_prior(given) if given.endswith("%") else None, Relative):
+            raise ValueError(f'write the variation {name!r} as 0.2 or "20%", or name its sides: {{ up = {given!r} }}')
+        return share.sd
+    return given if type(given) in (int, float) else section(given, VariationSettings, f"the variation {name!r}")
+
+
 class SimulatedSource(EventSource, kw_only=True):
     total: float | None = None
     id: Names | None = None
@@ -82,10 +92,7 @@ class SimulatedSource(EventSource, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.labels) != bool(self.label_column):
             raise ValueError("a label needs the column that holds it: label = in [simulation]")
-        self.variations = {
-            name: each if type(each) in (int, float) else section(each, VariationSettings, f"the variation {name!r}")
-            for name, each in self.variations.items()
-        }
+        self.variations = {name: _as_variation(name, each) for name, each in self.variations.items()}
 
     @property
     def reweights(self) -> dict[str, VariationSettings]:

@@ -137,7 +137,9 @@ def command(
     if described:
         options |= scan_arguments(described.settings, say)
     elif lone and is_scan(lone):
-        refuse_typed([*of_scores, *vars(source), "masses", "blind", "dask", *set(options) - {"unit"}], "a saved scan")
+        refuse_typed(
+            [*of_scores, *vars(source), "masses", "blind", "dask", *set(options) - {"unit", "labels"}], "a saved scan"
+        )
     else:
         refuse_typed(of_scores, "a workspace or a datacard")
         options["models"], options["observed"] = from_model_files(paths, source, masses, blind)
@@ -145,6 +147,7 @@ def command(
         result = _computed(options, where, most, cross_sections, dask, plotted=bool(output.plot))
     else:
         result = _loaded(paths[0], where, most, cross_sections, options["unit"])
+        result = replace(result, labels=axis_names(list(result), options["labels"] or result.labels))
     figures = emit(result, output, bayes_prior, table, hepdata)
     figures |= {"seed": options["seed"]} if "models" in options else {}
     if destination.folder and described:

@@ -154,7 +154,7 @@ def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[Describ
         "credible": f"credible upper limit (prior: {prior_name(scan, prior)})",
         "cls": f"CLs upper limit (frequentist, {scan.cls_method})",
     }
-    for kind, words in list(kinds.items())[: 1 + scan.has_cls]:
+    for kind, words in list(kinds.items())[: 1 + scan.has_cls][::-1]:  # first the kind that the scan's plot shows
         title = f"{percent(level)} {words}"
         quantities = {
             f"{kind}_limit": (f"{title} on {scan.parameter}", ""),
@@ -172,10 +172,12 @@ def _scan_tables(scan: Scan, level: float, prior: PriorLike) -> Iterator[Describ
                 yield f"{name}.", {"independent_variables": points, "dependent_variables": values}
         if scan.parameter == "mu" and scan.numeric and len(scan.labels) == 2 and spans_a_plane(scan.positions()):
             for text, each in zip(CASES, scan.margins(level, prior, kind == "cls").T, strict=True):
-                for line in [] if np.isnan(each).all() else borders(scan.positions(), each):
+                lines = [] if np.isnan(each).all() else borders(scan.positions(), each)
+                for number, line in enumerate(lines, 1):
+                    piece = f", piece {number} of {len(lines)}" * (len(lines) > 1)
                     x, y = (variable(*pair) for pair in zip(scan.labels, line.T, strict=True))
                     table = {"independent_variables": [x], "dependent_variables": [y]}
-                    yield f"{text}: the exclusion contour of the {title}.", table
+                    yield f"{text}: the exclusion contour of the {title}{piece}.", table
 
 
 def _dump(path: Path, documents: list[dict[str, Any]]) -> None:

@@ -65,7 +65,8 @@ class Selection:
         try:
             tree = ast.parse(TOKEN.sub(self._translate, text).strip(), mode="eval")
         except (SyntaxError, RecursionError, MemoryError):
-            raise self._refusal("it is not a well-formed condition") from None
+            lone = ", since equality is written ==" * bool(re.search(r"(?<![=!<>])=(?!=)", text))
+            raise self._refusal(f"it is not a well-formed condition{lone}") from None
         self._whole = self._compile(tree.body)
         constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
         self._labels = {each for each in constants if isinstance(each, str)}
@@ -168,6 +169,8 @@ class Selection:
                 function, operands = ARITHMETIC[type(sign)], [operand]
             case ast.Call(ast.Name(word), [argument], []):
                 function, operands = FUNCTIONS[one_of(word, FUNCTIONS, "selection function")], [argument]
+            case ast.Subscript(ast.Name(word)):
+                raise self._refusal(f"it cannot pick from a list for each event, so save {word}'s entry as a column")
             case _:
                 raise self._refusal(f"{ast.unparse(node)} is not allowed")
         terms = [self._value(operand, depth + 1) for operand in operands]

@@ -177,4 +177,10 @@ class Hypotheses:
             return []
         harm = "does not hold" if events < TOO_FEW else "is only rough; a limit can be 5 to 20% too low"
         message = f"The most sensitive bins expect {events:.2g} background events, so the asymptotic form {harm}."
-        return [Finding("asymptotic", f"{message} Use toys=2000 (--toys 2000).", bool(events < TOO_FEW))]
+        return [
+            Finding(
+                "asymptotic",
+                f"{message} Toys would be more accurate (toys=2000, or --toys 2000).",
+                bool(events < TOO_FEW),
+            )
+        ]

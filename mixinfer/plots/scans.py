@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from mixinfer.plots.style import COLOURS, GUIDE, SYMBOLS, WIDE, axes, plain, typeset
 from mixinfer.results.contours import spans_a_plane, triangulated
@@ -32,6 +32,7 @@ FLAGS: dict[str, dict[str, Any]] = {
 DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 2.5, "mew": 0.5, "color": "0.3", "clip_on": False}
 STAMP: dict[str, Any] = {"color": COLOURS[1], "weight": "bold", "ha": "center", "va": "top", "zorder": 6}
 STAMP["bbox"] = {"facecolor": "white", "edgecolor": COLOURS[1], "alpha": 0.85}
+UNTESTED = "0.92"
 Flagged = dict[str, list[Any]]  # the keys for each of the FLAGS
 
 
@@ -135,6 +136,10 @@ def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: Flagged) -> 
 
 
 def _contours(ax: Axes, positions: Array, margins: Array) -> list[Any]:
+    # Grey, so that a contour is seen to end at the edge of the grid.
+    paper, mesh = ax.get_facecolor(), triangulated(positions)
+    ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, facecolor=UNTESTED, zorder=0.1))
+    ax.tricontourf(mesh, np.ones(len(positions)), [0, 2], colors=[paper], zorder=0.2)
     handles: list[Any] = []
     for column, style in ((0, OBSERVED), (3, MEDIAN)):
         if (known := ~np.isnan(margins[:, column])).any():
@@ -145,10 +150,10 @@ def _contours(ax: Axes, positions: Array, margins: Array) -> list[Any]:
         mesh = triangulated(positions[known])
         # Each region that a weaker outcome still excludes is painted over that of a stronger one.
         (inner, (_, green)), (outer, (_, yellow)) = BANDS.items()
-        for column, colour in ((1, yellow), (2, green), (4, yellow), (5, ax.get_facecolor())):
+        for column, colour in ((1, yellow), (2, green), (4, yellow), (5, paper)):
             ax.tricontourf(mesh, margins[known, column], [0.0, 1e3], colors=[colour], zorder=0.5)
         handles += [Patch(color=green, label=inner), Patch(color=yellow, label=outer)]
-    return handles
+    return [*handles, Patch(color=UNTESTED, label="No points")]
 
 
 def _dots(ax: Axes, positions: Array, excluded: Array) -> list[Any]:

@@ -8,14 +8,13 @@ import numpy as np
 
 from mixinfer.results.sheet import HELD_DEPTH, Sheet, Slice
 from mixinfer.results.table import STENCIL, Axis, Table
-from mixinfer.results.tabulation import LARGEST_JUMP, Request, extensions, first_nodes_across
+from mixinfer.results.tabulation import LARGEST_JUMP, Request, extensions, first_nodes_across, middles
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.validation import Array
 
-FIRST_SLICES, MOST_SLICES, MOST_SAMPLED = 9, 150, 24
+FIRST_SLICES, MOST_SLICES, MOST_SAMPLED = 9, 150, 24  # each is a whole curve, and a sampled one takes seconds
 SLICES_SHARE, BETWEEN_SHARE = 0.7, 0.3  # of a surface's tolerance
 NOISE = 0.7  # of the slices' own error: more of them would only trace what is below this
-LOPSIDED = 5.0  # polynomials swing where an interval is this much longer than its neighbour
 
 
 def sweep(
@@ -50,12 +49,9 @@ def _splits(sheet: Sheet, tolerance: float) -> Array:
     """The middles of the intervals that are too coarse."""
     _, depths, own, between = sheet.probed
     excess = between / np.maximum(tolerance * sheet.slack(depths), NOISE * own)
-    excess, lengths = np.where(depths < sheet.depth, excess, 0).max(axis=1), np.diff(sheet.ridge.u)
+    excess = np.where(depths < sheet.depth, excess, 0).max(axis=1)
     # One rough place spoils all the stencils that hold it, so the worst go first.
     around = np.lib.stride_tricks.sliding_window_view(np.pad(excess, 1), 3).max(axis=1)
     split = (excess > 1) & (excess > 0.6 * around)
     split |= (depths.min(axis=1) < HELD_DEPTH) & (np.abs(np.diff(sheet.ridge.values[0])) > LARGEST_JUMP)
-    after = np.where(split, lengths / 2, lengths)
-    split[1:] |= lengths[1:] > LOPSIDED * after[:-1]
-    split[:-1] |= lengths[:-1] > LOPSIDED * after[1:]
-    return (sheet.ridge.u[:-1] + lengths / 2)[split]
+    return middles(sheet.ridge.u, split)

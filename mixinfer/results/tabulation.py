@@ -12,9 +12,10 @@ from mixinfer.results.table import PLATEAU_SLOPE, STENCIL, ZERO_DEPTH, Axis, Tab
 from mixinfer.support.validation import Array
 
 DEPTH = 42.0  # how far below its peak a curve is tabulated in full
-MOST_NODES = 400
+MOST_NODES = 400  # a smooth curve needs a few dozen; this ends the refinement of one with a step
 FARTHEST = 28.0  # in u: twelve decades
-LARGEST_SWING = 0.045
+LARGEST_SWING = 0.045  # of log L in an end interval, as an error; just within the usual tolerance of 0.05
+LOPSIDED = 5.0  # polynomials swing where an interval is this much longer than its neighbour
 LARGEST_JUMP = 30.0  # of log L between nodes; larger ones could hide a peak
 
 # From values of the signal to log L and its error, each of shape (experiments, values).
@@ -154,11 +155,15 @@ def _splits(table: Table, between: Array, noise: Array, request: Request) -> Arr
     swinging = (between > np.maximum(3 * allowed, LARGEST_SWING)) & (depths <= request.depth)
     coarse[:, ends] |= swinging[:, ends] & (lengths[ends] > 0.7 * lengths[[1, -2]])
     split = coarse.any(axis=0)
-    # Polynomials swing where a long interval meets a short one.
+    return middles(table.u, split)
+
+
+def middles(u: Array, split: Array) -> Array:
+    """Of the intervals to `split`, and of those that would then be far longer than a neighbour."""
+    lengths = np.diff(u)
     after = np.where(split, lengths / 2, lengths)
-    split[1:] |= lengths[1:] > 5 * after[:-1]
-    split[:-1] |= lengths[:-1] > 5 * after[1:]
-    return (table.u[:-1] + lengths / 2)[split]
+    lopsided = lengths > LOPSIDED * np.minimum(np.append(np.inf, after[:-1]), np.append(after[1:], np.inf))
+    return (u[:-1] + lengths / 2)[split | lopsided]
 
 
 def extensions(table: Table, limits: Array, request: Request) -> Array:

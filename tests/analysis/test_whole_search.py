@@ -12,8 +12,13 @@ import pyhf
 import pytest
 import uproot
 from analysis_tools import figures, refusal, run
+from click.testing import CliRunner
 
 import mixinfer as mi
+from mixinfer.analysis import slips
+from mixinfer.analysis.documents import read_document
+from mixinfer.analysis.settings import parse_settings
+from mixinfer.cli import main
 from mixinfer.inference.checks.before import variations as variations_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -382,3 +387,54 @@ def test_signals_that_occur_together(events):
     report = mi.report(model, observed, parameter="mu_b", experiments=20)
     assert report.after.signals == ("a", "b")
     assert report.result["further"]["parameter"] == "mu_b"
+
+
+@pytest.mark.parametrize("blind", ["", "blind = true"])
+@pytest.mark.parametrize(("scale", "is_slip"), [(1, False), (0.001, True)])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_free_factor_is_shown_and_may_not_make_up_for_wrong_units(events, blind, scale, is_slip):
+    Path("a.toml").write_text(SAMPLES.replace('weight = "w"', f'weight = "{scale} * w"') + CHANNELS + blind)
+    result = CliRunner().invoke(main, ["analyze", "a.toml", "--json"])
+    found = json.loads(result.stdout)
+    assert [each["serious"] for each in found["findings"] if each["kind"] == "factor"] == [True] * is_slip
+    assert result.exit_code == 3 * is_slip
+    assert any(note.startswith("Free factors at the best fit: mu_top = ") for note in found["notes"])
+
+
+@pytest.mark.parametrize(
+    ("variations", "message"),
+    [("rate = 0.1, Rate = 0.2", "'Rate', 'rate' are independent"), ("v = { up = 1.1, down = 1.1 }", "the same in 'v'")],
+)
+def test_variations_that_look_like_slips_are_findings(events, variations, message):
+    Path("a.toml").write_text(SAMPLES.replace("rate = 0.1", variations) + CHANNELS)
+    with pytest.warns(RuntimeWarning, match=message):
+        found = slips.doubts(parse_settings(read_document("a.toml")))
+    assert [each.kind for each in found] == ["variation"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rate = 0.1", "rate = 1.1", "would mean 110%"),
+        ("rate = 0.1", 'rate = "w_up"', "name its sides"),
+        ('score = "x"\nthresholds = [0, 1]', 'variable = "x"\nbins = [100, 200, 300]', "same units"),
+        ("tag == 0", "tag = 0", "equality is written =="),
+        ('score = "x"', 'score = "x[0]"', "cannot pick from a list"),
+    ],
+)
+def test_a_beginners_slips_are_named(events, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        described((SAMPLES + CHANNELS).replace(old, new))
+
+
+def test_a_variation_may_be_a_percentage(events):
+    plain, percent = (described(SAMPLES.replace("0.1", each) + CHANNELS) for each in ("0.1", '"10%"'))
+    assert percent[0].fit(percent[1]).values == plain[0].fit(plain[1]).values
+
+
+def test_a_file_that_two_patterns_match_is_refused(events):
+    for name in ("ZZ_1", "WZZ_1"):
+        shutil.copy("all.csv", f"{name}.csv")
+    samples = '[signal]\nfiles = "all.csv"\n[backgrounds.ZZ]\nfiles = "*ZZ_*.csv"\n[backgrounds.WZZ]\nfiles = "W*.csv"'
+    with pytest.raises(ValueError, match=r"WZZ_1.csv is among the files of both ZZ and WZZ"):
+        described(samples)

@@ -289,7 +289,7 @@ def test_selections(text_file, selection, kept):
         ("x.__class__", "not allowed"),
         ("(lambda: x)()", "not allowed"),
         ("[y for y in x]", "not allowed"),
-        ("x[0] > 1", "not allowed"),
+        ("x[0] > 1", "cannot pick from a list"),
         ("x > 1 # and id > 1", "not allowed"),
         ("x = 1", "not a well-formed"),
         ("1 > 0", "names no column"),

@@ -229,7 +229,7 @@ def test_bad_input_is_named(call, message):
 def test_the_commands_give_cls_beside_the_curve(tmp_path):
     (tmp_path / "w.json").write_text(json.dumps(SPEC))
     figures = json.loads(CliRunner().invoke(main, ["workspace", str(tmp_path / "w.json"), "--cls", "--json"]).stdout)
-    assert (figures["level"], figures["cls_limit"]["level"]) == (0.9, 0.95)
+    assert (figures["level"], figures["cls_limit"]["level"]) == (0.95, 0.95)
     assert figures["cls"]["observed"] == mi.cls(*mi.read_workspace(SPEC)).observed
     assert figures["significance"]["kind"] == "frequentist"
     assert CliRunner().invoke(main, ["count", "0", "--b", "0.2", "--cls"]).exit_code == 3

@@ -415,7 +415,7 @@ def test_hepdata_accepts_a_scan(line, plane, tmp_path):
     observed = table["dependent_variables"][0]
     assert observed["header"]["units"] == "fb"
     assert [each["value"] for each in table["independent_variables"][0]["values"]] == sorted(MODELS)
-    assert [each["value"] for each in observed["values"]] == pytest.approx(line.table().credible_cross_section.tolist())
+    assert [each["value"] for each in observed["values"]] == pytest.approx(line.table().cls_cross_section.tolist())
     assert "Observed: the exclusion contour of the 95% CLs" in (tmp_path / "plane" / "submission.yaml").read_text()
 
 
@@ -425,7 +425,8 @@ def test_the_plots_show_the_numbers(line, plane):
     assert ax.lines[0].get_ydata() == pytest.approx(line.table(0.9).credible_cross_section.tolist())
     ax = plane.plot(Figure().subplots())
     assert "95% CLs" in ax.get_title("left")
-    assert ax.collections[0].allsegs[0][0] == pytest.approx(plane.contour()[0])
+    observed = next(each for each in ax.collections if not each.filled)
+    assert observed.allsegs[0][0] == pytest.approx(plane.contour()[0])
     assert len(ax.lines[0].get_xdata()) == plane.to_dict()["excluded"]["cls"] == (plane.table().cls < 0.05).sum()
     named = mi.scan({"$b<i>": counted(30), "a": counted(10)}, 100)
     ax = named.plot(Figure().subplots())
