@@ -16,7 +16,7 @@ from mixinfer.reporting.listing import Measured
 from mixinfer.results.findings import Finding, reported
 from mixinfer.support.validation import listed
 
-MOST_OFF = 10.0  # a simulation can miss a rate by a few times; a slip between fb and pb misses it by a thousand
+FAR_OFF, MOST_OFF = 2.0, 10.0  # a simulation can miss a rate by a few times; a slip from fb to pb, by a thousand
 
 
 def doubts(settings: AnalysisSettings) -> tuple[Finding, ...]:
@@ -53,17 +53,16 @@ def about_factors(
         warnings.simplefilter("ignore", RuntimeWarning)  # the result itself has these findings
         fit = model.fit(seen, fixed={"mu": 0}, channels=list(seen), parameter="mu") if blind else model.fit(seen)
     fitted = {name: Measured(fit.values[name], fit.errors[name]) for name in sorted(factors & fit.values.keys())}
-    found = [
-        Finding(
-            "factor",
-            f"The free factor {name} fits to {each}, so its simulation is far off. Check the "
-            "units of the cross-sections and the luminosity, as the signal is most likely off too. If that sample is "
-            "only a shape, give it a rough total.",
-            serious=True,
-        )
-        for name, each in fitted.items()
-        if each.value - 3 * each.error > MOST_OFF or each.value + 3 * each.error < 1 / MOST_OFF
-    ]
+    found = []
+    for name, each in fitted.items():
+        low, high = each.value - 3 * each.error, each.value + 3 * each.error
+        if low > FAR_OFF or high < 1 / FAR_OFF:
+            message = (
+                f"The free factor {name} fits to {each}, so its simulation is far off, and the signal's may be too. "
+                "Check the data's files, and the units of the cross-sections and the luminosity. If that sample is "
+                "only a shape, give it a rough total."
+            )
+            found.append(Finding("factor", message, serious=low > MOST_OFF or high < 1 / MOST_OFF))
     values = ", ".join(f"{name} = {each}" for name, each in fitted.items())
     return (f"Free factors at the best fit: {values}.",) * bool(fitted and fit.valid), reported(found)
 

@@ -71,7 +71,7 @@ def plot_impacts(result: Check, ax: Axes | None, on: str | None, most: int) -> A
     down, up = np.array([impacts[name] for name in names]).T
     rows, single = np.arange(len(names)), np.array([name in result.nuisances for name in names])
     noise = np.array([levels[name] for name in names])
-    ax.barh(rows, 2 * noise, 1.0, -noise, label="Monte Carlo noise", **NOISE)
+    ax.barh(rows, 2 * noise, 1.0, -noise, label="Numerical noise", **NOISE)
     for chosen, offset, length, start, colour, label in (
         (single, -0.19, up, 0 * up, COLOURS[0], "One posterior sd up"),
         (single, 0.19, down, 0 * up, COLOURS[5], "One down"),

@@ -16,7 +16,7 @@ from mixinfer.reporting.contents import Section
 from mixinfer.reporting.listing import Listing
 from mixinfer.reporting.report import Report
 from mixinfer.results import scan_summary
-from mixinfer.results.contours import spans_a_plane
+from mixinfer.results.contours import borders, spans_a_plane
 from mixinfer.results.scan import SUFFIXES, Scan
 from mixinfer.results.scan_keys import coordinates
 from mixinfer.support import display
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CASES = ("Observed", "Expected −2σ", "Expected −1σ", "Expected", "Expected +1σ", "Expected +2σ")
+BESIDE_CLS = " They average over the nuisance parameters, where CLs takes their best values, so the two can differ."
 
 
 def _axes(keys: Sequence[Any], labels: Sequence[str]) -> tuple[dict[str, tuple[Any, ...]], dict[str, Any]]:
@@ -73,11 +74,11 @@ def _tables(figures: Mapping[str, Any]) -> dict[str, Listing]:
 
     size = "the cross-section" + f" ({figures['unit']})" * bool(figures["unit"])
     captions = {
-        "credible_limit": f"The {level} credible upper limits on {figures['parameter']}.",
         "cls_limit": f"The {level} CLs upper limits on {figures['parameter']}.",
-        "credible_cross_section": f"The {level} credible upper limits on {size}.",
         "cls_cross_section": f"The {level} CLs upper limits on {size}.",
         "cls": "CLs at each point's predicted signal.",
+        "credible_limit": f"The {level} credible upper limits on {figures['parameter']}.",
+        "credible_cross_section": f"The {level} credible upper limits on {size}.",
     }
     tables = {
         stem: listing(caption, {stem + end: text for end, text in zip(SUFFIXES, CASES, strict=True)})
@@ -87,12 +88,28 @@ def _tables(figures: Mapping[str, Any]) -> dict[str, Listing]:
     return tables | {"peaks": listing("The peak of each point's curve.", peaks)}
 
 
+def _reach(scan: Scan, level: float, prior: PriorLike) -> str:
+    """The largest value along each axis that the quoted contour holds."""
+    if (
+        not scan.numeric
+        or scan.pending
+        or len(scan.labels) > 2
+        or (scan.labels[1:] and not spans_a_plane(scan.positions()))
+    ):
+        return ""
+    margins = scan.margins(level, prior, scan.has_cls)[:, 3 if scan.blind else 0]
+    lines = [np.reshape(each, (-1, len(scan.labels))) for each in borders(scan.positions(), margins)]
+    largest = np.vstack([scan.positions()[margins > 0], *lines]).max(axis=0)
+    ends = (f"{each:.4g} in {name}" for name, each in zip(scan.labels, largest, strict=True))
+    return f" The excluded region reaches up to {', and up to '.join(ends)}."
+
+
 def scan_report(scan: Scan, figures: Mapping[str, Any], prior: PriorLike) -> Report:
     """`figures` are the scan's own."""
     level, drawings = figures["level"], {}
     if not why_not_drawn(list(scan), scan.labels):
-        for name, cls in [("credible", False), *[("CLs", True)] * scan.has_cls]:
-            caption = f"The {display.percent(level)} {name} limits."
+        for name, cls in [*[("CLs", True)] * scan.has_cls, ("credible", False)]:
+            caption = f"The {display.percent(level)} {name} limits." + BESIDE_CLS * (scan.has_cls and not cls)
             drawings[f"{name.lower()}_limits"] = caption, partial(draw_scan, scan, level=level, prior=prior, cls=cls)
 
     def more(folder: Path) -> None:
@@ -105,5 +122,6 @@ def scan_report(scan: Scan, figures: Mapping[str, Any], prior: PriorLike) -> Rep
     lead = f"{'Expected limits' if scan.blind else 'Limits'} on {scan.parameter} at {points}."
     if excluded := figures["excluded"].get(("cls" if scan.has_cls else "credible") + "_median" * scan.blind):
         lead += f" The {display.percent(level)} {'CLs' if scan.has_cls else 'credible'} limit excludes {excluded}."
+        lead += _reach(scan, level, prior)
     section = Section("Summary", scan_summary.as_text(figures), drawings, _tables(figures))
     return Report(figures, None, {}, prior, sections=(section,), lead=lead, more=more)

@@ -93,7 +93,7 @@ def misfit(result: Mapping[str, Any]) -> str | None:
         return None
     return (
         f"{MISFIT}: the predictive p-value is below {check_summary.SUSPECT_P_VALUE:g}. Look at "
-        "the fit, and do not quote the result until the cause is found."
+        "the fit before you quote the result; a right model gives that in one experiment of a hundred."
     )
 
 

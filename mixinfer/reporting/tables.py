@@ -135,7 +135,7 @@ def impacts(check: Check) -> Listing:
     errors = dict(zip(("peak", "limit"), check.impact_errors, strict=True))
     sizes = " and ".join(f"{errors[on]:.1g} on the {on}" for on in results)
     caption = (
-        "The largest changes when one parameter moves by its posterior sd. Each has a Monte Carlo error of about "
+        "The largest changes when one parameter moves by its posterior sd. Each has a numerical error of about "
         f"{sizes}. Those that could be only noise are left out."
     )
     return Listing(caption, header, [row for row in rows if any(row[1:])][:STRONGEST])

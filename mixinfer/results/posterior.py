@@ -54,7 +54,10 @@ def weigh(table: Table, prior: Prior, log_function: Any = None) -> Integrals:
 
 
 def mass_past_the_nodes(table: Table, prior: Prior) -> Array:
-    """The values that hold a share of the posterior, but at which log L is only roughly known."""
+    """The values that hold a share of the posterior, but at which log L is only roughly known.
+
+    There are none if all of them together could change a result by far less than the table's own error.
+    """
     integrals = weigh(table, prior)
     starts, widths = integrals.starts[0], integrals.widths[0]
     values = log_integrand(table, prior, starts, widths)[0]
@@ -62,7 +65,8 @@ def mass_past_the_nodes(table: Table, prior: Prior) -> Array:
     middles = prior.value(starts + widths / 2)
     # A tail that has become a power law goes on as one.
     steep = np.abs(table.end_slopes[0])[(middles > table.nodes[0]) * 1] > 3
-    return middles[~table.covers(middles) & steep & (masses > 1e-7)]
+    far = ~table.covers(middles) & steep & (masses > 1e-7)
+    return middles[far & (masses[far].sum() > np.clip(table.error(table.depth)[0] / 100, 1e-4, 1e-3))]
 
 
 def _ended(table: Table, prior: Prior) -> Table:

@@ -103,7 +103,7 @@ def _rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
         rows += [("Points excluded", f"{name}: {', '.join(counts)}")] * bool(counts)
     if result["best_point"] is not None:
         size = "infinite" if (ratio := result["log_ratio_peak_to_zero"]) is None else f"{ratio:.2f}"
-        local = "That is local; the averaged Bayes factor allows for the whole search."
+        local = "That is local; the averaged Bayes factor (--bayes-prior) allows for the whole search."
         rows.append(("Largest excess", f"at {result['best_point']!r}, with log L(peak) / L(0) = {size}. {local}"))
     if average := result.get("bayes_factor"):
         log = average["log"]

@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,7 @@ class Recipe:
     tolerance: float | None
     depth: float | None
     seed: int
+    progress: bool = field(default=False, repr=False)  # within a point; no part of the fingerprint
 
     def fingerprint(self, model: Model, observed: Any) -> str:
         core, counts = core_and_counts(self._for(model, observed), observed, self.parameter)
@@ -81,9 +82,9 @@ class Recipe:
         depth = self.depth or (LARGE_DEPTH if core.large else DEPTH)
         if observed is None:
             record = model.record(core, None).noting(("Blind: this is the curve of the expected background.",))
-            return Job(core, counts, tolerance, self.seed).curve(record, self.method, depth)
+            return Job(core, counts, tolerance, self.seed, self.progress).curve(record, self.method, depth)
         options: dict[str, Any] = {"method": self.method, "tolerance": tolerance, "depth": depth, "seed": self.seed}
-        return model.marginal_likelihood(observed, parameter=self.parameter, progress=False, **options)
+        return model.marginal_likelihood(observed, parameter=self.parameter, progress=self.progress, **options)
 
     def point(self, model: Model, observed: Any) -> Point | str:
         """The result, or the reason why there is none."""
@@ -125,7 +126,9 @@ class Recipe:
         fits = hypotheses_for(model, observed, self.parameter)
         predicted = predicted_signal(model, fits.model, fits.events)
         tested = [] if predicted is None else [predicted]
-        found, drawn = tabulated(fits, CLS_LEVELS[bool(self.toys)], self.toys, self.seed, False, [fits.best.t, *tested])
+        found, drawn = tabulated(
+            fits, CLS_LEVELS[bool(self.toys)], self.toys, self.seed, self.progress, [fits.best.t, *tested]
+        )
         values = [each for t in tested for each in (drawn.cls(t)[0] if drawn else np.exp(fits.log_cls(t))).tolist()]
         z = drawn.significances(None)[0] if drawn else math.sqrt(fits.q_zero())
         doubts = [*limit_doubts(fits, found, drawn, USUAL_LEVEL), *fits.findings]

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from joblib import effective_n_jobs
+
 from mixinfer.inference.routes import METHODS
 from mixinfer.models.base import Model
 from mixinfer.results.findings import reported
@@ -129,6 +131,7 @@ def scan(
         None if tolerance is None else positive(tolerance, "tolerance"),
         None if depth is None else positive(depth, "depth"),
         whole_number(seed, "seed", 0),
+        progress and effective_n_jobs(n_jobs) == 1,  # the bars of several workers would overwrite each other
     )
     journal = None
     if checkpoint is not None:

@@ -390,14 +390,14 @@ def test_signals_that_occur_together(events):
 
 
 @pytest.mark.parametrize("blind", ["", "blind = true"])
-@pytest.mark.parametrize(("scale", "is_slip"), [(1, False), (0.001, True)])
+@pytest.mark.parametrize(("scale", "serious"), [(1, []), (0.25, [False]), (0.001, [True])])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_free_factor_is_shown_and_may_not_make_up_for_wrong_units(events, blind, scale, is_slip):
+def test_a_free_factor_is_shown_and_may_not_make_up_for_wrong_units(events, blind, scale, serious):
     Path("a.toml").write_text(SAMPLES.replace('weight = "w"', f'weight = "{scale} * w"') + CHANNELS + blind)
     result = CliRunner().invoke(main, ["analyze", "a.toml", "--json"])
     found = json.loads(result.stdout)
-    assert [each["serious"] for each in found["findings"] if each["kind"] == "factor"] == [True] * is_slip
-    assert result.exit_code == 3 * is_slip
+    assert [each["serious"] for each in found["findings"] if each["kind"] == "factor"] == serious
+    assert result.exit_code == 3 * any(serious)
     assert any(note.startswith("Free factors at the best fit: mu_top = ") for note in found["notes"])
 
 

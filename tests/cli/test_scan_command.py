@@ -14,6 +14,7 @@ from mixinfer.analysis.points import by_point, chosen_points
 from mixinfer.cli import main
 from mixinfer.files.provenance import model_files
 from mixinfer.files.workspace import PatchSet
+from mixinfer.reporting.scans import scan_report
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Failed at|limits the result)")
 CARD = """imax 1
@@ -166,6 +167,13 @@ def test_a_bad_signal_file_fails_alone_but_a_bad_background_stops_the_scan():
     assert [each["valid"] for each in json.loads(result.stdout)["points"]] == [True, False, True]
     np.save("background.npy", [np.nan])
     assert run(words).stderr.startswith("Error: Cannot read background.npy")
+
+
+def test_a_report_says_how_far_the_exclusion_reaches():
+    scan = mi.scan({size: mi.CountingModel(100, signal=100 / size) for size in (1, 2, 4, 8)}, 100, labels="mass")
+    lead = scan_report(scan, scan.to_dict(), None).lead
+    assert lead.endswith(f"reaches up to {scan.contour()[0][1]:.4g} in mass.")
+    assert 4 < scan.contour()[0][1] < 8
 
 
 def test_a_subset_has_the_whole_scans_results():

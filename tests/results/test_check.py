@@ -22,7 +22,7 @@ def test_a_parameter_that_does_nothing_is_shown_as_noise(result):
     assert np.abs(result.impacts("limit")["idle"]).max() < noise["idle"] < min(np.abs(result.impacts("limit")["scale"]))
     assert (rows["idle"].count("("), rows["scale"].count("(")) == (2, 0)
     ax = result.plot_impacts(Figure().subplots())
-    (shade,) = (each for each in ax.containers if each.get_label() == "Monte Carlo noise")
+    (shade,) = (each for each in ax.containers if each.get_label() == "Numerical noise")
     assert [each.get_x() for each in shade] == pytest.approx([-noise["scale"], -noise["idle"]])
 
 

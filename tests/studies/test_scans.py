@@ -458,3 +458,13 @@ def test_the_plots_show_the_numbers(line, plane):
 def test_bad_input_is_named(models, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mi.scan(models, 100, **options)
+
+
+def test_a_shallow_saved_scan_gives_a_bayes_factor_for_a_prior_that_reaches_past_it(tmp_path):
+    models, prior = {1: counted(30), 2: counted(60)}, mi.Uniform(0, 6)
+    mi.scan(models, 100, depth=10, expected=False).save(tmp_path / "scan.json")
+    shallow, deep = mi.load(tmp_path / "scan.json"), mi.scan(models, 100, expected=False)
+    assert shallow[2].table.nodes[-1] < 6
+    assert shallow.log_bayes_factor(prior) == pytest.approx(deep.log_bayes_factor(prior), abs=0.005)
+    with pytest.raises(ValueError, match="leaves out"):
+        shallow.log_bayes_factor(mi.Uniform(5, 6))
