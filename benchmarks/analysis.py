@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from timing import one_time, run_command
+from timing import best_time, one_time, run_command
 
 from mixinfer.cli import main as mixinfer
 
@@ -63,6 +63,8 @@ def speed(folder):
         write_files(folder)
     print("| Ten million rows of | File | Read (s) | Analysis (s) | Ratio | Peak memory (MB) |")
     print("| --- " * 6 + "|")
+    small = f"analyze --signal {folder}/signal.npy --background {folder}/background.npy --observed {folder}/few.npy"
+    print(f"| none | | | {best_time(lambda: quietly(small.split())):.3f} | | |")
     for case, (options, columns) in CASES.items():
         for large in (folder / "large.parquet", folder / "large.root"):
             command = f"analyze --signal {folder}/signal.npy {options.format(large=large, folder=folder)}".split()
