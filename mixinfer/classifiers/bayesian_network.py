@@ -19,8 +19,8 @@ Layers = list[Array]
 PRECISION_SHAPE = 1.0
 # Typical prior standard deviations of a weight, times the square root of the layer's number of inputs.
 INPUT_WIDTH = 0.2
-HIDDEN_WIDTH = 1.0
-HIDDEN_BIAS_SD = 1.0
+HIDDEN_WIDTH = 1.0  # keeps each layer's sums of the order of its inputs
+HIDDEN_BIAS_SD = 1.0  # of the order of those sums, so that units bend among the events
 OUTPUT_BIAS_SD = 10.0  # wide enough for the log odds of a very rare class
 EVENTS_IN_CACHE = 2048  # 50 features of these take 400 kB
 

@@ -41,7 +41,7 @@ class ChainPlan:
 
     @property
     def warm_up(self) -> int:
-        return self.iterations * 3 // 10
+        return self.iterations * 3 // 10  # the rest give draws; tuning goes on in them, ever more slowly
 
     @property
     def kept(self) -> range:
@@ -61,7 +61,7 @@ class Chain:
         self.factors = fisher_factors(self.layers, events, self.log_odds, rng)
         self.squared_errors = np.square(network.sigmoid(self.log_odds) - events.signal_share)
         self.leverages = np.ones_like(self.log_odds)
-        self.step_size = 0.03
+        self.step_size = 0.03  # a tenth of the largest, as the first masses are poor; tuning raises it
         self.draws: list[Layers] = []
         self.losses: list[float] = []
         self.accepted: list[bool] = []
@@ -72,7 +72,7 @@ class Chain:
 
     @property
     def _is_starting(self) -> bool:
-        return self.iteration < max(self.plan.warm_up // 3, 5)
+        return self.iteration < max(self.plan.warm_up // 3, 5)  # at least until the trajectories have their full length
 
     def advance(self, events: Batch, iterations: int) -> Self:
         """Run some more iterations."""
@@ -114,7 +114,7 @@ class Chain:
         return 1 / (1 / during_warm_up + max(self.iteration - self.plan.warm_up, 0))
 
     def _masses(self, events: Batch) -> list[LayerMass]:
-        gain = self._gain(max(0.3, 1 / (1 + self.iteration)))
+        gain = self._gain(max(0.3, 1 / (1 + self.iteration)))  # a mean over about three iterations, as each is noisy
         latest = fisher_factors(self.layers, events, self.log_odds, self.rng)
         for average, new in zip(self.factors[0] + self.factors[1], latest[0] + latest[1], strict=True):
             average += gain * (new - average)
@@ -167,8 +167,9 @@ class Chain:
         energy = max(*(mass.determined_parameters for mass in masses), 5) / 2
         if self.iteration < self.plan.warm_up and fall_in_loss > 0:
             energy += fall_in_loss
+        # No one trajectory changes the step by over e^0.6.
         self._tune_step(np.clip(1 - energy_error / (HEATING * energy), -6, 6))
-        return energy_error < energy + 10
+        return energy_error < energy + 10  # the 10 spares a small network's ordinary errors
 
     def _tune_step(self, room: float) -> None:
         self.step_size = min(self.step_size * float(np.exp(self._gain(0.1) * room)), _LARGEST_STEP)

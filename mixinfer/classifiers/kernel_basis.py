@@ -11,7 +11,7 @@ from mixinfer.support.validation import Array
 # The search keeps about 0.3 of the events, and makes most of its fits with up to 512 kernels of 4 bytes.
 CACHE_BYTES_PER_EVENT = 640
 LEAST_CACHE_BYTES = 37 * 2**20  # the same at 15,000 rows, below which the search keeps all, with its matrices
-CACHE_BYTES = 400 * 2**20
+CACHE_BYTES = 400 * 2**20  # the most; kernels that do not fit are computed again, which costs only time
 _BLOCK_BYTES = 2**19  # a block stays in the processor's cache between its product and its exponential
 _MOST_BLOCK_ROWS = 1024  # short sums, added up in double precision, keep rounding below the solver's tolerance
 _LOWEST_EXPONENT = -40.0  # subnormal numbers slow a processor many times over

@@ -19,10 +19,10 @@ from mixinfer.support.validation import Array
 PENALTY = 0.2
 _MIXING_PRECISION = 40.0  # of a normal prior around the identity
 _SCALE_RATE = 2.0  # of an exponential prior, which shrinks a useless feature's scale
-_SLOPE_PRECISION = 30.0
-_LEARNING_RATE = 0.015
-_BATCH = 256
-_STEPS_PER_ROUND = 100
+_SLOPE_PRECISION = 30.0  # of a normal prior on the linear term
+_LEARNING_RATE = 0.015  # about Adam's largest step: 100 of them can change a scale several times over
+_BATCH = 256  # rows in a step, whose time grows with them and whose noise falls as their root
+_STEPS_PER_ROUND = 100  # between passes over all rows, which find the hard ones anew
 
 
 class MetricFit(NamedTuple):

@@ -108,6 +108,7 @@ def optimize_cut(
         background=_passing(background, b, b_folds, b_shifts, best, best_in_folds),
         thresholds=frozen(thresholds),
         allowed=frozen(allowed),
+        # Within a factor of 2 of the fewest events allowed, that rule may be what stopped the cut.
         limited_by_simulation=bool(min(s.effective_events[best], b.effective_events[best]) < 2 * fewest),
         noisy_variations=tuple(dict.fromkeys(name for each in varied for name in each.noisy)),
         _simulated=(signal, *parts.values()),

@@ -15,7 +15,7 @@ from mixinfer.templates.sums import ratio
 FOLDS = 20  # each repeat of the search keeps 95% of the events, and so has nearly the optimism of the whole
 # Thresholds this close in rank give an MRF within 0.2% of the best of all.
 EVEN_STEPS = 1000
-TAIL_STEP = 1.02
+TAIL_STEP = 1.02  # among the highest events, where even steps would skip most of what passes
 TOP_EVENTS = 20_000  # where more pass, their own Σw² is trusted
 
 

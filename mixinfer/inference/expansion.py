@@ -13,7 +13,7 @@ from mixinfer.likelihood.space import Values
 from mixinfer.support.validation import Array
 
 STEP = 1e-3  # of a row's scale; rounding spoils second differences of much shorter ones
-STENCIL = np.array([0.0, 1, -1])
+STENCIL = np.array([0.0, 1, -1])  # central differences
 MOST_SOFTENING = 0.7  # the share of a prior's curvature that a misfit may cancel
 
 

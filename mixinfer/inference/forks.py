@@ -21,6 +21,7 @@ from mixinfer.support.validation import Array
 VISIBLE = 0.25  # the depth in log density of a dip that one Gaussian no longer covers
 BENT = 1.0  # sds of the counts, by which a variation must leave a straight line between ±2σ to be looked into
 NEGLIGIBLE = 8.0  # below the mode in log density
+# In the prior's sds; closest where dips lie.
 SCAN = np.array([-4.0, -3, -2.25, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2.25, 3, 4])
 DOWN, ZERO, UP = 4, 6, 8  # where SCAN holds −1, 0 and 1
 

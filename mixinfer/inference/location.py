@@ -40,7 +40,7 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
     """A few joint scoring steps in the signal and the nuisance parameters."""
     if model.guide is not None and (model.guide.prior.proper or not model.linear):
         found = survey(model, counts[0])
-        best, sd = [found.heights.argmax()], np.diff(found.span(2.0)) / 4
+        best, sd = [found.heights.argmax()], np.diff(found.span(2.0)) / 4  # a normal's log L falls by 2 at ±2 sds
         return Location(found.t[best], sd, sd, np.full(1, np.inf), found.modes[:, best], found)
     space = space or model.space
     v, box = np.repeat(space.centre, len(counts), axis=1), space.box if len(space.boxed) else None
@@ -56,17 +56,18 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
     least = EMPTIED * background if model.signed and lower == 0 else -np.inf
     gained, lost = (np.maximum(sign * slope, 0).sum(axis=1) for sign in (1, -1))
     one_event = 1 / np.maximum(np.maximum(gained, lost), 1e-100)
-    margin = np.minimum(one_event / 2, (upper - lower) / 4)
+    margin = np.minimum(one_event / 2, (upper - lower) / 4)  # off the bounds, where a rate can vanish
     excess = (counts - background).sum(axis=1) * one_event * np.where(gained >= lost, 1, -1)
     with np.errstate(all="ignore"):  # a negative signal must not empty a bin that has events
         emptying = np.where((counts > 0) & (slope < 0), np.maximum(background, 1e-3) / -slope, np.inf).min(axis=1)
     margin = np.minimum(margin, emptying / 4)
     top = np.minimum(upper, upper if model.conditional else emptying) - margin
+    # Only an excess of over 10 sds moves the start, since a smaller one may be the background's error.
     t = np.where(excess**2 > 100 * counts.sum(axis=1) * one_event**2, excess, 0).clip(max(lower, 0) + margin, top)
     if model.signed:
         v = find_modes(Cases.of(model, counts, t, space), v, accuracy=1.0).v
         slope, background = line(v)
-    for _ in range(12):
+    for _ in range(12):  # a guess is enough, as the table extends itself; 6 to 24 steps serve alike
         local = expand(Cases.of(model, counts, t, space), v)
         along = slope / np.sqrt(local.variances)
         coupling = local.precision.coupling(along[..., None])[..., 0]
@@ -80,6 +81,7 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
         t = t + shift
         v = best_step(Cases.of(model, counts, t, space), v, steps.T, box)[0]
         slope, background = line(v)
+        # The step was under 2 sds; anything from 2 to 8 serves.
         if (shift**2 * information + (solved[:, :, 0] * local.gradient).sum(axis=1) < 4).all():
             break
     with np.errstate(all="ignore"):
@@ -95,7 +97,7 @@ def empties_a_bin(model: Likelihood, counts: Array, depth: float) -> bool:
     if not (falling := (counts > 0) & (slope < 0)).any():
         return False
     top = layout(model, counts[None], locate(model, counts[None]), depth)[1][1]
-    return bool(top > 0.5 * (background[falling] / -slope[falling]).min())
+    return bool(top > 0.5 * (background[falling] / -slope[falling]).min())  # half way, as `top` is only a guess
 
 
 def layout(model: Likelihood, counts: Array, location: Location, depth: float) -> tuple[Axis, tuple[float, float]]:
@@ -107,6 +109,7 @@ def layout(model: Likelihood, counts: Array, location: Location, depth: float) -
     half = np.hypot(location.peak - peak, location.sd * math.sqrt(2 * depth))
     # Poisson likelihoods are skewed: they fall by at most 1 for each expected event.
     stop = np.maximum(location.peak + half, peak)
+    # A span that is too short costs another round of nodes. Half or twice the 0.1 makes little difference.
     stop += 0.1 * (stop - peak) + 1.1 * depth * location.one_event
     span = max(float(np.minimum(location.peak - half, peak).min()), lower), min(float(stop.max()), upper)
     low_gap = min(location.nearest_zero.min(), span[1] - lower)

@@ -12,7 +12,7 @@ from mixinfer.likelihood.density import Cases
 from mixinfer.support.validation import Array
 
 LENGTHS = np.array([0.0, 1.0, 1.7, 0.5, 0.15, 0.02])  # of Newton's step, all tried at once
-MOST_STEPS, MOST_RAISES = 200, 40
+MOST_STEPS, MOST_RAISES = 200, 40  # these only end a search that fails to converge
 SOFTNESSES = (0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in events
 SHORT_STEPS = 3  # so many suggest that the search is zigzagging along a floor's corner
 NEAR_WALL = 0.03  # the share of its distance from a wall that a step must leave
@@ -36,6 +36,7 @@ class Modes:
 
     def raise_to(self, others: Modes, accuracy: float) -> None:
         """Take those of the `others` that are clearly higher. They belong to the first cases, or to all."""
+        # Clearly, as two searches for one mode can each stop several times `accuracy` short.
         if len(better := np.flatnonzero(others.heights > self.heights[: len(others.heights)] + 10 * accuracy)):
             self.update(better, others[better.tolist()])
 
@@ -71,12 +72,13 @@ def _from_no_signal(cases: Cases, v: Array, accuracy: float, box: Array | None) 
     """Where a negative signal empties a bin at the start, raise it from 0 in steps that the mode can follow."""
     t = np.zeros(len(cases))
     for _ in range(MOST_RAISES):
-        v = _climb(replace(cases, t=t), v, 0.3, box, SHORT_STEPS).v
+        v = _climb(replace(cases, t=t), v, 0.3, box, SHORT_STEPS).v  # roughly, as it only starts the next
         slope, background = cases.model.line(cases.space.values(v))
         with np.errstate(all="ignore"):
             ends = np.where((cases.data.counts.T > 0) & (slope < 0), background / -slope, np.inf).min(axis=0)
+        # Most of the way to where a bin empties: all of it would have no likelihood.
         t, before = np.fmin(cases.t, t + 0.8 * np.maximum(ends - t, 0)), t
-        if ((t == cases.t) | (t - before < 1e-3 * (cases.t - t))).all():
+        if ((t == cases.t) | (t - before < 1e-3 * (cases.t - t))).all():  # arrived, or stalled
             break
     return _climb(cases, v, accuracy, box, SHORT_STEPS)
 
@@ -91,7 +93,8 @@ def _climb(cases: Cases, start: Array, accuracy: float, box: Array | None, most_
         steps, gains = _newton_steps(local, here, own, cases.space.walls)
         v[:, active], modes.heights[active], lengths = best_step(some, here, steps * damping[active], own)
         modes.shortfalls[active] = np.where(modes.heights[active] > -np.inf, gains, np.inf)
-        short_steps[active] += lengths * damping[active] < 0.3
+        short_steps[active] += lengths * damping[active] < 0.3  # a half step is not yet short
+        # After a failure the longest trial, 1.7/300, is below the shortest that failed. Two successes undo it.
         damping[active] = np.where(lengths > 0, np.minimum(damping[active] * 30, 1), damping[active] / 300)
         active = active[(gains > accuracy) & (damping[active] > 1e-13) & (short_steps[active] < most_short_steps)]
         if not len(active):
@@ -113,7 +116,7 @@ def _newton_steps(local: Expansion, v: Array, box: Array | None, walls: Array) -
     forces = np.where(held, 0.0, gradient)
     # To cut a step short at a bound would spoil it for the other rows. So the rows that reach theirs first are held
     # there, and the rest are solved for again.
-    for patience in (1.5, 3, 10, 100, np.inf, np.inf, 0):
+    for patience in (1.5, 3, 10, 100, np.inf, np.inf, 0):  # each round holds more at once, so seven solves suffice
         steps = local.precision.holding(held).solve(forces[..., None])[..., 0]
         allowed = steps.clip(lower, upper)
         if not (crossing := ~held & (allowed != steps)).any() or not patience:

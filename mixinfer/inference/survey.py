@@ -73,7 +73,7 @@ def survey(model: Likelihood, counts: Array) -> Survey:
                 found = found.adding(model, counts, step)
     if found.heights.max() == -np.inf:
         raise ValueError(f"The data are impossible at every value of {model.interest} that was tried.")
-    for _ in range(12):
+    for _ in range(12):  # each round closes in up to tenfold, so a peak 1e12 times narrower is still found
         best = int(found.heights.argmax())
         steep = [k for k in (best - 1, best + 1) if 0 <= k < len(found.t) and found.depths[k] > RESOLVED]
         if not steep:

@@ -22,7 +22,7 @@ from mixinfer.priors import Flat, Prior
 from mixinfer.priors.families import FreeFactor
 from mixinfer.support.validation import Array, one_of
 
-MOST_PARAMETERS, MOST_BINS = 20_000, 10_000
+MOST_PARAMETERS, MOST_BINS = 20_000, 10_000  # so that a mistaken input is refused before it fills the memory
 MANY_SCALARS = 40  # from here on, importance sampling seldom works, and NumPy is too slow for the fits
 
 

@@ -18,7 +18,7 @@ from mixinfer.support.validation import Array
 
 ACCURACY = 1e-3  # of each step here, in log L; far below a sheet's own
 NEAR = 10.0  # a table must fall this far before it may stop short of a bound
-SHARES = np.linspace(0, 1, 33)
+SHARES = np.linspace(0, 1, 33)  # across a slice's marked part, about half an sd apart
 
 
 class PastTheSheet(Exception):
@@ -50,6 +50,7 @@ def _tabulated(read: Callable[[Array], Reading], axis: Axis, bounds: tuple[float
         found = read(t)
         return found.values[None], np.where(found.known, found.errors, UNKNOWN)[None]
 
+    # Nodes cost only a reading of the sheet here, so it starts with twice the usual number.
     table = tabulate(evaluate, axis, span, bulk, Request(ACCURACY, MARKED_DEPTH), 24)
     # Towards a pole on a bound, L is a power law, and so is known.
     short = (table.nodes[[0, -1]] != bounds) & (np.array([axis.low_pole, axis.high_pole]) != bounds) | np.isinf(bounds)
@@ -69,7 +70,7 @@ def _x_values(sheet: Sheet, y: Array) -> Array:
 def cut(sheet: Sheet, value: float, *, of_y: bool) -> Table:
     """log L along one parameter, at this value of the other."""
     if not of_y:
-        tried = subdivided(sheet.nodes, 8)
+        tried = subdivided(sheet.nodes, 8)  # enough for `STENCIL` values even within one interval
         return _tabulated(lambda y: sheet.read(np.array(value), y, with_errors=True), sheet.axis, sheet.bounds, tried)
     tried = _x_values(sheet, np.array([value]))
     axis = _x_axis(sheet, (tried.min(), tried.max()))
@@ -101,6 +102,7 @@ def integral(sheet: Sheet, prior: Prior, *, over_y: bool) -> Table:
             weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
         errors = (weights * np.where(middles.known, middles.errors, UNKNOWN)).sum(axis=1)
+        # It is known unless a fifth of its weight lies off the sheet; less than that shows in the error.
         return Reading(found.log_values[0], found.errors[0] + errors, (weights * ~middles.known).sum(axis=1) < 0.2)
 
     if not over_y:
@@ -118,6 +120,7 @@ def product(
     y_reach: tuple[float, ...],
 ) -> Sheet:
     """Each factor comes with the order of its x and y relative to those of the first."""
+    # Past the marked part, so that this ends inside each slice.
     first, depth = factors[0][0], max(depth, MARKED_DEPTH + 5)
     ranges = np.array([(sheet.x_bounds, sheet.bounds)[order] for sheet, order in factors])
     x_bounds, bounds = ((float(each[:, 0].max()), float(each[:, 1].min())) for each in ranges.swapaxes(0, 1))
@@ -148,6 +151,7 @@ def product(
     span = max(bounds[0], *(each.nodes[0] for each in alike)), min(bounds[1], *(each.nodes[-1] for each in alike))
     if not span[0] < span[1]:
         raise PastTheSheet
+    # A tenth, so that the sweep adds little to the factors' own errors.
     sheet = sweep(slice_at, first.axis, span, span, Request(tolerance / 10, depth, y_reach))
     short = (np.array(span) != bounds) & (sheet.ridge.depths()[0, [0, -1]] < NEAR) & (sheet.ridge.end_slopes[0] != 0)
     if short.any() or sheet.error >= UNKNOWN / 2:

@@ -19,7 +19,7 @@ from mixinfer.support.validation import Array
 PLAIN, LOGARITHMIC, STRAIGHT = range(3)
 HELD_DEPTH = 10.0  # down to here a surface is held to its tolerance
 BULK_DEPTH, MARKED_DEPTH = 12.0, 30.0  # of a slice: the part that gives its centre, and the part that is marked
-MARKS = 17
+MARKS = 17  # about one for each sd, down to `MARKED_DEPTH` on both sides
 KNOWN_DEPTH, UNKNOWN = 25.0, 1.0  # down to where the paths must stay on the slices; and the error of one that does not
 SAFETY = 1.5  # on the next term of the interpolation, as an estimate of its error
 
@@ -32,7 +32,7 @@ class Slice:
 
     @cached_property
     def _fine(self) -> tuple[Array, Array]:
-        x = subdivided(self.table.nodes, 8)
+        x = subdivided(self.table.nodes, 8)  # the peak is then missed by at most a sixteenth of an interval
         return x, self.table(x)[0]
 
     @cached_property
@@ -43,6 +43,7 @@ class Slice:
     def frame(self) -> tuple[float, float]:
         """A centre and a width. As moments they change smoothly with y, even where the peak meets a bound."""
         x, values = self._fine
+        # Much like L itself near the peak, but it reaches 0 smoothly, so that no far tail moves the moments.
         middles, density = (x[1:] + x[:-1]) / 2, np.maximum(1 + (values - self.height) / BULK_DEPTH, 0) ** 4
         masses = (density[1:] + density[:-1]) * np.diff(x)
         centre = masses @ middles / masses.sum()

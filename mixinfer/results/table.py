@@ -141,6 +141,7 @@ class Table:
         worst_noise = self._divided_differences(self.errors * (-1) ** np.arange(len(self.nodes)))
         next_order = np.abs([self._differences[STENCIL], worst_noise[STENCIL]])
         either_side = (np.maximum(first - 1, 0), np.minimum(first, next_order.shape[2] - 1))
+        # Half as much again, for the terms after the next.
         return 1.5 * spread * np.maximum(*(next_order[..., side] for side in either_side))
 
     def depths(self) -> Array:
@@ -164,6 +165,7 @@ class Table:
     @cached_property
     def knots(self) -> Array:
         """The nodes, and further points as far out as a flat prior's integral can matter."""
+        # Until L · dt/du has fallen by e^30, and short of overflow.
         reach = np.clip(30 / np.maximum(np.abs(self.end_slopes).min(axis=0) - 1, 1e-9), 0.1, 150)
         below, above = (np.linspace(0, far, math.ceil(far / 3) + 1)[1:] for far in reach)
         u = np.concatenate([self.u[0] - below, self.u[-1] + above])

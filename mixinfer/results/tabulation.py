@@ -36,11 +36,12 @@ class Request:
 
 def slack(excess_depth: Array) -> Array:
     """The factor by which a tolerance grows at `excess_depth` beyond the depth that was asked for."""
-    return 1 + np.maximum(excess_depth, 0) / 2
+    return 1 + np.maximum(excess_depth, 0) / 2  # an error then grows far more slowly than L falls
 
 
 def slack_at(t: Array, depths: Array, depth: float) -> Array:
     """The same for nodes: those just past the depth still shape the interpolation, and L(0) is always quoted."""
+    # Anything from 2 to 8 serves for the 4.
     return slack(depths - np.where(t == 0, max(ZERO_DEPTH, depth), depth + 4))
 
 
@@ -102,6 +103,7 @@ def tabulate(
 def _total_errors(table: Table, between: Array, noise: Array, request: Request) -> Array:
     """Each node's own error plus that of the interpolation beside it."""
     # An interval that is all far below the peak must not spoil the error of the node at 0.
+    # `noise` is the worst case, in which the nodes' errors alternate in sign; a third of it is put down to them.
     intervals = np.array([between, between - noise / 3]).clip(0) * (_interval_depths(table) <= request.depth)
     padded = np.zeros((*intervals.shape[:2], intervals.shape[2] + 2))
     padded[..., 1:-1] = intervals
@@ -114,7 +116,7 @@ def _total_errors(table: Table, between: Array, noise: Array, request: Request) 
 def first_nodes_across(axis: Axis, limits: Array, span: Array, count: int) -> Array:
     start, stop = axis.forward(span)
     if math.isinf(start) or math.isinf(stop):  # the span touches a bound where L vanishes
-        margin = 1e-3 * (span[1] - span[0])
+        margin = 1e-3 * (span[1] - span[0])  # not on the bound, where u is infinite
         inner = axis.forward(span + np.array([margin, -margin]))
         start, stop = np.where(np.isinf([start, stop]), inner, [start, stop])
     even = np.linspace(-1, 1, count)
@@ -123,8 +125,9 @@ def first_nodes_across(axis: Axis, limits: Array, span: Array, count: int) -> Ar
     u[[0, -1]] = start, stop
     if -np.inf < limits[0] < start:  # L(0) is always wanted
         gap = start - limits[0]
-        steps = math.ceil(math.log(1 + gap / (u[1] - u[0]), 3))
+        steps = math.ceil(math.log(1 + gap / (u[1] - u[0]), 3))  # steps that triple: few, and not yet `LOPSIDED`
         way_down = start - gap * (3.0 ** np.arange(1, steps) - 1) / (3.0**steps - 1)
+        # A first node that is nearly on the bound would be its twin, and magnify noise.
         u = np.concatenate([limits[:1], way_down, u if gap > 0.3 * (u[1] - u[0]) else u[1:]])
     return u
 
@@ -149,11 +152,11 @@ def _splits(table: Table, between: Array, noise: Array, request: Request) -> Arr
     # Where log L hardly moves beyond its own error, more nodes would only trace the noise.
     around = np.pad(jumps, ((0, 0), (1, 1)), mode="edge")
     coarse &= around[:, 2:] + around[:, :-2] > np.minimum(30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1]), 1)
-    coarse |= (depths < 10) & (jumps > LARGEST_JUMP)
+    coarse |= (depths < 10) & (jumps > LARGEST_JUMP)  # near the peak, where limits and evidence are decided
     # A long interval at either end magnifies the nodes' noise, which a node in its middle cures.
     ends = [0, -1]
     swinging = (between > np.maximum(3 * allowed, LARGEST_SWING)) & (depths <= request.depth)
-    coarse[:, ends] |= swinging[:, ends] & (lengths[ends] > 0.7 * lengths[[1, -2]])
+    coarse[:, ends] |= swinging[:, ends] & (lengths[ends] > 0.7 * lengths[[1, -2]])  # unless it is short already
     split = coarse.any(axis=0)
     return middles(table.u, split)
 
@@ -178,19 +181,21 @@ def extensions(table: Table, limits: Array, request: Request) -> Array:
         distance = np.abs(edge - top)
         fall = (depths[:, end] - depths[:, inner]) / step
         # A slow tail carries weight under a flat prior even when it is low.
+        # Where it falls by under 3 for each unit of u, the prior's e^u takes back a third of that or more.
         slow_tail = np.where(np.isinf(table.bounds[end]) & (fall < 3), distance, 0)
         missing = request.depth + slow_tail - depths[:, end]
         behind = (np.abs(table.u - edge) <= max(3, step * 1.01)).nonzero()[0]
+        # Level over 3 units of u, a factor of 20, in a table at least twice as long.
         plateau = (np.ptp(table.u) > 6) & (np.ptp(depths[:, behind], axis=1) < PLATEAU_SLOPE)
         plateau &= request.may_level_off or math.isfinite(table.bounds[end])
         open_rows = (missing > 0) & ~plateau & (distance < FARTHEST)
         short = ((reach - edge) * outward)[np.isfinite(reach)].max(initial=0)
         if open_rows.any() or short > 0:
             needed = max((missing / np.maximum(fall, 1e-9))[open_rows].max(initial=0), short)
-            offsets = min(step, 2.5) * np.array([1.0, 2.5, 4.75])
+            offsets = min(step, 2.5) * np.array([1.0, 2.5, 4.75])  # each step is half as long again, so not `LOPSIDED`
             count = min(np.searchsorted(offsets, needed) + 1, 3)
             further = edge + outward * offsets[:count]
-            near_limit = (limits[end] - further) * outward < step / 3
+            near_limit = (limits[end] - further) * outward < step / 3  # a node so near the bound would be its twin
             extra.append(np.where(near_limit, limits[end], further))
     wanted = np.concatenate([np.empty(0), *extra])
     if request.furthest >= table.bounds[1]:

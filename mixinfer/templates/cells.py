@@ -80,6 +80,7 @@ def choose_cells(channel: SortedChannel, exact: bool, rate_sd: float) -> RankCel
         if (weak := len(fewer) < len(starts)) or swamped:
             return RankCells(frozen(edges), len(fewer), sums, thin, np.ones((2, len(fewer))), weak)
         ordinary = _thin_bins(channel, edges, thin)
+    # From 1.4% of the signal below to under 0.1% above: the sensitivity lies at the top.
     edges = channel.usable(channel.signal.quantiles(ndtr(np.arange(-2.2, 3.3, EXACT_STEP if exact else STEP))))
     edges = np.append(edges[edges < ordinary.min(initial=np.inf)], ordinary)
     sums = channel.sums(edges)
@@ -135,6 +136,7 @@ def fit_cells(cells: RankCells, exact: bool) -> SmoothFit:
     assert rich.signal is not None
     if not size:
         return SmoothFit(np.empty(0), {}, np.empty(0), np.empty(0), np.empty((0, 0)))
+    # A hundredth of an event keeps empty cells apart in rank.
     shares = rich.signal.yields.clip(0) / cells.scales[0].mean() + 0.01
     design, penalty = spline_terms(ndtri((np.cumsum(shares) - shares / 2) / shares.sum()), cells.ordinary)
     own = np.union1d(0, np.arange(size, len(cells.sums)))  # the cells with a free ratio

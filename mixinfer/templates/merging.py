@@ -178,7 +178,7 @@ def fewer_bins(sums: ChannelSums, too_many: Callable[[ChannelSums], bool]) -> Ar
     starts, bins = np.arange(len(sums)), len(sums)
     below = np.cumsum(sum(each.sizes / each.sizes.sum() for each in (sums.signal, sums.background())))[:-1] / 2
     while bins > 2 and too_many(sums.merged(starts)):
-        bins = round(bins * 0.7)
+        bins = round(bins * 0.7)  # about two steps to halve: few trials, and at most 30% too few bins
         nearest = np.rint(np.interp(np.arange(1, bins) / bins, below, np.arange(1, len(sums))))
         starts = np.unique(np.append(0, nearest.astype(int)))
     return starts

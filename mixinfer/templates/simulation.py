@@ -18,7 +18,7 @@ from mixinfer.templates.sums import ChannelSums, Sums
 MARGIN = 2.0  # how far the smoothed Σw²/Σw of a whole sample may exceed the observed one
 # A tail is fitted in cells between its highest events, and between these quantiles of the signal.
 TAIL_RANKS = np.unique(np.rint(1.3 ** np.arange(40)).astype(int))
-TAIL_LEVELS = ndtr(np.arange(-3, 3.1, 0.25))
+TAIL_LEVELS = ndtr(np.arange(-3, 3.1, 0.25))  # from 0.1% to 99.9%, a quarter of an sd apart
 
 
 class Sorted:

@@ -22,7 +22,7 @@ GUIDE_EVENTS = 5.0  # beyond an edge, for a sample's normal score there to be kn
 
 _BEND_SCORES = np.linspace(-3, 3, 19)  # in sds of its prior
 _LOG_SLOPES = np.linspace(-2.5, 2.5, 51)  # around a first guess
-_LEVELS = (np.arange(DRAWS) + 0.5) / DRAWS
+_LEVELS = (np.arange(DRAWS) + 0.5) / DRAWS  # the middles of equally likely strata
 
 
 def _lattice(step: int) -> Array:
@@ -84,6 +84,7 @@ def _totals(top: Sums) -> Array:
     mean, variance = (each[-1] for each in top.moments())
     if top.signed:
         sd = np.sqrt(variance)
+        # A sum more than 3 sds below 0 is taken as only that far, where the truncated normal is still well behaved.
         return mean - sd * ndtri(_LEVELS * ndtr(max(mean / sd, -3))) + max(-3 * sd - mean, 0)
     return gammaincinv(mean**2 / variance, _LEVELS) * variance / mean
 
@@ -102,6 +103,7 @@ def fit_tail(part: Sums, edges: Array, number: int = 0) -> Tail:
     middles = (distances + np.append(distances[1:], distances[-1] + 0.5))[filled] / 2
     usual = np.exp(-(offset**2) / 2 - log_ndtr(-offset)) / np.sqrt(2 * np.pi) - offset
     rises = middles * exprel(bends * middles) @ events[filled]
+    # A thousandth of an event makes it b = 1 where the tail is empty.
     log_slopes = np.log((events.sum() + 1e-3) * usual / (rises + 1e-3 * usual))[:, None] + _LOG_SLOPES
 
     lower, upper = (

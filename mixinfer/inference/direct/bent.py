@@ -16,7 +16,9 @@ from mixinfer.inference.modes import Modes
 from mixinfer.likelihood.density import Cases, blocks
 from mixinfer.support.validation import Array
 
-LAYERS = (1.0, 4.0, 15.0)  # how many times more tightly the data constrain a direction than the priors do
+# How many times more tightly the data constrain a direction than the priors do. On thin simulation, half or twice
+# these took more points, for the same limits.
+LAYERS = (1.0, 4.0, 15.0)
 
 
 class BentProposal:
@@ -42,6 +44,7 @@ class BentProposal:
         with np.errstate(all="ignore"):
             x = self.case.space.values(self.mode + step)
             ratios = self.case.model.rates(np, self.case.t, x, self.case.data.counts.sum()) / self._rates
+        # The clip keeps a rate that vanishes, or explodes, from throwing its point far out.
         bends = np.sqrt(self._rates) * np.log(np.fmin(np.fmax(ratios, 0.01), 100)) - self._slopes.T @ step
         return bends * (self._variances < 1.001 * self._rates)  # near its floor, a rate pins nothing
 
@@ -62,6 +65,7 @@ class BentProposal:
         pull = axis.T @ self._slopes
         here = self._curvature(step)
         slopes = pull.T + self._curvature(step + axis) - here
+        # The width may change by up to 4 times; 3 and 6 serve alike.
         stiffness = np.clip(1 - (pull**2).sum() + (slopes**2).sum(axis=0), 1 / 16, 16)
         offset = (slopes * (here - cancelled)).sum(axis=0) / stiffness
         return step + axis * (z[-1] * stiffness**-0.5 - offset), -0.5 * np.log(stiffness)
@@ -84,6 +88,7 @@ class BentProposal:
         if not np.isfinite(log_weights).any():
             return False
         weights = np.exp(log_weights - log_weights.max())
+        # Capped, or a few points would set the moments. The cap rises with their number, so its bias dies away.
         weights = np.minimum(weights, weights.mean() * math.sqrt(len(weights)) / 2)
         weights /= weights.sum()
         standard = np.linalg.solve(self._spread, z - self._mean) if self._adapted else z
@@ -95,10 +100,11 @@ class BentProposal:
         directions = np.linalg.eigh(first * excess[:half] @ first.T)[1]
         squares = (directions.T @ second) ** 2 - 1
         variances = 1 + 2 * squares @ excess[half:] - (shift @ directions) ** 2
-        doubt = 8 * np.sqrt(squares**2 @ excess[half:] ** 2) + 0.1
+        doubt = 8 * np.sqrt(squares**2 @ excess[half:] ** 2) + 0.1  # 4 standard errors and a tenth
+        # It narrows less readily than it widens, since too narrow a proposal fails unseen.
         stretch = np.where(np.abs(variances - 1) > doubt, np.clip(variances, 0.6, 4) ** 0.5, 1)
-        offset = max(shift @ shift - 1.5 * len(z) * (weights @ weights), 0)
-        if offset + 2 * (np.log(stretch) ** 2).sum() < 0.1:
+        offset = max(shift @ shift - 1.5 * len(z) * (weights @ weights), 0)  # less its noise, with a margin
+        if offset + 2 * (np.log(stretch) ** 2).sum() < 0.1:  # a smaller gain would not repay a fresh start
             return False
         self._mean = self._mean + self._spread @ shift[:, None] * offset / (shift @ shift + 1e-300)
         self._spread = self._spread @ (directions * stretch @ directions.T)

@@ -21,7 +21,7 @@ from mixinfer.results.table import Table
 from mixinfer.results.tabulation import Evaluate, Request, summed, tabulate
 from mixinfer.support.validation import Array
 
-MANY_BINS = 100
+MANY_BINS = 100  # from about here, a point's cost lies in its bins and not in NumPy's overhead
 NARROW_FROM = 1000  # events, from which the likelihood can be too narrow for the prior's knots to find
 
 
@@ -33,7 +33,7 @@ def integrate(model: Likelihood, counts: Array, request: Request, effort: Effort
     if len(split := affordable(forks)) < len(forks) and effort.budget < math.inf:
         raise TooHard
     parts = [(each, locate(each, counts) if split else location) for each in branches(model, split)]
-    if model.space.size > 1:
+    if model.space.size > 1:  # sampling gets most of the tolerance, as it is dearer to refine than interpolation
         own, shared = (
             replace(request, tolerance=0.7 * request.tolerance),
             replace(effort, budget=effort.budget / len(parts)),
@@ -62,6 +62,7 @@ def forks_along(model: Likelihood, counts: Array, location: Location, span: tupl
     """The forks at any value of the signal within the span."""
     if not variations(model) and not any(each.prior.dips for each in model.parameters):
         return []
+    # Near both ends of the span, and where a peak mostly lies.
     cases = Cases.of(model, counts, span[0] + np.ptp(span) * np.array([0.02, 0.3, 0.9]))
     return deepest(find_forks(cases, find_modes(cases, location.modes.mean(axis=1, keepdims=True), accuracy=1.0).v))
 
@@ -100,6 +101,7 @@ def _by_quadrature(model: Likelihood, counts: Array, location: Location, toleran
         knots = np.tile(wide_knots(prior), (len(t), 1))
         if counts.sum(axis=1).min() > NARROW_FROM:
             modes = find_modes(Cases.of(model, counts.mean(axis=0), t), location.modes[:, :1])
+            # In sds: knots around the bulk, and beyond which a normal has nothing left.
             around = modes.v.T + modes.local.precision.matrix()[:, 0] ** -0.5 * np.array([-8, -3, 0, 3, 8])
             few = knots[:, [0, -1]] if _one_factor_in_many_bins(model) else knots
             knots = np.hstack(

@@ -22,7 +22,7 @@ from mixinfer.results.posterior import Posterior
 from mixinfer.support.validation import Array
 
 MOST_NUMBERS = 20_000_000  # in the draws of one branch
-POINTS = (8192, 32_768)
+POINTS = (8192, 32_768)  # the second only if the first leave too few effective draws
 ENOUGH_DRAWS, LARGEST_WEIGHT = 1500, 0.005  # so many give a pull an sd of 0.026
 NODE_SCORES = np.linspace(-3.5, 3.5, 15)  # no draw within them is over a quarter of an sd from a node
 KNOT_SCORES = np.linspace(-5, 5, 201)  # beyond them lies 6e-7 of the posterior

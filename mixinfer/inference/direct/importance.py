@@ -20,7 +20,8 @@ from mixinfer.support.validation import Array
 GOOD_FIT = 0.7  # the effective share of the points, below which a Gaussian is given up
 SHARED_BATCH = 24  # experiments, from which one Gaussian for all of them is tried first
 SHARED_FIT = 0.9  # the effective share that it must reach, as it has few points to judge its error by
-CHEAP_POINTS, AIM_DEPTH = 1024, 8.0
+CHEAP_POINTS = 1024  # beyond them, some nodes settle for less than the aim; 512 to 2048 serve alike
+AIM_DEPTH = 8.0  # 4σ, past the usual limits; the nodes above it keep the aim
 USUAL_POINTS, MOST_POINTS = 16_384, 131_072  # the most are all the stored Sobol points, with their mirrors
 MOST_BENT = 600  # parameters; its matrices grow as their square
 USUAL_WORK, MOST_WORK = 1e7, 1e9  # points times the square of the parameters
@@ -71,6 +72,7 @@ class ImportanceSampler:
 
     def __init__(self, model: Likelihood, counts: Array, start: Array, request: Request, effort: Effort) -> None:
         self.model, self.counts, self.start, self.request, self.effort = model, counts, start, request, effort
+        # `log_mean`'s error needs several points in each run.
         self.first_points = 256 if request.tolerance < 0.02 else 64
         self._cost = 40 * model.space.size + 20 * len(model.bins) + model.graph.terms // 2  # nanoseconds for a point
         self._spent = 0.0
@@ -159,8 +161,10 @@ class ImportanceSampler:
         So many cases `alike` are still to come, and will cost about as much. So the work is given up early, if at all.
         """
         size, seed, before = self.model.space.size, self.effort.seed, self._spent
+        # At least 8 points for each parameter, to learn a spread from.
         count, kept = max(256, 2 ** (8 * size).bit_length()), np.empty(0)
         while True:
+            # The shear evaluates the rates again for each layer.
             self._spend(3 * (count - len(kept)), alike * (self._spent - before))
             z, log_weights = proposal.weigh(count, seed, len(kept))
             kept = np.append(kept, log_weights)

@@ -26,7 +26,7 @@ def _normal_points(size: int, count: int, seed: int) -> Array:
     return np.stack([half, -half], axis=2).reshape(size, count)
 
 
-_kept_points = lru_cache(maxsize=12)(_normal_points)
+_kept_points = lru_cache(maxsize=12)(_normal_points)  # one for each doubling of the points, and a few to spare
 
 
 @lru_cache(maxsize=12)

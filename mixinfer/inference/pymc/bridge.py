@@ -24,7 +24,7 @@ from mixinfer.support.validation import Array
 ERRORS_PER_SD = 4.5  # a ratio has two nodes' errors, and the curve's error covers the worst of many ratios
 FIRST_DRAWS, MOST_DRAWS = 640, 40_960  # multiples of 5 · BATCHES, so that the four fifths kept split evenly
 BATCHES = 8  # in each chain
-UNCONVERGED_ERROR = 1.0
+UNCONVERGED_ERROR = 1.0  # in log L: far above the usual tolerance, so that a run that has not converged cannot pass
 
 
 def bridge(at_draws: Array, at_proposals: Array) -> tuple[float, float]:

@@ -25,7 +25,8 @@ from mixinfer.inference.pymc.splits import Splits
 from mixinfer.inference.pymc.translation import compiling
 from mixinfer.support.validation import Array, one_of
 
-CHAINS = 4
+CHAINS = 4  # R-hat needs several, and each pays for its own tuning
+# Looser than the usual 1.01 and 0, as these runs are short, and divergences are added to the error.
 ROUGH_RHAT, MOST_DIVERGING = 1.05, 0.005
 
 

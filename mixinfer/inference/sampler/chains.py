@@ -46,6 +46,7 @@ class Chains:
     def __init__(self, case: Cases, found: Modes, forks: Sequence[Fork], seed: Any) -> None:
         flips, chances, self.missed_mode = find_flips(case, found, forks)
         self.case, self.mode, self.local, self.flips = case, (mode := found.v), (local := found.local), flips
+        # Only first guesses, which the warm-up tunes: about `DURATION` in five steps.
         self.size, self.rng, self.step, self.steps = len(mode), np.random.default_rng(seed), 0.4, 5.0
         model, links, counts = case.model, case.space, np.array(case.data.counts[0], dtype=float)
         assert isinstance(links, Links)
@@ -107,13 +108,13 @@ class Chains:
 
         Chains `like` these, on a similar posterior, hand over their tuning, which shortens this.
         """
-        stages = list(enumerate((1.0, 0.5, 0.5, 0.3)))
+        stages = list(enumerate((1.0, 0.5, 0.5, 0.3)))  # rates of learning, which fall so that the step settles
         if like is not None:
             # A row that was very steep there need not be so here, and would stay frozen.
             self.metric.stretch(like.metric.stretches.clip(0.4, 1.5))
             self.step, self.steps = like.step, like.steps
             stages = [stages[0], *stages[2:]]
-        moves = int(np.clip(least_cost / self.cost / 4, 8, 100))
+        moves = int(np.clip(least_cost / self.cost / 4, 8, 100))  # fewer cannot measure a width; more only cost time
         for stage, learning in stages:
             self.run(1, moves if stage else 6, learning=learning * (8 / moves) ** (0.5 * bool(stage)))
             self._replace_stuck_chains()
@@ -123,11 +124,13 @@ class Chains:
                 factors = np.exp(-0.5 * np.sign(np.log(squares)) * np.maximum(np.abs(np.log(squares)) - 0.15, 0))
                 self.metric.stretch(factors)
                 self.state.position[:] /= factors[:, None]
+                # Leapfrog's error in energy grows as the fourth power of the step, so narrower rows allow a longer one.
                 self.step = min(self.step * (np.mean(squares**2) / np.mean((squares * factors**2) ** 2)) ** 0.25, 0.6)
 
     def _replace_stuck_chains(self) -> None:
         # A chain can also fall onto a floor, and wander there for long although its density is next to nothing.
         heights = np.nan_to_num(self.state.forces[-1], nan=-1e300, neginf=-1e300)
+        # Heights scatter by √(size / 2), so this is over 5 sds low; or it accepts far less than the others do.
         good = (heights > max(np.median(heights) - 10 - 5 * (self.size / 2) ** 0.5, -1e299)) & (
             self.acceptance >= 0.3 * np.median(self.acceptance)
         )

@@ -78,6 +78,7 @@ class Ladder:
         self.axis, span = layout(model, self.counts[None], location, self.request.depth)
         self._limits, peak = self.axis.forward(np.array(model.bounds)), location.peak.clip(*span)
         x = model.space.values(location.modes)
+        # A little inside the span, since on its bound a rate can vanish.
         self.links = Links(model, self.counts, np.maximum(peak, span[0] + np.ptp(span) / 100), x)
         furthest = max([span[1] + FURTHEST * np.ptp(span), *self.request.reach])
         self._start, self._wall = (
@@ -93,6 +94,7 @@ class Ladder:
         if model.bounds[0] < 0 and first.min() < (zero := float(self.axis.forward(np.array(0.0)))) < first.max():
             # A negative signal meets floors, so the score can bend at 0, which is also where every ratio starts.
             step = np.ptp(first) / len(first)
+            # Four nodes, at about a third of the usual spacing, replace those nearby. Near twins would magnify noise.
             near = zero + step * np.array([-0.35, 0, 0.35, 0.75])
             inner = (first > first.min()) & (first < first.max()) & (np.abs(first - near.mean()) < 0.8 * step)
             first = np.append(first[~inner], near[(near > first.min() + step / 5) & (near < first.max() - step / 5)])
@@ -128,7 +130,7 @@ class Ladder:
         """In u: about where the highest density has fallen well past the depth asked for, and is not yet 0."""
         start, top = self._start, -math.inf
         for _ in range(WALL_ROUNDS):
-            t = np.linspace(near, far, 13)
+            t = np.linspace(near, far, 13)  # each round narrows the search twelvefold
             modes = find_modes(Cases.of(self.model, self.counts, t, self.links), start, accuracy=0.2)
             highest = np.maximum.accumulate(np.append(top, modes.heights))[1:]
             last = max(int(np.append(modes.heights > highest - self.request.depth - 5, False).argmin()) - 1, 0)
@@ -162,6 +164,7 @@ class Ladder:
         for node, row in enumerate(surprises, 1):
             others = np.arange(len(u)) != node
             row -= make_interp_spline(u[others], np.diag(stretch)[others], 5)(u[node])
+        # Only a surprise beyond 3 sds counts, or noise would call for nodes.
         sizes = np.maximum(np.abs(surprises @ scores) - 3 * np.sqrt(surprises**2 @ variances), 0)
         return ROUGHNESS * np.diff(u) * np.minimum(np.append(sizes[0], sizes), np.append(sizes, sizes[-1]))
 
@@ -196,6 +199,7 @@ class Ladder:
         beyond, allowed = extensions(coarse, self._limits, self.request), self.aim * allowance(table)
         beyond = np.minimum(beyond, self._wall)
         beyond = beyond[np.abs(beyond[:, None] - self.u).min(axis=1, initial=np.inf) > 1e-6]
+        # Roughness and bias may each take about a quarter of the error, which leaves the rest to noise.
         rough = self._rough > 0.3 * np.minimum(allowed[SUBDIVISIONS::SUBDIVISIONS], allowed[:-1:SUBDIVISIONS])
         if rough.any() and not len(beyond):
             return ((self.u[1:] + self.u[:-1]) / 2)[rough]
@@ -204,7 +208,7 @@ class Ladder:
         # The intervals in which the two orders part the most.
         allowed = allowed[::SUBDIVISIONS]
         parting = np.abs(np.diff(bias)).reshape(-1, SUBDIVISIONS).sum(axis=1) / np.minimum(allowed[1:], allowed[:-1])
-        return ((self.u[1:] + self.u[:-1]) / 2)[parting >= 0.6 * parting.max()]
+        return ((self.u[1:] + self.u[:-1]) / 2)[parting >= 0.6 * parting.max()]  # several at once, to save rounds
 
     def _run_on(self, table: Table, weights: Array) -> bool:
         """False if no further move is needed, or can be afforded."""

@@ -49,6 +49,7 @@ def chain_draws(model: Likelihood, counts: Array, prior: Prior | None, effort: E
             if effective.min() >= min(WANTED_EFFECTIVE, v[0].size / 2.5) or moves * cost > limit / 2:
                 break
             limit = max(USUAL_COST, min(limit, 3 * moves * cost))
+            # Half as much again as seems needed; but at most eightfold, as a poor run's count is rough.
             moves = int(min(moves * np.clip(1.5 * WANTED_EFFECTIVE / effective.min(), 2, 8), limit / cost))
             # A longer run deserves better tuning, which also frees the chains that stuck.
             in_threads(partial(Chains.warm_up, least_cost=moves * cost / 2), groups)

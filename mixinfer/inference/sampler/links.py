@@ -52,6 +52,7 @@ class Links(Space):
         fitted = self._unshaped(x)[:, 0]
         self.links["low"] = np.where(plain & (np.minimum(middle, fitted) - low > NEAR), -np.inf, low)
         self.links["high"] = np.where(plain & (high - np.maximum(middle, fitted) > NEAR), np.inf, high)
+        # A sharper clamp would force short steps; a softer one would bend the bulk.
         self.links["softness"] = np.minimum(0.4 * self.width[:, 0], (high - low) / 4)
         self.box[..., 0] = [
             np.where(np.isinf(self.links[side]), end, np.inf * sign)
@@ -114,6 +115,7 @@ class Links(Space):
     @cached_property
     def _stepped(self) -> bool:
         densities = self.tables[:, 2:]
+        # 12 below the top, chains hardly come.
         matters = densities[:, 1:-1] > densities.max(axis=1, keepdims=True, initial=-np.inf) - 12
         return bool((np.abs(np.diff(densities, 2)) * matters > STEP).any())
 
@@ -140,6 +142,7 @@ def _rough_sds(case: Cases, x: Array) -> Array:
         units = np.zeros((1, len(x), len(columns)))
         units[0, rows, which] = 1
         variances = expand(case, x).precision.solve(units)[0, rows, which]
+        # A flat prior's sd is its range over 3.5. The other cap is for a factor that the data leave open.
         widest = np.minimum(np.diff(values.domain, axis=0)[0] / 3.5, 30 * values.scales(x))
         sds[rows, 0] = np.fmin(np.sqrt(np.abs(variances)), widest[rows, 0])
     return sds

@@ -26,6 +26,7 @@ def allowance(table: Table) -> Array:
     """The factor on the tolerance at each of the table's nodes. Past the depth asked for, it hardly binds."""
     depths = table.depths()[0]
     counted = depths <= np.where(table.nodes == 0, max(ZERO_DEPTH, table.depth), table.depth)
+    # Looser beyond the peak, where a deep node shapes no limit, than on the way to L(0).
     return table.allowance()[0] * np.where(counted, 1, np.where(table.nodes < table.nodes[depths.argmin()], 3, 30))
 
 
@@ -71,7 +72,9 @@ def further_moves(
         or (loads.max() * min(gain, 1 + 9 * (spent < 0.7 * USUAL_COST)) <= 1 and worst <= acceptable)
     ):
         return []
+    # The nodes that add most to the worst error grow in any case, so that each round makes progress.
     wanted, culprits = best * gain / MARGIN**2, demands[loads.argmax()] * variances
     wanted = np.where(culprits > 0.5 * culprits.max(), np.maximum(wanted, 1.4 * moves), wanted)
     more = np.minimum(np.minimum(wanted, MOST_GROWTH * moves) - moves, ROUND_COST / costs + 8)
+    # A run of a few moves, or one that adds under 15%, would change the error by less than its own noise.
     return [(nodes[k], max(math.ceil(more[k]), 16)) for k in np.argsort(-more * costs) if wanted[k] > 1.15 * moves[k]]

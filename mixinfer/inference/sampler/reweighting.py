@@ -26,7 +26,7 @@ DRAWS = 48  # in each chain
 LEAST_EFFECTIVE = 0.15  # of the draws; with fewer, rare large weights may have been missed
 WIDEST_PLAIN = 1.2  # a posterior that widens by √2 gives plain weights an infinite variance
 DEPTH = 8.0  # below the peak, to which the new curve's error is stated
-SCORES = np.linspace(-8, 8, 161)
+SCORES = np.linspace(-8, 8, 161)  # in sds; a normal has 1e-15 beyond them
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ MOST_BATCHES = 64  # in one run
 FEWEST_INDEPENDENT = 3.0  # draws in a chain; with fewer, the chains may be in different modes for good
 PATIENCE, MOST_RESTARTS = 100, 2  # the moves before chains that disagree are tuned again
 SUSPECT = 12.0  # standard errors
+# Each half's regression is applied to the other, so that it cannot fit that one's noise.
 HALVES = (slice(0, LANES // 2), slice(LANES // 2, None))
 
 

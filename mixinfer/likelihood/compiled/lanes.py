@@ -15,9 +15,10 @@ from llvmlite import ir
 from numba import extending, njit, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANES = 16  # chains: enough for their spread to give an error, and a multiple of any processor's vector width
 _FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a small number's nearest integer in the last bits
+# The first times a small integer is exact.
 _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its type does not say
@@ -141,8 +142,8 @@ def _exponent(typing: Any, value: Any) -> Any:
     return _LANES(value), _on_vectors(make)
 
 
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
-_LOG_SERIES = tuple(2 / k for k in range(17, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(11, -1, -1))  # the next term is under 1e-14
+_LOG_SERIES = tuple(2 / k for k in range(17, 0, -2))  # likewise
 
 
 @inner
