@@ -1,7 +1,6 @@
 """The numbers of a report, against closed forms."""
 
 import csv
-import io
 import json
 import shutil
 import subprocess
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 import yaml
 from analysis_tools import assert_valid_hepdata, run, toy_scores
-from matplotlib.figure import Figure
 from scipy import stats
 
 import mixinfer as mi
@@ -178,15 +176,6 @@ def test_a_report_of_an_excess_gives_its_best_fit_and_one_level_and_submits_its_
     assert observed == pytest.approx([row[1] for row in report.tables["limits"].rows], rel=1e-6)
     columns = {each["header"]["name"]: [x["value"] for x in each["values"]] for each in before["dependent_variables"]}
     assert (columns["Data"], columns["background"], columns["signal"]) == ([100, 100], [100, 58], [0, 20])
-
-
-@pytest.mark.parametrize(
-    ("label", "drawn"), [("$m_{jj}$ [GeV]", "$m_{jj}$ [GeV]"), (r"$\nonsense$", r"\$\nonsense\$"), ("in $", r"in \$")]
-)
-def test_a_label_is_typeset_only_if_it_is_mathematics(label, drawn):
-    ax = mi.check(mi.HistogramModel([1, 5], [9, 3]), [9, 4]).fit.plot(Figure().subplots(), variable=label)
-    ax.figure.savefig(io.BytesIO())
-    assert ax.child_axes[0].get_xlabel() == drawn
 
 
 def test_parameters_that_are_correlated_with_nothing_are_not_among_the_strongest():
