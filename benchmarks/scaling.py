@@ -28,11 +28,12 @@ def in_python(job, k):
     function = job(k)
     if k == 1:
         function()  # imports
+    seconds = best_of_few(function)  # first, since the larger job may import more
     tracemalloc.start()
     function()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return best_of_few(function), peak / 1e6
+    return seconds, peak / 1e6
 
 
 def as_process(job, k):
