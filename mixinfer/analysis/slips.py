@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +15,11 @@ from mixinfer.files.events import find_files, read_columns
 from mixinfer.models.base import Model
 from mixinfer.reporting.listing import Measured
 from mixinfer.results.findings import Finding, reported
+from mixinfer.results.fit import Fit
 from mixinfer.support.validation import listed
 
 FAR_OFF, MOST_OFF = 2.0, 10.0  # a simulation can miss a rate by a few times; a slip from fb to pb, by a thousand
+CLEAR = 4.5  # a fall in log L, as at three standard errors
 
 
 def doubts(settings: AnalysisSettings) -> tuple[Finding, ...]:
@@ -49,20 +52,32 @@ def about_factors(
         return (), ()
     seen = {name: each for name, each in observed.items() if each is not None} if settings.is_joint else observed
     blind = settings.is_joint and len(seen) < len(observed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # the result itself has these findings
-        fit = model.fit(seen, fixed={"mu": 0}, channels=list(seen), parameter="mu") if blind else model.fit(seen)
-    fitted = {name: Measured(fit.values[name], fit.errors[name]) for name in sorted(factors & fit.values.keys())}
+    how: dict[str, Any] = {"channels": list(seen), "parameter": "mu"} if blind else {}
+
+    def fit_with(fixed: dict[str, float]) -> Fit:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # the result itself has these findings
+            return model.fit(seen, fixed=fixed | ({"mu": 0} if blind else {}), **how)
+
+    def is_beyond(name: str, times: float) -> bool:
+        """By the likelihood ratio, since the error of a factor that few events measure is lopsided, or even 0."""
+        nearest = min(max(fit.values[name], 1 / times), times)
+        return nearest != fit.values[name] and fit.log_likelihood - fit_with({name: nearest}).log_likelihood > CLEAR
+
+    fit = fit_with({})
+    fitted = {
+        name: Measured(fit.values[name], fit.errors[name] if fit.values[name] > 0 else math.nan)
+        for name in sorted(factors & fit.values.keys())
+    }
     found = []
     for name, each in fitted.items():
-        low, high = each.value - 3 * each.error, each.value + 3 * each.error
-        if low > FAR_OFF or high < 1 / FAR_OFF:
+        if is_beyond(name, FAR_OFF):
             message = (
                 f"The free factor {name} fits to {each}, so its simulation is far off, and the signal's may be too. "
                 "Check the data's files, and the units of the cross-sections and the luminosity. If that sample is "
                 "only a shape, give it a rough total."
             )
-            found.append(Finding("factor", message, serious=low > MOST_OFF or high < 1 / MOST_OFF))
+            found.append(Finding("factor", message, serious=is_beyond(name, MOST_OFF)))
     values = ", ".join(f"{name} = {each}" for name, each in fitted.items())
     return (f"Free factors at the best fit: {values}.",) * bool(fitted and fit.valid), reported(found)
 

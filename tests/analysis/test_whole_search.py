@@ -438,3 +438,16 @@ def test_a_file_that_two_patterns_match_is_refused(events):
     samples = '[signal]\nfiles = "all.csv"\n[backgrounds.ZZ]\nfiles = "*ZZ_*.csv"\n[backgrounds.WZZ]\nfiles = "W*.csv"'
     with pytest.raises(ValueError, match=r"WZZ_1.csv is among the files of both ZZ and WZZ"):
         described(samples)
+
+
+@pytest.mark.parametrize(("predicted", "serious"), [(1, []), (8, []), (20, [False]), (200, [True])])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_empty_control_region_is_a_slip_only_if_many_events_were_due(events, predicted, serious):
+    # With no events, log L falls by the prediction times the factor: 4.5 takes 9 events at a half, and 45 at a tenth.
+    described(SAMPLES + CHANNELS + "blind = true")
+    b = mi.Free(name="mu_top")
+    regions = {"control": mi.HistogramModel(None, [predicted], b=b), "search": mi.HistogramModel([3], [5], b=b)}
+    settings = parse_settings(read_document("a.toml"))
+    notes, found = slips.about_factors(settings, mi.JointModel(regions), {"control": [0], "search": None})
+    assert [each.serious for each in found] == serious
+    assert notes == ("Free factors at the best fit: mu_top = 0.",)
