@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ from mixinfer.support.display import percent
 from mixinfer.support.saving import PathLike
 
 CASES = ("Observed", "Expected -2 sigma", "Expected -1 sigma", "Expected", "Expected +1 sigma", "Expected +2 sigma")
+# HEPData refuses a label such as 0-10, in the form that its validator gives.
+_NUMBER = r"[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
+LIKE_A_RANGE = re.compile(rf"^({_NUMBER})\s*-\s*({_NUMBER})$")
 DescribedTable = tuple[str, dict[str, Any]]
 
 
@@ -137,7 +141,7 @@ def variable(name: str, values: Iterable[Any], unit: str = "", **qualifiers: str
 
     def entry(value: Any) -> Any:
         if isinstance(value, str):
-            return html.escape(value, quote=False)
+            return html.escape(LIKE_A_RANGE.sub(r"\1 to \2", value), quote=False)
         return float(f"{value:.7g}") if value is not None and np.isfinite(value) else "-"
 
     made: dict[str, Any] = {"header": {"name": entry(name)} | ({"units": entry(unit)} if unit else {})}

@@ -47,10 +47,12 @@ def plain(text: str) -> str:
 def typeset(label: str) -> str:
     """A label that the user wrote for a plot: mathematics between dollar signs, if it is that; else plain text."""
     try:
-        MathTextParser("path").parse(label)
+        for line in label.split("\n"):  # Matplotlib takes each on its own
+            if "$" in line.replace(r"\$", ""):
+                MathTextParser("path").parse(line)
     except ValueError:
-        return plain(label)
-    return label if label.count("$") % 2 == 0 else plain(label)
+        return plain(label.replace(r"\$", "$"))
+    return label
 
 
 def short(text: str, most: int) -> str:

@@ -8,7 +8,17 @@ import mixinfer as mi
 
 
 @pytest.mark.parametrize(
-    ("label", "drawn"), [("$m_{jj}$ [GeV]", "$m_{jj}$ [GeV]"), (r"$\nonsense$", r"\$\nonsense\$"), ("in $", r"in \$")]
+    ("label", "drawn"),
+    [
+        ("$m_{jj}$ [GeV]", "$m_{jj}$ [GeV]"),
+        (r"$\nonsense$", r"\$\nonsense\$"),
+        ("in $", r"in \$"),
+        ("$x$ in $", r"\$x\$ in \$"),
+        (r"in \$", r"in \$"),
+        (r"$x_1$ in \$", r"$x_1$ in \$"),
+        ("$x_1$\n$x_2$", "$x_1$\n$x_2$"),
+        ("$x\n$", "\\$x\n\\$"),
+    ],
 )
 def test_a_label_is_typeset_only_if_it_is_mathematics(label, drawn):
     ax = mi.check(mi.HistogramModel([1, 5], [9, 3]), [9, 4]).fit.plot(Figure().subplots(), variable=label)

@@ -6,13 +6,16 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from analysis_tools import assert_valid_hepdata, run, toy_scores
 from scipy import stats
 
 import mixinfer as mi
+from mixinfer.files.hepdata import fill_submission
 from mixinfer.reporting.listing import Listing, Measured
+from mixinfer.reporting.submission import further_tables
 from mixinfer.results.influence import strongest_correlations
 
 TEX = r"[t\bar{t}] 50% & $x_1^2$ #~<>|* σ"
@@ -176,6 +179,15 @@ def test_a_report_of_an_excess_gives_its_best_fit_and_one_level_and_submits_its_
     assert observed == pytest.approx([row[1] for row in report.tables["limits"].rows], rel=1e-6)
     columns = {each["header"]["name"]: [x["value"] for x in each["values"]] for each in before["dependent_variables"]}
     assert (columns["Data"], columns["background"], columns["signal"]) == ([100, 100], [100, 58], [0, 20])
+
+
+def test_hepdata_accepts_bins_that_are_named_like_ranges(tmp_path):
+    signal = pd.Series([1, 4, 8], ["0-10", "-2.5 - 1e3", "<b>1-jet"])
+    report = mi.report(mi.HistogramModel(signal, [80, 30, 9]), [92, 38, 15], experiments=20)
+    fill_submission(tmp_path, report.curves, 0.9, None, None, further_tables(report))
+    assert_valid_hepdata(tmp_path)
+    (bins,) = yaml.safe_load((tmp_path / "table3.yaml").read_text("utf-8"))["independent_variables"]
+    assert [each["value"] for each in bins["values"]] == ["0 to 10", "-2.5 to 1e3", "&lt;b&gt;1-jet"]
 
 
 def test_parameters_that_are_correlated_with_nothing_are_not_among_the_strongest():
