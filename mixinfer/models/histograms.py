@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mixinfer.models.mixture import SIGNAL, by_role, signal_names
 from mixinfer.models.templates import Templates
-from mixinfer.priors import PriorLike, Relative
+from mixinfer.priors import Free, PriorLike, Relative
 from mixinfer.samples import PerBin, Reweight, Sample, Variation
 from mixinfer.samples.axes import (
     Axis,
@@ -97,7 +97,8 @@ class Histogram:
                 order = replace(own, values=np.arange(len(own.values)), variances=None).along(axis, "the histogram")
                 variations[name] = given.of_rows(order.values.astype(int), len(own.values))
             elif (size := np.size(given.relative)) > 1:
-                cells = Contents(np.asarray(given.relative), grid=own.shape if size == len(own.values) else None)
+                grid = own.shape if size == len(own.values) else None
+                cells = Contents(np.asarray(given.relative), axis=given.axis, grid=grid)
                 variations[name] = PerBin(placed(cells, name).values)
         return variations
 
@@ -156,6 +157,8 @@ class Histogrammed(Templates):
         backgrounds = [name for name in given if name not in (SIGNAL, *signals)]
         absent = [name for name in backgrounds if not any(each.values.any() for each in histograms[name]._parts())]
         for name in absent if absent != backgrounds else ():
+            if isinstance(b, Mapping) and not (isinstance(b.get(name, 0), Relative | Free) or b.get(name, 0) == 0):
+                raise ValueError(f"The background {name!r} is 0 in every bin, so there is no shape for its b to fill.")
             del self._contents[name]
             b = {key: each for key, each in b.items() if key != name} if isinstance(b, Mapping) else b
         self._forms, samples = {}, {}

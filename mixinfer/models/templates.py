@@ -219,7 +219,7 @@ class Templates(Simulated):
     def _fill(
         self, fine: ChannelSums, starts: Array, ranks: Array | None = None, positions: Array | None = None
     ) -> None:
-        """YieldEstimate the yields in the bins that begin at the cells `starts`, which are in order of score.
+        """Estimate the yields in the bins that begin at the cells `starts`, which are in order of score.
 
         If the bins in use are in another order, `ranks` holds the place of each among those.
         """

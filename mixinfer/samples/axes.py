@@ -13,6 +13,9 @@ from mixinfer.support.validation import Array, as_column, as_counts, frozen, lis
 
 ROUNDING = 1e-6  # ten times that of single precision, in which ROOT files often hold edges and contents
 MOST_OF_A_BIN = 0.01  # edges far from 0, such as dates, must still agree to this share of a bin's width
+BY_POSITION = (
+    "If they are the same bins in the same order, pass the one with names as an array, such as by .to_numpy()."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Edges:
         widths = np.pad(np.nan_to_num(np.diff(self.edges), posinf=1e300), 1, mode="edge")
         width = np.minimum(widths[1:], widths[:-1])
         slack = np.minimum(ROUNDING * (np.abs(self.edges) + width), MOST_OF_A_BIN * width)
+        if isinstance(own, Categories):
+            raise ValueError(f"The bins of {name} have names, but the other histograms have edges. {BY_POSITION}")
         if not isinstance(own, Edges) or len(own) != len(self):
             raise ValueError(f"The bin edges of {name} differ from those of the other histograms.")
         if (apart := ~np.isclose(own.edges, self.edges, rtol=0, atol=slack)).any():
@@ -52,7 +57,7 @@ class Categories:
     def take(self, column: Array, own: Axis, name: str) -> Array:
         """`column`, which lies along the axis `own`, in the order of this one."""
         if not isinstance(own, Categories):
-            raise ValueError(f"{name} has bin edges, but the other histograms have categories.")
+            raise ValueError(f"The bins of {name} have edges, but the other histograms have categories. {BY_POSITION}")
         if own.names == self.names:
             return column
         held, mine, theirs = dict(zip(own.names, column, strict=True)), set(self.names), set(own.names)
@@ -136,11 +141,15 @@ def fullest_axis(contents: Iterable[Contents]) -> Axis | None:
     return max((each.axis for each in contents if each.axis is not None), key=len, default=None)
 
 
+def is_series(given: Any) -> bool:
+    return hasattr(given, "sort_index") and np.ndim(given) == 1
+
+
 def read_contents(given: Any, name: str) -> Contents:
     """An array, a pandas Series, or a hist, boost-histogram or uproot histogram."""
     if isinstance(given, Contents):
         return given
-    if hasattr(given, "sort_index") and np.ndim(given) == 1:
+    if is_series(given):
         return _read_series(given, name)
     if not hasattr(given, "axes") or not hasattr(given, "variances"):
         if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
@@ -175,14 +184,16 @@ def read_contents(given: Any, name: str) -> Contents:
 
 def _read_series(series: Any, name: str) -> Contents:
     """Text labels are categories. `value_counts` puts the fullest bin first, and leaves out what it never met."""
-    has_names = any(isinstance(each, str) for each in series.index)
-    is_tally = series.name == "count" and type(series.index).__name__ != "RangeIndex"
+    keys = [each if isinstance(each, tuple) else (each,) for each in series.index]  # a groupby may have several
+    has_names = any(isinstance(part, str) for key in keys for part in key)
+    is_tally = series.name in ("count", "proportion") and type(series.index).__name__ != "RangeIndex"
     if is_tally and not has_names and not series.index.is_monotonic_increasing:
         raise ValueError(
             f"{name} has its bins out of order: {listed(map(str, series.index), 5)}. If it is from value_counts(), "
             "add .sort_index(). To keep this order, add .to_numpy()."
         )
-    values, labels = frozen(as_column(series, name, per="bin")), Categories(tuple(map(str, series.index)), is_tally)
+    values = frozen(as_column(series, name, per="bin"))
+    labels = Categories(tuple(", ".join(map(str, key)) for key in keys), is_tally)
     return Contents(values, axis=labels if has_names else None, tallied=labels if is_tally else None, plain=True)
 
 

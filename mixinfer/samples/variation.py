@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixinfer.samples.axes import Axis, is_series, read_contents
 from mixinfer.samples.reweight import Reweight
 from mixinfer.support.validation import as_column, frozen, positive
 
@@ -22,15 +23,19 @@ class PerBin:
     Parameters
     ----------
     relative
-        The relative uncertainty: one number for all bins, or one for each.
+        The relative uncertainty: one number for all bins, or one for each. The labels of a pandas Series are matched
+        to a histogram's categories.
     """
 
     relative: ArrayLike
+    axis: Axis | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         values = as_column(np.ravel(self.relative), "A per-bin uncertainty")
         if (values < 0).any():
             raise ValueError(f"A per-bin uncertainty must be 0 or more, not {values.min():g}.")
+        if is_series(self.relative):
+            object.__setattr__(self, "axis", read_contents(self.relative, "A per-bin uncertainty").axis)
         object.__setattr__(self, "relative", frozen(values))
 
 

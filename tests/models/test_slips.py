@@ -300,3 +300,9 @@ def test_ties_in_the_tail_of_resampled_data_are_no_placeholders():
     assert len(observed_scores(np.tile(pool, 2), simulated)) == 1002
     with pytest.raises(ValueError, match="placeholders"):
         observed_scores(np.append(pool, 7.31), simulated)
+
+
+@pytest.mark.parametrize("size", [5.0, mi.Gamma(5, 1)])
+def test_events_that_b_gives_to_an_empty_background_are_not_dropped(size):
+    with pytest.raises(ValueError, match="'fakes' is 0 in every bin"):
+        mi.HistogramModel([1, 4], {"main": [90, 30], "fakes": [0, 0]}, b={"main": 120.0, "fakes": size})

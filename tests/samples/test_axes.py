@@ -75,7 +75,7 @@ def test_only_a_growing_axis_may_lack_a_category():
     for observed in (named(COUNTS, [1, 0]), misspelt):
         with pytest.raises(ValueError, match="the same categories"):
             model.counts(observed)
-    with pytest.raises(ValueError, match="has bin edges"):
+    with pytest.raises(ValueError, match="have edges"):
         model.counts(filled(hist.axis.Regular(3, 0, 3), COUNTS))
 
 
@@ -179,3 +179,32 @@ def test_value_counts_of_numbers_must_be_in_order():
     model = mi.HistogramModel(filled(hist.axis.IntCategory([4, 2, 3]), SIGNAL), BACKGROUND)
     assert model.counts(events.value_counts().sort_index()).tolist() == [11, 4, 27]
     assert model.counts(pd.DataFrame({"count": [4, 27, 11]})["count"]).tolist() == [4, 27, 11]
+
+
+def test_a_series_with_two_levels_of_labels_is_matched_by_them():
+    index = pd.MultiIndex.from_tuples([("ee", 1), ("ee", 2), ("mm", 1)])
+    signal, background, counts = (pd.Series(each, index) for each in (SIGNAL, BACKGROUND, COUNTS))
+    assert limit(signal, background.iloc[::-1], counts.iloc[[1, 2, 0]]) == limit(SIGNAL, BACKGROUND, COUNTS)
+
+
+def test_shares_from_value_counts_must_be_in_order():
+    shares = pd.Series(np.repeat([2, 3, 4], [1, 3, 8])).value_counts(normalize=True)
+    assert limit(12 * shares.sort_index(), BACKGROUND, COUNTS) == pytest.approx(limit(SIGNAL, BACKGROUND, COUNTS))
+    with pytest.raises(ValueError, match="out of order"):
+        limit(12 * shares, BACKGROUND, COUNTS)
+
+
+def test_a_per_bin_series_is_matched_by_its_labels():
+    def with_errors(relative):
+        background = mi.Histogram(pd.Series(BACKGROUND, NAMES), variations={"fakes": mi.PerBin(relative)})
+        return limit(SIGNAL, background, COUNTS)
+
+    errors = pd.Series([0.01, 0.05, 0.9], NAMES)
+    assert with_errors(errors.iloc[::-1]) == with_errors(errors.to_numpy())
+
+
+def test_names_beside_edges_are_refused_with_a_remedy():
+    edged = filled(hist.axis.Regular(3, 0, 3), COUNTS)
+    for signal, counts in ((edged, pd.Series(COUNTS, NAMES)), (pd.Series(SIGNAL, NAMES), edged)):
+        with pytest.raises(ValueError, match="to_numpy"):
+            limit(signal, BACKGROUND, counts)
