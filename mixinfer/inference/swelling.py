@@ -28,6 +28,7 @@ REACH = 7.0  # in the priors' sds, where their density has fallen by about `SEAR
 MOST_BINS = 4  # each costs a fit
 ACCURACY = 0.02  # a search on its way back along the flat ridge must not pass for a mode
 SEARCH_DEPTH = 25.0  # the mode gains on the usual one as the signal grows, so it is sought well past any limit
+ROUGHNESS = 0.25  # in log L; beside a plain sum, Laplace's estimate of such a mode's part was off by up to 0.2
 
 
 def _varied_rows(model: Likelihood) -> Array:
@@ -80,7 +81,7 @@ def _log_masses(modes: Modes) -> Array:
 
 
 def about_swelling(model: Likelihood, counts: Array, table: Table, tolerance: float) -> list[Finding]:
-    """A finding, if such a mode would raise a marginal curve by more than its tolerance: no integrator counts it."""
+    """A finding, if such a mode would raise a marginal curve by more than its tolerance: no integrator seeks it."""
     # Quadrature over one row misses nothing.
     if len(model.rows) < 2 or model.interest != model.strength or not _varied_rows(model).any():
         return []
@@ -113,6 +114,10 @@ def about_swelling(model: Likelihood, counts: Array, table: Table, tolerance: fl
     message = (
         f"From about {model.interest} = {cases.t[wrong][0]:.3g} on, the curve can be too low. Far out in their priors, "
         f"the signal's variations let it fill the bin {model.bins[where]!r} in the background's place, and the "
-        "integral misses that second mode. Look for extreme variations of the signal in that bin."
+        "integral can miss that second mode. Look for extreme variations of the signal in that bin."
     )
-    return [Finding("modes", message, serious=bool((depths[nodes] - missed)[wrong].min() < LEAST_DEPTH))]
+    # Where a ridge joins the modes, the draws reach both, and the curve then lies above the usual mode's own mass.
+    above = table.values[0, nodes] - _log_masses(usual)
+    left, near = missed - (above - above[missed.argmin()]).clip(0), wrong & (depths[nodes] - missed < LEAST_DEPTH)
+    serious = near.any() and left[near].max() > min(ROUGHNESS, missed[near].max() / 2)
+    return [Finding("modes", message, serious=bool(serious))]

@@ -59,3 +59,16 @@ def test_a_mode_out_of_reach_or_on_a_fork_is_no_finding(log_sd, count, slight):
     curve, strengths = model.marginal_likelihood(observed, progress=False), [1.0, 3.0, 8.0]
     assert not curve.findings
     assert curve.log_ratio(strengths) == pytest.approx(marginal(strengths, log_sd, slight), abs=0.05)  # its tolerance
+
+
+def test_a_curve_that_has_reached_the_mode_along_a_ridge_is_valid():
+    signal = mi.Histogram([2, 5], variations={"v": ([2 / 3, 5 / 1.1], [6, 5.5])})
+    model, strengths = mi.HistogramModel(signal, [300, 30], b=mi.Relative(0.5)), np.array([0, 2, 4, 6])
+    with pytest.warns(RuntimeWarning, match="can miss that second mode"):
+        curve = model.marginal_likelihood([315, 32], progress=False)
+    assert curve.valid
+    factor = FACTOR[1:]
+    priors = stats.gamma.logpdf(factor, 4, scale=0.25) - Z**2 / 2
+    rates = [(2 * mu * 3**Z + 300 * factor, 5 * mu * 1.1**Z + 30 * factor) for mu in strengths]
+    exact = [special.logsumexp(stats.poisson.logpmf(315, a) + stats.poisson.logpmf(32, b) + priors) for a, b in rates]
+    assert curve.log_ratio(strengths) == pytest.approx(exact - exact[0], abs=0.1)  # the sampler's tolerance
