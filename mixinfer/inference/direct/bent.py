@@ -3,13 +3,18 @@
 Where the data pin the rates down far better than the priors do, the posterior hugs a curved surface. The
 directions that the data constrain loosely are drawn first. The tight ones are then moved to cancel the
 rates' curvature, which is a shear and so keeps volumes.
+
+A rate that falls away, such as that of a thin component's tail, stops mattering to the data. Along that direction the
+density has a shoulder, which reaches as far as the prior does. So such directions are drawn from the density itself.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtri
 
 from mixinfer.inference.direct.points import flared_points
 from mixinfer.inference.modes import Modes
@@ -19,6 +24,10 @@ from mixinfer.support.validation import Array
 # How many times more tightly the data constrain a direction than the priors do. On thin simulation, half or twice
 # these took more points, for the same limits.
 LAYERS = (1.0, 4.0, 15.0)
+PROBES = np.sinh(np.linspace(-4, 4, 49))  # in sds along a direction: a sixth apart at the mode, and out to 27
+SHOULDER = 4.0  # sds; a direction has one if its density further out exceeds a normal's there
+# Of the tightest directions. Where the data add under a quarter to the prior's information, its tails are the target's.
+MOST_PROBED, LEAST_INFORMATION = 8, 0.25
 
 
 class BentProposal:
@@ -38,6 +47,25 @@ class BentProposal:
         self._log_volume = np.linalg.slogdet(axes)[1]
         self._mean, self._spread = np.zeros((len(mode), 1)), np.eye(len(mode))
         self._adapted = False
+        self._warps = list(self._shoulders(np.flatnonzero(information > LEAST_INFORMATION)[-MOST_PROBED:]))
+
+    def _shoulders(self, directions: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Those of the `directions` that have one, each with normal scores and its own quantiles at them."""
+        for direction in directions:
+            heights = self._log_density(np.outer(np.arange(len(self.mode)) == direction, PROBES))
+            if not (heights[np.abs(PROBES) > SHOULDER] > heights.max() - SHOULDER**2 / 2).any():
+                continue
+            # Never below the normal, as one line does not show all; nor so low that two scores round to one.
+            density = np.exp(np.maximum(heights - heights.max(), -(PROBES**2) / 2).clip(-25))
+            masses = np.sqrt(density[1:] * density[:-1]) * np.diff(PROBES)
+            below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
+            scores = np.sign(above - below) * ndtri(np.minimum(below, above) / masses.sum())
+            yield direction, np.r_[-1e3, scores, 1e3], np.r_[-1e4, PROBES[1:-1], 1e4]  # no point reaches the ends
+
+    def _log_density(self, z: Array) -> Array:
+        step, log_jacobian = self._sheared(z)
+        step += self.mode
+        return self.case.log_density(step[:, None])[0] + log_jacobian
 
     def _curvature(self, step: Array) -> Array:
         """How far the log rates are from their linear prediction, in standard deviations of the counts."""
@@ -72,15 +100,17 @@ class BentProposal:
 
     def weigh(self, count: int, seed: int, first: int) -> tuple[Array, Array]:
         """The variables for the points from `first` up to `count`, and their log importance weights."""
-        z, log_densities = (each[..., first:] for each in flared_points(len(self.mode), count, seed))
+        z, log_densities = flared_points(len(self.mode), count, seed, first)
         log_weights = self._log_volume - log_densities
         if self._adapted:
             z = self._mean + self._spread @ z
             log_weights += np.linalg.slogdet(self._spread)[1]
+        warped = z.copy() if self._warps else z
+        for direction, scores, places in self._warps:
+            warped[direction] = np.interp(z[direction], scores, places)
+            log_weights += np.log(np.diff(places) / np.diff(scores))[np.searchsorted(scores[1:-1], z[direction])]
         for block in blocks(z.shape[1], len(z) // 2):
-            step, log_jacobian = self._sheared(z[:, block])
-            step += self.mode
-            log_weights[block] += self.case.log_density(step[:, None])[0] + log_jacobian
+            log_weights[block] += self._log_density(warped[:, block])
         return z, log_weights
 
     def adapt(self, z: Array, log_weights: Array) -> bool:

@@ -18,21 +18,25 @@ def normal_points(size: int, count: int, seed: int) -> Array:
     return (_kept_points if size * count <= MOST_KEPT else _normal_points)(size, count, seed)
 
 
-def _normal_points(size: int, count: int, seed: int) -> Array:
-    """Scrambled Sobol points as standard normals of shape (size, count), each followed by its mirror image."""
-    half = ndtri(sobol_points(size, count // 2, seed) + 2.0**-31).T
+def _normal_points(size: int, count: int, seed: int, first: int = 0) -> Array:
+    """Scrambled Sobol points as standard normals from `first` up to `count`, each followed by its mirror image."""
+    half = ndtri(sobol_points(size, count // 2, seed)[first // 2 :] + 2.0**-31).T
     if len(half) < size:  # past the end of Sobol's table; so many dimensions gain nothing from it anyway
-        half = np.vstack([half, np.random.default_rng(seed).standard_normal((count // 2, size - len(half))).T])
-    return np.stack([half, -half], axis=2).reshape(size, count)
+        rest = np.random.default_rng(seed).standard_normal((count // 2, size - len(half)))
+        half = np.vstack([half, rest[first // 2 :].T])
+    points = np.empty((size, count - first))
+    points[:, ::2] = half
+    np.negative(points[:, ::2], out=points[:, 1::2])
+    return points
 
 
 _kept_points = lru_cache(maxsize=12)(_normal_points)  # one for each doubling of the points, and a few to spare
 
 
 @lru_cache(maxsize=12)
-def flared_points(size: int, count: int, seed: int) -> tuple[Array, Array]:
+def flared_points(size: int, count: int, seed: int, first: int) -> tuple[Array, Array]:
     """The same points with slightly heavy tails, in case a target has them, and their log densities."""
-    z, flare = _normal_points(size, count, seed), 0.06 / size**0.5  # this costs a tenth of the points
+    z, flare = _normal_points(size, count, seed, first), 0.06 / size**0.5  # this costs a tenth of the points
     log_densities = (standard_normal_log_density(z) - np.log1p(flare * (3 * z * z - 2))).sum(axis=0)
     return z * (1 + flare * (z * z - 2)), log_densities
 
