@@ -19,11 +19,13 @@ from mixinfer.likelihood import Data, Likelihood
 from mixinfer.likelihood.density import Cases
 from mixinfer.results.cls import SIGMAS, Profiles, asymptotic_log_cls
 from mixinfer.results.findings import Finding
+from mixinfer.results.table import Table
 from mixinfer.results.tabulation import Request
 from mixinfer.support.validation import Array
 
 ACCURACY, ROUGH = 1e-5, 0.01  # in log L: of each fit, and of the searches that choose its start
 TOLERANCE = 0.003  # of a tabulated profile, in log L
+FAR_TOLERANCE = 0.01  # a large model's past its limits, where each fit is slow; a profile curve has the same
 # Each change of mode is a kink, and a large model would spend minutes tracing those in its tail.
 MOST_NODES, ROUGH_PROFILE = 36, 0.1
 ON_THE_FLOOR = 1e-3  # of a bin's nominal rate, and of one event
@@ -155,16 +157,25 @@ class Hypotheses:
         depth, deeper = ((SIGMAS[-1] - ndtri(0.9 * (1 - each))) ** 2 / 2 + 0.5 for each in (level, max(level, higher)))
         starts = np.hstack([self.null.x, *mirrored(self.model, self.null.x)])
         request = Request(TOLERANCE, depth if self.model.large else deeper, may_level_off=True)
-        request = replace(request, most_nodes=MOST_NODES) if self.model.large else request
+
+        def easing(table: Table) -> Array:
+            """The data serve only the observed limit, and the Asimov set all six."""
+            limits = self._from_the_tops(table).limits(level)
+            return np.where(table.nodes[:-1] > [[limits[0]], [limits.max()]], FAR_TOLERANCE / TOLERANCE, 1)
+
+        request = replace(request, most_nodes=MOST_NODES, easing=easing) if self.model.large else request
         table, doubts = profiles(self.model, self._both, request, starts, deeper)
         if len(table.nodes) >= request.most_nodes and (error := table.error(depth).max()) > ROUGH_PROFILE:
             message = f"The fits change mode so often that log L has an error of {error:.1g}, far from the best fit."
             doubts.append(Finding("tolerance", f"{message} The highest limits are rough.", bool(error > 1)))
         self.findings += doubts
-        tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
-        if (table.values[0] > tops[0] + TOLERANCE).any():
+        if table.values[0].max() > self.best.log_density(self.data)[0] + TOLERANCE:
             self.given(float(table.nodes[table.values[0].argmax()]))
-            tops[0] = max(self.best.log_density(self.data)[0], table.values[0].max())
+        return self._from_the_tops(table)
+
+    def _from_the_tops(self, table: Table) -> Profiles:
+        tops = np.array([self.best.log_density(self.data), self.null.log_density(self.asimov)])
+        tops[0] = max(tops[0, 0], table.values[0].max())
         return Profiles(replace(table, values=table.values - tops), self.best.t)
 
     def few_events(self, t: float) -> list[Finding]:

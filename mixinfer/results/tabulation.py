@@ -32,6 +32,7 @@ class Request:
     may_level_off: bool = False  # towards an infinite bound, which a Poisson likelihood never does
     furthest: float = math.inf  # no node is added beyond it
     most_nodes: int = MOST_NODES
+    easing: Callable[[Table], Array] | None = None  # from the table so far, a factor on each interval's tolerance
 
 
 def slack(excess_depth: Array) -> Array:
@@ -147,10 +148,11 @@ def _splits(table: Table, between: Array, noise: Array, request: Request) -> Arr
     """The middles of the intervals that are too coarse."""
     depths = _interval_depths(table)
     allowed, lengths = request.tolerance * slack(depths - request.depth), np.diff(table.u)
+    allowed = allowed * request.easing(table) if request.easing else allowed
     coarse = between - noise / 3 > allowed
     jumps = np.abs(np.diff(table.values, axis=1))
     # Where log L hardly moves beyond its own error, more nodes would only trace the noise.
-    around = np.pad(jumps, ((0, 0), (1, 1)), mode="edge")
+    around = np.concatenate([jumps[:, :1], jumps, jumps[:, -1:]], axis=1)
     coarse &= around[:, 2:] + around[:, :-2] > np.minimum(30 * np.maximum(table.errors[:, 1:], table.errors[:, :-1]), 1)
     coarse |= (depths < 10) & (jumps > LARGEST_JUMP)  # near the peak, where limits and evidence are decided
     # A long interval at either end magnifies the nodes' noise, which a node in its middle cures.
