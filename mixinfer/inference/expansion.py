@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixinfer.inference.differences import Differences
-from mixinfer.inference.precision import Precision
+from mixinfer.inference.precision import Precision, finite
 from mixinfer.likelihood.density import Cases, soft_floor
 from mixinfer.likelihood.space import Values
 from mixinfer.support.validation import Array
@@ -70,5 +70,5 @@ def expand(cases: Cases, v: Array) -> Expansion:
         plain = through_background**2 + 1e-100
         cornered = plain + inward * through_total * background_corner / weights
         slopes = changes.combined(np.sqrt(cornered), np.sqrt(plain / cornered))[0]
-    precision = changes.precision(np.nan_to_num(slopes, posinf=0, neginf=0), np.sqrt(weights), stiffness)
+    precision = changes.precision(finite(slopes, posinf=0, neginf=0), np.sqrt(weights), stiffness)
     return Expansion(rates.T, 1 / weights.T, gradient.T, precision)

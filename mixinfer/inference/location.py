@@ -9,6 +9,7 @@ import numpy as np
 
 from mixinfer.inference.expansion import expand
 from mixinfer.inference.modes import best_step, find_modes
+from mixinfer.inference.precision import finite
 from mixinfer.inference.survey import Survey, layout_of, survey
 from mixinfer.likelihood import Likelihood
 from mixinfer.likelihood.density import Cases
@@ -71,13 +72,13 @@ def locate(model: Likelihood, counts: Array, space: Space | None = None) -> Loca
         local = expand(Cases.of(model, counts, t, space), v)
         along = slope / np.sqrt(local.variances)
         coupling = local.precision.coupling(along[..., None])[..., 0]
-        solved = local.precision.solve(np.nan_to_num(np.stack([local.gradient, coupling], axis=2)))
+        solved = local.precision.solve(finite(np.stack([local.gradient, coupling], axis=2)))
         information = (along**2).sum(axis=1) - (coupling * solved[:, :, 1]).sum(axis=1)
         information = np.fmax(information, (one_event * (counts.sum(axis=1) + 1)) ** -2)
         score = (slope * (counts / local.rates - 1)).sum(axis=1) - (coupling * solved[:, :, 0]).sum(axis=1)
-        peak = t + np.nan_to_num(score / information)
+        peak = t + finite(score / information)
         shift = np.clip(peak, (0 if model.signed else lower) + margin, top) - t
-        steps = np.nan_to_num(solved[:, :, 0] - solved[:, :, 1] * shift[:, None])
+        steps = finite(solved[:, :, 0] - solved[:, :, 1] * shift[:, None])
         t = t + shift
         v = best_step(Cases.of(model, counts, t, space), v, steps.T, box)[0]
         slope, background = line(v)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixinfer.inference.expansion import Expansion, expand
-from mixinfer.inference.precision import RIGID
+from mixinfer.inference.precision import RIGID, finite
 from mixinfer.likelihood.density import Cases
 from mixinfer.support.validation import Array
 
@@ -61,7 +61,7 @@ def find_modes(cases: Cases, start: Array, *, accuracy: float = 0.02, box: Array
             v = soft.v
         heights = some.log_density(v[..., None])[:, 0]
         with np.errstate(invalid="ignore"):
-            shortfalls = np.nan_to_num(soft.shortfalls + np.abs(heights - soft.heights), nan=np.inf)
+            shortfalls = finite(soft.shortfalls + np.abs(heights - soft.heights), nan=np.inf)
         if (better := heights > modes.heights[stuck] - 10 * softness).any():
             local = expand(some[better], v[:, better])
             modes.update(stuck[better], Modes(v[:, better], heights[better], shortfalls[better], local))
@@ -106,10 +106,10 @@ def _climb(cases: Cases, start: Array, accuracy: float, box: Array | None, most_
 
 def _newton_steps(local: Expansion, v: Array, box: Array | None, walls: Array) -> tuple[Array, Array]:
     """The steps, and the gain that each promises."""
-    gradient = forces = np.nan_to_num(local.gradient)
+    gradient = forces = finite(local.gradient)
     if box is None:
         steps = local.precision.solve(gradient[..., None])[..., 0]
-        return np.nan_to_num(steps.T), np.nan_to_num((steps * gradient).sum(axis=1) / 2, nan=np.inf)
+        return finite(steps.T), finite((steps * gradient).sum(axis=1) / 2, nan=np.inf)
     to_walls = (1 - NEAR_WALL) * (walls - v)
     lower, upper = np.maximum(box[0] - v, to_walls[0]).T, np.minimum(box[1] - v, to_walls[1]).T
     held = ((lower >= 0) & (gradient <= 0)) | ((upper <= 0) & (gradient >= 0))
@@ -125,7 +125,7 @@ def _newton_steps(local: Expansion, v: Array, box: Array | None, walls: Array) -
             shares = np.where(crossing, allowed / steps + 1e-12, np.inf)
             crossing &= shares <= patience * shares.min(axis=1, keepdims=True)
         held, forces = held | crossing, np.where(crossing, RIGID * allowed * (1 + 1e-9), forces)
-    return np.nan_to_num(steps.T), np.nan_to_num(np.abs((allowed * gradient).sum(axis=1)) / 2, nan=np.inf)
+    return finite(steps.T), finite(np.abs((allowed * gradient).sum(axis=1)) / 2, nan=np.inf)
 
 
 def best_step(cases: Cases, v: Array, steps: Array, box: Array | None) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -160,6 +161,11 @@ class NormalizedPrecision(BinwisePrecision):
             return steps + (left[cases] @ (right[cases].mT @ steps.swapaxes(0, 1))).swapaxes(0, 1)
 
         return spread, log_volumes + log_change
+
+
+def finite(values: Array, **stand_ins: Any) -> Array:
+    """`np.nan_to_num`, at a fraction of its cost where there is nothing to replace."""
+    return values if np.isfinite(values).all() else np.nan_to_num(values, **stand_ins)
 
 
 def _gram(slopes: Array, diagonal: Array) -> Array:

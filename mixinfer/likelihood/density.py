@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class Cases:
         return len(self.t)
 
     def __getitem__(self, some: Any) -> Cases:
-        return replace(self, data=self.data[some], t=self.t[some])
+        return Cases(self.model, self.space, self.data[some], self.t[some], self.softness)
 
     def prior_terms(self, v: Array) -> tuple[Array, Array]:
         """The values, and each row's log density, for points of shape (rows, cases, points)."""

@@ -115,7 +115,7 @@ class Likelihood:
         """The graph's node for each row."""
         return np.array([self.graph.inputs.get(row, SPARE) for row in self.rows], dtype=int)
 
-    @property
+    @cached_property
     def place_of_interest(self) -> int:
         return self.graph.inputs.get(self.interest, SPARE)
 
@@ -183,7 +183,7 @@ class Likelihood:
         """The slope of the rates in t, and where their tangent at `t` meets t = 0; before any floor."""
         step, points = 1.0 if self.linear else 1e-4, x.shape[1]
         t = np.zeros(points) + (0.0 if self.linear else t)
-        background, signal = self.parts(np, np.append(t, t + step), np.hstack([x, x]))
+        background, signal = self.parts(np, np.concatenate([t, t + step]), np.concatenate([x, x], axis=1))
         slope = (background[:, points:] - background[:, :points] + (signal[:, points:] - signal[:, :points])) / step
         return slope, background[:, :points] + signal[:, :points] - t * slope
 
@@ -208,7 +208,7 @@ class Likelihood:
         its own group. `t` broadcasts to (groups, points).
         """
         size, groups, points = x.shape
-        rates = self.rates(np, np.broadcast_to(t, (groups, points)), x.reshape(size, groups * points))
+        rates = self.rates(np, t + np.zeros((groups, points)), x.reshape(size, groups * points))
         return self.poisson(counts, rates.reshape(-1, groups, points))
 
     def poisson(self, counts: Array, rates: Array) -> Array:

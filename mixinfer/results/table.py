@@ -104,14 +104,14 @@ class Table:
         deep = higher < self.values.max(axis=1, keepdims=True) - min(self.depth or ZERO_DEPTH, ZERO_DEPTH)
         return np.where(deep, higher, np.inf) if deep.any() else None
 
-    def _interpolate(self, inside: Array) -> Array:
+    def _interpolate(self, inside: Array, intervals: Array) -> Array:
         if len(self.values) > 2 * len(self.nodes):  # it is linear, so one matrix product serves a large batch
-            basis = replace(self, values=np.eye(len(self.nodes)))._interpolate(inside)
+            basis = replace(self, values=np.eye(len(self.nodes)))._interpolate(inside, intervals)
             tops = self.values.max(axis=1, keepdims=True)
             result = (self.values - tops) @ basis.reshape(len(basis), -1)
             result += tops
             return result.reshape(len(result), *np.shape(inside))
-        first = self._first_node(np.searchsorted(self.u, inside) - 1)
+        first = self._first_node(intervals)
         result = self._differences[STENCIL - 1].take(first, axis=1)
         for order in range(STENCIL - 2, -1, -1):
             result *= inside - self.u[order:].take(first)
@@ -122,9 +122,10 @@ class Table:
         """log L at `t`, with the experiments on a new leading axis."""
         u = self.axis.forward(t)
         inside = np.minimum(np.maximum(u, self.u[0]), self.u[-1])
-        result = self._interpolate(inside)
+        intervals = np.searchsorted(self.u[1:-1], inside)
+        result = self._interpolate(inside, intervals)
         if self._ceilings is not None:
-            result = np.minimum(result, self._ceilings.take(np.searchsorted(self.u[1:-1], inside), axis=1))
+            result = np.minimum(result, self._ceilings.take(intervals, axis=1))
         beyond = u != inside
         if beyond.any():
             past = np.atleast_1d(u - inside)[np.atleast_1d(beyond)]
