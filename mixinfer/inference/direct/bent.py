@@ -51,16 +51,23 @@ class BentProposal:
 
     def _shoulders(self, directions: Array) -> Iterator[tuple[int, Array, Array]]:
         """Those of the `directions` that have one, each with normal scores and its own quantiles at them."""
-        for direction in directions:
-            heights = self._log_density(np.outer(np.arange(len(self.mode)) == direction, PROBES))
-            if not (heights[np.abs(PROBES) > SHOULDER] > heights.max() - SHOULDER**2 / 2).any():
-                continue
+        if not len(directions):
+            return
+        outer = PROBES[PROBES > SHOULDER][::4]  # each twice as far as the last; most directions need no more
+        glance = self._along(directions, np.r_[0, outer, -outer])
+        for direction in directions[glance[:, 1:].max(axis=1) > glance[:, 0] - SHOULDER**2 / 2]:
+            heights = self._along(direction[None], PROBES)[0]
             # Never below the normal, as one line does not show all; nor so low that two scores round to one.
             density = np.exp(np.maximum(heights - heights.max(), -(PROBES**2) / 2).clip(-25))
             masses = np.sqrt(density[1:] * density[:-1]) * np.diff(PROBES)
             below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
             scores = np.sign(above - below) * ndtri(np.minimum(below, above) / masses.sum())
             yield direction, np.r_[-1e3, scores, 1e3], np.r_[-1e4, PROBES[1:-1], 1e4]  # no point reaches the ends
+
+    def _along(self, directions: Array, places: Array) -> Array:
+        """The log density on each of these lines through the mode."""
+        z = (np.arange(len(self.mode))[:, None] == directions)[..., None] * places
+        return self._log_density(z.reshape(len(z), -1)).reshape(z.shape[1:])
 
     def _log_density(self, z: Array) -> Array:
         step, log_jacobian = self._sheared(z)
