@@ -137,7 +137,7 @@ class NewtonSolver:
         flat, squares = _FLAT * abs(slope), change**2
         for _ in range(40):
             better = length - slope / (float(second @ squares) + prior_bend)
-            longest = 4 * length or 2.0
+            longest = 4 * length or 2.0  # until the minimum is bracketed, the steps grow at most fourfold
             length = better if low < better < min(high, longest) else min((low + high) / 2, longest)
             first, second = self._events.derivatives(logit + length * change)
             slope = float(first @ change) + prior_slope + length * prior_bend

@@ -89,6 +89,7 @@ class Rows:
             return float(np.average(1 / _chances(difficulty, size), weights=scatter))
 
         size = min(len(self), most_rows)
+        # About two steps to halve: few trials, and not far too many rows.
         while (fewer := int(0.7 * size)) >= _FEWEST_CONDENSED and noise(fewer) < _MOST_NOISE:
             size = fewer
         rows, factors = thin(difficulty, size, rng.random())

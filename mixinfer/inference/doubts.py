@@ -114,6 +114,7 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
     # Most factors are measured so well that there is nothing to ask.
     units = (np.arange(len(v))[:, None] == rows[:: len(t)]) * np.ones((len(t), 1, 1))
     variances = best.local.precision.solve(units)[each_t, rows, every // len(t)]
+    # Those known to within a quarter are bounded.
     open_ended = ~(variances < (0.25 * v[rows, every]) ** 2) & np.isfinite(best.heights[each_t])
     for factor in FAR_OUT:
         if not len(some := np.flatnonzero(open_ended)):
@@ -140,7 +141,7 @@ def with_bounded_factors(model: Likelihood, counts: Array) -> tuple[Likelihood, 
 def _can_vanish(parameter: Parameter) -> bool:
     """Whether a factor has enough density near 0 to cancel an ever larger one."""
     prior = parameter.prior
-    wide = not prior.counted and bool(np.any(prior.mean < 5 * prior.sd))
+    wide = not prior.counted and bool(np.any(prior.mean < 5 * prior.sd))  # 0 lies within 5 sds
     return parameter.domain[0] <= 0 and (prior.is_free or wide)
 
 

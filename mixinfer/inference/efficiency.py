@@ -25,6 +25,8 @@ def with_efficiency_last(
         return integrate(model, request)
     prior = model.efficiency.bounded_prior
     reach = tuple(float(value * prior.quantile(np.array(2.0))) for value in request.reach)
+    # The last integral is cheap, so it and its table get a fifteenth of the tolerance each, and this one the rest.
+    # It goes deeper, as the mean over ε draws on values from further out.
     inner = integrate(
         model.without_efficiency,
         replace(request, tolerance=0.85 * request.tolerance, depth=request.depth + 4, reach=reach),

@@ -56,9 +56,11 @@ def expand(cases: Cases, v: Array) -> Expansion:
     pulls = counts / rates - 1
     gradient = changes.by_row(pulls, slopes) + (prior[..., 1] - prior[..., 2]) / (2 * short)
     curvature = (2 * prior[..., 0] - prior[..., 1] - prior[..., 2]) / short**2
+    # Kept positive, so that it has an inverse. That caps a proposal at 10 to 20 prior widths.
     curvature = np.fmax(curvature, 1e-9 / scales**2 if fitting else 1e-2 / space.width**2)
     # What the products of slopes leave out has a diagonal that is free, and that matters in tense fits.
     if fitting:
+        # The small term keeps an empty bin's variance finite.
         weights, rest = counts / rates**2 + 1e-4 / (rates + 1), -pulls[:, None] * bends
     else:  # a rate that can reach its floor is not pinned there by an empty bin
         weights = 1 / (np.where(counts > 0, rates, np.maximum(rates, 1)) if model.signed else rates)

@@ -42,6 +42,7 @@ def freed(model: Likelihood, counts: Array, prior: Prior | None = None) -> tuple
     location = locate(model, counts[None])
     whole = model.released(prior, float(location.sd[0]))
     lower, upper = whole.values.domain[:, whole.slices[model.interest].start, 0]
+    # Off the bound, but too little to move the fit.
     inside = 0.1 * min(location.sd[0], location.one_event[0], upper - lower)
     rough = location.start_for_fits(model)
     start = dict(zip(model.rows, rough[:, 0], strict=True))
@@ -125,6 +126,7 @@ def _covariance(case: Cases, modes: Modes, order: Array) -> tuple[Callable[[slic
     idle = model.values.free[:, 0] & (np.diag(covariance) > 1e8 * model.values.scales(v)[:, 0] ** 2) & ~pressed
     if curvatures[0] <= FLAT or idle.any():
         rows = np.flatnonzero(
+            # Only for the message: those with a fair part in the flat direction.
             idle | (curvatures[0] <= FLAT) & (np.abs(directions[:, 0]) > 0.3 * np.abs(directions[:, 0]).max())
         )
         message = f"The data do not determine {listed((model.rows[row] for row in rows), 5)}, so the fit has no single"

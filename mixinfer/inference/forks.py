@@ -59,7 +59,7 @@ def variations(model: Likelihood) -> list[str]:
         if each.labels is None
         and each.domain[0] < 0 < each.domain[1]
         and not (each.prior.is_free or each.prior.dips)
-        and abs(each.prior.mean) < 5 * each.prior.sd
+        and abs(each.prior.mean) < 5 * each.prior.sd  # 0 is within its prior's reach
     ]
 
 
@@ -129,6 +129,7 @@ def _scanned(case: Cases, v: Array, rows: Array) -> list[Fork]:
             drop = np.diff(parameter.prior.logpdf(np.array([0.0, x[row, 0]])))[0] - likelihoods[k, ZERO]
             forks.append(Fork(parameter.name, (0.0,), float(max(likeness[k], drop)), float(ratios[k])))
             continue
+        # The mode joins the scan. A point right beside it would show only rounding.
         inside = (parameter.domain[0] < SCAN) & (parameter.domain[1] > SCAN) & (np.abs(SCAN - x[row]) > 0.1)
         values = np.append(SCAN[inside], x[row])
         heights = np.append(likelihoods[k, inside], 0) + parameter.prior.logpdf(values) - parameter.prior.logpdf(x[row])

@@ -29,6 +29,7 @@ def profile(model: Likelihood, counts: Array, request: Request) -> tuple[Table, 
     if model.large:  # it takes many variations to make a second mode that no single one shows
         null = maximize(model, data, np.clip([0.0], *model.bounds)).v
         starts = np.hstack([null, *mirrored(model, null)])
+    # A third, since `profiles` triples the errors of a curve with kinks.
     return profiles(model, data, replace(request, tolerance=request.tolerance / 3), starts)
 
 

@@ -54,7 +54,7 @@ def _at(model: Likelihood, counts: Array, t: Array, start: Array) -> Survey:
     if not model.rows:
         return Survey(t, cases.log_density(np.empty((0, len(t), 1)))[:, 0], np.empty((0, len(t))))
     with np.errstate(all="ignore"):
-        modes = find_modes(cases, start, accuracy=0.2)
+        modes = find_modes(cases, start, accuracy=0.2)  # far finer than the depths that are compared
     return Survey(t, modes.heights, np.where(modes.heights > -np.inf, modes.v, start))
 
 
@@ -78,6 +78,7 @@ def survey(model: Likelihood, counts: Array) -> Survey:
         steep = [k for k in (best - 1, best + 1) if 0 <= k < len(found.t) and found.depths[k] > RESOLVED]
         if not steep:
             break
+        # Crowded towards the best, as a peak may be far narrower than the step.
         between = found.t[best] + np.outer(found.t[steep] - found.t[best], [0.1, 0.3, 0.6])
         found = found.adding(model, counts, between.ravel())
     return found

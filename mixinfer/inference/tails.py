@@ -30,6 +30,7 @@ def attainable(model: Likelihood, counts: Array, request: Request) -> Request:
     request = short_of_a_wall(model, counts, request)
     if (plateau := _depth_without_signal(model)) < np.inf:
         low, high = layout(model, counts[None], locate(model, counts[None]), LEAST_DEPTH)[1]
+        # Well short of the plateau, whose depth is only an estimate.
         depth = min(request.depth, max(0.6 * plateau, LEAST_DEPTH))
         request = replace(request, depth=depth, furthest=max([high + SPANS * (high - low), *request.reach]))
     return request

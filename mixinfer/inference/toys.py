@@ -119,6 +119,7 @@ class Toys:
         """CLs at enough signals for all limits between these levels, which lie near the `guesses`."""
         lowest, upper = float(guesses.min()), self.fits.model.bounds[1]
         found = {lowest: self.cls(lowest)}
+        # The 1e-3, and the 30 below, only end the search for a limit that does not exist.
         while found[min(found)][0].min() < 1 - levels[0] and min(found) > 1e-3 * lowest:
             t = min(found) / GRID_STEP
             found[t] = self.cls(t)

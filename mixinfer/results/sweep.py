@@ -52,6 +52,6 @@ def _splits(sheet: Sheet, tolerance: float) -> Array:
     excess = np.where(depths < sheet.depth, excess, 0).max(axis=1)
     # One rough place spoils all the stencils that hold it, so the worst go first.
     around = np.lib.stride_tricks.sliding_window_view(np.pad(excess, 1), 3).max(axis=1)
-    split = (excess > 1) & (excess > 0.6 * around)
+    split = (excess > 1) & (excess > 0.6 * around)  # near ties go together, to save rounds
     split |= (depths.min(axis=1) < HELD_DEPTH) & (np.abs(np.diff(sheet.ridge.values[0])) > LARGEST_JUMP)
     return middles(sheet.ridge.u, split)

@@ -44,10 +44,10 @@ def expected_limit(signal: Array, rest: Errors, samples: Mapping[str, Errors], e
     errors = {name: own.scaled(MORE**-0.5) if name in enlarged else own for name, own in samples.items()}
     of_signal, background = errors.pop(SIGNAL), sum(errors.values(), rest)
     limit, before, floor = 1 / signal.sum(), 0.0, 1e-12 * background.variances.max()
-    for _ in range(6):
+    for _ in range(6):  # the limit enters only through its own noise, so few rounds are needed
         both = background + of_signal.scaled(limit)
         information = Errors(both.variances + limit * signal + floor, both.factors).information(signal)
         limit, before = LIMIT_IN_SDS * max(information, 1e-100) ** -0.5, limit
-        if abs(limit - before) < 0.05 * limit:
+        if abs(limit - before) < 0.05 * limit:  # it only decides a piece of advice
             break
     return limit

@@ -36,7 +36,7 @@ def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
     cells = np.arange(len(positions))
     own = [cells == end for end in np.union1d(0, cells[-ordinary:])]
     smooth = ~np.any(own, axis=0)
-    if smooth.sum() < 5:
+    if smooth.sum() < 5:  # a spline has at least three terms, and would smooth nothing
         spline, differences = np.eye(len(positions))[:, smooth], np.zeros((0, smooth.sum()))
     else:
         terms, differences = quadratic_spline(positions[smooth])
@@ -48,6 +48,7 @@ def spline_terms(positions: Array, ordinary: int) -> tuple[Array, Array]:
 def fit_ratio(first: Array, second: Array, offsets: Array, design: Array, penalty: Array) -> RatioFit:
     """Fit effective counts, averaging over the spline's roughness by its marginal likelihood."""
     totals = first + second
+    # The ridge holds the unpenalized terms to about ±30 in the logit, where a class has no events.
     precisions = penalty / ROUGHNESS[:, None, None] ** 2 + 1e-3 * np.eye(len(penalty))
     logits = np.tile(np.log((first.clip(0) + 0.5) / (second.clip(0) + 0.5)), (len(ROUGHNESS), 1))
     for _ in range(50):
@@ -57,7 +58,7 @@ def fit_ratio(first: Array, second: Array, offsets: Array, design: Array, penalt
         working = weights * (logits - offsets) + first - totals * shares
         coefficients = np.linalg.solve(curvatures, (working @ design)[..., None])[..., 0]
         change = coefficients @ design.T + offsets - logits
-        logits += np.clip(change, -2, 2)
+        logits += np.clip(change, -2, 2)  # Newton's step overshoots where a share is near 0 or 1
         if np.abs(change).max() < 1e-4:
             break
     evidence = (first * logits - totals * np.logaddexp(0, logits)).sum(axis=1)

@@ -87,6 +87,7 @@ class Tabulated:
             )
         found = chebyshev.chebfit(nodes, logs, degree).T
         tails = np.cumsum(np.abs(found[:, ::-1]), axis=1)[:, ::-1]
+        # The dropped terms add up to a tenth of the aim at most.
         return np.where(tails > AIM / 10, found, 0)[:, : max(np.count_nonzero(tails.max(axis=0) > AIM / 10), 2)]
 
     @property

@@ -48,6 +48,7 @@ def shrink(
     level = weights @ measured / weights.sum()
     values, terms = measured - level, terms - weights @ terms / weights.sum()
     smallest = (weights @ (terms**2).sum(axis=1) + 1e-6) ** -0.5
+    # From well below the noise to well above the largest value that stands 2 sds out of it.
     largest = max(3 * np.abs(values)[values**2 > 4 * noise].max(initial=0), 10 * smallest)
     steps = np.geomspace(smallest * (0.7 if expected else 0.1), largest, SIZES)
     chances = np.ones(SIZES) if expected else np.append(SIZES, np.ones(SIZES - 1))

@@ -108,6 +108,7 @@ class SortedChannel:
         totals = [each.weights.sum() * self.factors[name] for name, each in zip(self.owners, self.parts, strict=True)]
         largest = self.parts[int(np.argmax(totals))]
         deciles = (self.signal or largest).quantiles(np.arange(1, 10) / 10)
+        # For the bulk of the background, below the signal's lowest decile.
         low = largest.quantiles(np.array([0.3, 0.6, 0.9]))
         return self.usable(np.append(deciles, low[low < deciles[0]]))
 

@@ -280,7 +280,7 @@ def advance(
         store(spare, 0, chances)
         for lane in range(LANES):
             step *= math.exp(learning * (spare[0, lane] - acceptance) / LANES)
-        step = min(step, 1.2)
+        step = min(step, 1.2)  # a standard normal's leapfrog steps are unstable from 2
         for row in range(size):
             store(state.squares, row, load(state.squares, row) + load(state.forces, row) * load(state.forces, row))
         for turn in range(min(len(flips.rows), FLIPS_AT_ONCE)):

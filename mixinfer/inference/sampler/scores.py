@@ -47,6 +47,7 @@ class MeanScore:
         self._rows = np.argsort(-np.abs(tangent), kind="stable")[:MOST_CONTROLS]
         self._controlled = chains.smooth
         self._moments = np.zeros((2, len(self._rows) + 4, len(self._rows) + 4))
+        # A first run only has to measure the variance, from which `further_moves` plans the rest.
         self.extend(int(np.clip(least_cost / 2 / chains.cost, 24, 400)))
 
     def run_on(self, moves: int) -> None:
