@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from mixinfer.likelihood.density import blocks
 from mixinfer.likelihood.reach import Reach
 from mixinfer.support.validation import Array
 
 # From cases, and standard normals of shape (rows, points), to steps from the mode of shape (rows, cases, points).
 Spread = Callable[[Array, Array], Array]
+CACHES_OF_MATRICES = 16  # so many blocks, about 3 MB, of matrices at once; all cases would grow as the rows squared
 RIGID = 1e30  # a stiffness that holds a row in place
 
 
@@ -49,7 +51,10 @@ class Precision:
 
     def solve(self, vectors: Array) -> Array:
         """The covariance times vectors of shape (cases, rows, any)."""
-        return _solve(self.matrix(), vectors)
+        parts = list(blocks(min(len(vectors), len(self.stiffness)), self.stiffness.shape[1] ** 2 // CACHES_OF_MATRICES))
+        if len(parts) == 1:
+            return _solve(self.matrix(), vectors)
+        return np.concatenate([_solve(self[part].matrix(), vectors[part]) for part in parts])
 
     def gaussians(self) -> tuple[Spread, Array]:
         """Each case's Gaussian as a map of standard normals, and its log volume."""
