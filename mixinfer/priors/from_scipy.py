@@ -16,7 +16,7 @@ from mixinfer.priors.families import Beta, Gamma, LogNormal, Normal, TruncatedNo
 from mixinfer.support.validation import Array
 
 SHALLOW_DIP = 0.5  # in the log density; one Gaussian still covers both sides of it
-MOST_DIPS = 7
+MOST_DIPS = 7  # each splits the prior into one more part, which needs an integral of its own
 
 _BY_MEAN_AND_SD: dict[str, Any] = {
     "gamma": Gamma,

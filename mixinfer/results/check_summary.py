@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mixinfer.support.display import Rows, rounded
 
-SUSPECT_P_VALUE = 0.01
+SUSPECT_P_VALUE = 0.01  # at most one right model in a hundred is doubted
 MOST_LISTED = 10
 Impacts = tuple[Mapping[str, tuple[float, float]], Mapping[str, float]]  # by name, largest first; and their noise
 

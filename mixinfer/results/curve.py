@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Tabulates the same likelihood again, to a depth and over further values of the signal.
 Recompute = Callable[[float, tuple[float, ...]], Table]
 ERROR_DEPTH = 40.0  # a little short of the table's DEPTH, so that there are nodes on both sides
-POINTS, POINTS_DEPTH = 201, 20.0
+POINTS, POINTS_DEPTH = 201, 20.0  # of an exported table, which then reaches past 6σ
 
 
 @dataclass(frozen=True, eq=False, repr=False)

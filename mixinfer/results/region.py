@@ -16,7 +16,7 @@ from mixinfer.results.sheet import Sheet, subdivided
 from mixinfer.support.display import percent
 from mixinfer.support.validation import Array
 
-ROWS, COLUMNS = 200, 161
+ROWS, COLUMNS = 200, 161  # of the grid on which a region is summed: under 1% of its extent to a step
 PRIOR_REACH = 9.0  # standard deviations
 MESH_DEPTH = 22.0  # 2 below the deepest contour that may be asked for
 

@@ -14,7 +14,7 @@ from mixinfer.results.record import MEANINGS
 from mixinfer.support import display
 from mixinfer.support.saving import finite_or_none
 
-SUPPORT_RATIO = 8
+SUPPORT_RATIO = 8  # customary for likelihood intervals, and about 2σ
 MOST_LISTED = 8
 
 

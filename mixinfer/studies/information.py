@@ -24,7 +24,7 @@ from mixinfer.templates.simulation import Sorted, usable_thresholds
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FOLDS = 5
+FOLDS = 5  # bins are chosen on four fifths of the events, and judged on the rest
 MOST_BINS = 100
 
 

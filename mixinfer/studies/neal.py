@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # Neal's own: the edges of his ten bins, and the Type I error at which he compares the tests.
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.86, 0.92, 0.96, 0.98)
-TYPE_ONE = 0.0575
+TYPE_ONE = 0.0575  # that of Neal's own comparison
 CUT, BINS, UNBINNED = "One cut", "Bins", "Unbinned"
 
 

@@ -37,7 +37,7 @@ from mixinfer.support.validation import Array
 
 # For large models. They give limits that are good to 1%, in half the time of a single curve's defaults.
 LARGE_DEPTH, LARGE_TOLERANCE = 12.0, 0.15
-BAND_DEPTH, BAND_TOLERANCE, LARGE_BAND_TOLERANCE = 10.0, 0.05, 0.5
+BAND_DEPTH, BAND_TOLERANCE, LARGE_BAND_TOLERANCE = 10.0, 0.05, 0.5  # expected limits need only a few percent
 
 
 @contextmanager

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 Simulation = tuple[ArrayLike, ArrayLike, ArrayLike]  # features, signal weights, background weights
 
-_GRID_POINTS = 2001
-_POOR_FIT = 1e-3
+_GRID_POINTS = 2001  # a step is 0.05% of the setting's range
+_POOR_FIT = 1e-3  # a p-value that a right model gives once in a thousand
 
 
 @dataclass(frozen=True, eq=False, repr=False)
