@@ -229,11 +229,11 @@ def _if_the_total_is_wrong(
 
 def _spread_of_total(sample: Sample) -> float:
     """Its relative sd, from the scatter of the weights and from the variations."""
-    total = sample.weights.sum()
+    total = sample.summed
     variance = max(1 / sample.effective_events - 1 / len(sample), 0)
     for given in (each for each in sample.variations.values() if isinstance(each, tuple | Variation)):
         sides = given if isinstance(given, tuple) else given.sides
-        factors = [side.weights.sum() / total if isinstance(side, Sample) else side for side in sides]
+        factors = [side.summed / total if isinstance(side, Sample) else side for side in sides]
         variance += max((factor - 1) ** 2 for factor in factors)
     return variance**0.5
 

@@ -19,7 +19,7 @@ def idle_definitions(settings: AnalysisSettings) -> list[tuple[AnalysisSettings 
 
     Samples that share a definition, as they do one from [simulation], need only one of them to use it.
     """
-    sources = [*settings.samples.values(), *filter(None, (settings.observed, settings.off))]
+    sources = settings.sources
     used = [_used_by(each, settings) for each in sources]
     anywhere = set().union(*used)
     own = {pair for each, names in zip(sources, used, strict=True) for pair in each.define.items() if pair[0] in names}

@@ -51,11 +51,11 @@ def build_model(
 def expected_background(background: Backgrounds, b: Any) -> dict[str, tuple[float, float | None]] | None:
     """Each background's expected events, and their relative sd if it is known; None for a mere shape."""
     samples = named_backgrounds(background)
-    together = sum(sample.weights.sum() for sample in samples.values())
+    together = sum(sample.summed for sample in samples.values())
     expected: dict[str, tuple[float, float | None]] = {}
     for name, sample in samples.items():
         given = b.get(name) if isinstance(b, Mapping) else b
-        share = 1.0 if isinstance(b, Mapping) else sample.weights.sum() / together
+        share = 1.0 if isinstance(b, Mapping) else sample.summed / together
         prior = None if given is None or isinstance(given, Relative | Free) else as_prior(given, "b")
         if isinstance(prior, float):
             expected[name] = prior * share, None

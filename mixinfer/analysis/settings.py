@@ -240,6 +240,11 @@ class AnalysisSettings(Struct, kw_only=True):
         return ({"signal": self.signal} if self.signal else self.signals) | self.backgrounds
 
     @property
+    def sources(self) -> list[EventSource]:
+        """The samples, and then the real events."""
+        return [*self.samples.values(), *filter(None, (self.observed, self.off))]
+
+    @property
     def feature_names(self) -> list[str] | None:
         return [self.features] if isinstance(self.features, str) else self.features
 
@@ -366,7 +371,7 @@ def _refuse_idle_keys(settings: AnalysisSettings) -> None:
     """A key that would have no effect is a misunderstanding, which must not pass in silence."""
     model, channels = settings.model, settings.channels.values()
     signals = [settings.signal] if settings.signal else list(settings.signals.values())
-    sources = [*settings.samples.values(), *filter(None, (settings.observed, settings.off))]
+    sources = settings.sources
     of_events = ("tree", "selection", "score", "weight", "total", "define")
     refusals = {
         "The list of features is empty. Name the columns to train on.": settings.features in ("", []),

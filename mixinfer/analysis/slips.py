@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from mixinfer.models.base import Model
 from mixinfer.reporting.listing import Measured
 from mixinfer.results.findings import Finding, reported
 from mixinfer.results.fit import Fit
-from mixinfer.support.validation import listed
+from mixinfer.support.validation import listed, quietly
 
 FAR_OFF, MOST_OFF = 2.0, 10.0  # a simulation can miss a rate by a few times; a slip from fb to pb, by a thousand
 CLEAR = 4.5  # a fall in log L, as at three standard errors
@@ -55,8 +54,7 @@ def about_factors(
     how: dict[str, Any] = {"channels": list(seen), "parameter": "mu"} if blind else {}
 
     def fit_with(fixed: dict[str, float]) -> Fit:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # the result itself has these findings
+        with quietly():  # the result itself has these findings
             return model.fit(seen, fixed=fixed | ({"mu": 0} if blind else {}), **how)
 
     def is_beyond(name: str, times: float) -> bool:

@@ -39,7 +39,7 @@ from mixinfer.results import scan_summary
 from mixinfer.results.cls import USUAL_LEVEL
 from mixinfer.results.loading import load
 from mixinfer.results.scan import Scan
-from mixinfer.results.scan_keys import axis_names
+from mixinfer.results.scan_keys import axis_names, own_labels
 from mixinfer.results.storage import is_scan
 from mixinfer.studies.scanning import scan
 from mixinfer.support.saving import refuse_overwrite, whole_file
@@ -185,8 +185,7 @@ def _computed(
 ) -> Scan:
     """`options` are the arguments of :func:`mixinfer.scan`."""
     models, keys = options["models"], list(options["models"])
-    own = None if isinstance(keys[0], str) else getattr(models, "labels", None)
-    labels = axis_names(keys, options["labels"] or own)
+    labels = axis_names(keys, options["labels"] or own_labels(models, keys))
     keys = _chosen(keys, labels, where, most)
     if plotted and (reason := why_not_drawn(keys, labels)):
         raise click.UsageError(f"There can be no --plot: {reason}")
@@ -206,12 +205,10 @@ def _computed(
 
 def _loaded(path: Path, where: str | None, most: int | None, sizes: Path | None, unit: str) -> Scan:
     result: Scan = load(path)
-    keys = set(_chosen([*result, *result.failures, *result.pending], result.labels, where, most))
-    if not (points := {key: each for key, each in result.points.items() if key in keys}):
+    outcomes = result.outcomes
+    chosen = {key: outcomes[key] for key in _chosen(list(outcomes), result.labels, where, most)}
+    if not (result := Scan.gathered(chosen, result.labels, result.cross_sections, result.unit, result.blind)).points:
         raise ValueError(f"None of those points has a result in {path}.")
-    failures = {key: each for key, each in result.failures.items() if key in keys}
-    pending = tuple(key for key in result.pending if key in keys)
-    result = replace(result, points=points, failures=failures, pending=pending)
     return result.with_cross_sections(read_cross_sections(sizes, result.labels), unit) if sizes else result
 
 

@@ -226,7 +226,7 @@ class Mixture(Model):
                 required_total(self._expected[SIGNAL], SIGNAL, "mu")
             unit = 1.0 if conditional else 1 / self.scales(parameter, events).get(parameter, 1.0)
             known, factors = factor("efficiency", self.efficiency)
-            sizes = {name: each.weights.sum() for name, each in signal_parts(self.samples).items()} or {SIGNAL: 1.0}
+            sizes = {name: each.summed for name, each in signal_parts(self.samples).items()} or {SIGNAL: 1.0}
             for name, size in sizes.items():
                 total = None if conditional and len(sizes) == 1 else unit * known * size / sum(sizes.values())
                 components.append(sources[name].component(name, total, factors, True))

@@ -80,7 +80,7 @@ class OffMeasured(Templates):
         own = Sample(off.scores, off.weights / self._ratio[self.binning.index(off.scores)])
         vars(own).update(columns=off.columns)
         self.samples, self._expected[BACKGROUND] = {**self.samples, BACKGROUND: own}, found.typical.sum()
-        self.notes += (f"The background is measured by {off.weights.sum():.0f} off events.",)
+        self.notes += (f"The background is measured by {off.summed:.0f} off events.",)
         return {BACKGROUND: found}
 
     def _factors(self) -> dict[str, float]:

@@ -49,7 +49,7 @@ def plot_scan(scan: Scan, ax: Axes | None, level: float, prior: Any, cls: bool) 
     else:
         ax = _plane(scan, scan.positions(), axes(ax), level, prior, cls, kind, flagged)
     if scan.pending:
-        size = len(scan) + len(scan.failures) + len(scan.pending)
+        size = len(scan.outcomes)
         ax.text(0.5, 0.97, f"Unfinished: {size - len(scan.pending)} of {size} points", transform=ax.transAxes, **STAMP)
     return ax
 
@@ -85,7 +85,7 @@ def _map(ax: Axes, positions: Array, limits: Array, label: str) -> None:
 
 
 def _bands(scan: Scan, ax: Axes, limits: Array, kind: str, flagged: Flagged) -> Axes:
-    every = [*scan, *scan.failures, *scan.pending]
+    every = list(scan.outcomes)
     place = {key: key if scan.numeric else index for index, key in enumerate(every)}
     x, sizes = (
         np.array([place[key] for key in scan], dtype=float),

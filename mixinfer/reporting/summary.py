@@ -31,6 +31,10 @@ def _in_units(result: Mapping[str, Any]) -> str:
     return f" {result['flux_unit']}" if result.get("flux_unit") else ""
 
 
+def _as_flux(result: Mapping[str, Any], shown: object) -> str:
+    return f", which for the {result['flux_name'] or 'flux'} is {shown}{_in_units(result)}"
+
+
 def stage(result: Mapping[str, Any], when: str) -> str:
     """What the yields "before" or "after" are."""
     if when == "before":
@@ -46,8 +50,7 @@ def sentence(result: Mapping[str, Any]) -> str:
     claim = f"there is no {kind}" if result["upper_limit"] is None else f"the {kind} on {name} is {limit}"
     claim += f" (prior: {result['signal_prior']})"
     if result["upper_limit"] is not None and result.get("flux_scale"):
-        flux = f"{result['upper_limit'] * result['flux_scale']:.3g}{_in_units(result)}"
-        claim += f", which for the {result['flux_name'] or 'flux'} is {flux}"
+        claim += _as_flux(result, f"{result['upper_limit'] * result['flux_scale']:.3g}")
     if result["blind"]:
         return f"In the median experiment with no signal, {claim}."
     if result["peak"] == 0:
@@ -66,8 +69,7 @@ def fit_sentence(result: Mapping[str, Any]) -> str:
         return ""
     claim = f"{result['parameter']} = {Measured(fit['value'], fit['error'])}"
     if scale := result.get("flux_scale"):
-        flux = Measured(fit["value"] * scale, fit["error"] * scale)
-        claim += f", which for the {result['flux_name'] or 'flux'} is {flux}{_in_units(result)}"
+        claim += _as_flux(result, Measured(fit["value"] * scale, fit["error"] * scale))
     return f"The best fit of all parameters together has {claim}."
 
 

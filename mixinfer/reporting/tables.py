@@ -13,6 +13,7 @@ from mixinfer.reporting import summary
 from mixinfer.reporting.contents import ReportContents
 from mixinfer.reporting.listing import Listing, Measured
 from mixinfer.results.check import Check
+from mixinfer.results.check_summary import errors_in_words
 from mixinfer.results.fit import Fit
 from mixinfer.results.influence import MOST_CORRELATED, TOTAL, strongest_correlations
 from mixinfer.results.yields import FittedYields
@@ -132,8 +133,7 @@ def impacts(check: Check) -> Listing:
         pairs = [sides[name] if max(map(abs, sides[name])) > noise[name] else (None, None) for sides, noise in found]
         rows.append([name, *(side and float(f"{side:.2g}") for pair in pairs for side in pair)])
     header = ["Parameter", *(f"{on.capitalize()}, {side}" for on in results for side in ("down", "up"))]
-    errors = dict(zip(("peak", "limit"), check.impact_errors, strict=True))
-    sizes = " and ".join(f"{errors[on]:.1g} on the {on}" for on in results)
+    sizes = errors_in_words(check.impact_errors, results)
     caption = (
         "The largest changes when one parameter moves by its posterior sd. Each has a numerical error of about "
         f"{sizes}. Those that could be only noise are left out."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtri
 
-from mixinfer.results.check_summary import SUSPECT_P_VALUE, Nuisance, impact_table, verdict
+from mixinfer.results.check_summary import SUSPECT_P_VALUE, Nuisance, errors_in_words, impact_table, verdict
 from mixinfer.results.findings import Finding, all_valid, amid_findings
 from mixinfer.results.summary import limit
 from mixinfer.results.yields import FittedYields
@@ -178,7 +178,7 @@ class Check:
             ("Method", f"{self.method}; {self.effective_draws:.0f} effective draws"),
         ]
         if self.nuisances:
-            errors = " and ".join(f"{self._impact_error(on):.1g} on the {on}" for on in results)
+            errors = errors_in_words(self.impact_errors, results)
             meaning = f"for one posterior sd down / up, with errors of about {errors}; those in brackets may be noise"
             lines.append(("Impacts", meaning))
         headline = amid_findings(lines, [asdict(each) for each in self.findings])

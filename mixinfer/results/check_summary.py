@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mixinfer.support.display import Rows, rounded
@@ -49,6 +49,12 @@ def verdict(p_value: float | None, freedom: int, at_most: bool = False) -> str:
         return f"{'at most ' * at_most}{p_value:.2g} (the model does NOT describe the data)"
     untested = "no real test: there are no more bins than free parameters, so only a large deficit could show"
     return f"{p_value:.2g} ({'no clear misfit' if freedom > 0 else untested})"
+
+
+def errors_in_words(errors: tuple[float, float], results: Sequence[str]) -> str:
+    """The errors of the impacts on the peak and on the limit, for those among `results`."""
+    named = dict(zip(("peak", "limit"), errors, strict=True))
+    return " and ".join(f"{named[on]:.1g} on the {on}" for on in results)
 
 
 def impact_table(groups: Mapping[str, list[Nuisance]], impacts: Mapping[str, Impacts]) -> Rows:

@@ -90,6 +90,11 @@ class Scan(Mapping[Any, Curve]):
         sizes = {key: size for key, size in cross_sections.items() if key in points}
         return Scan(points, labels, failures, sizes, unit, blind, pending)
 
+    @property
+    def outcomes(self) -> dict[Any, Point | str | None]:
+        """For every key: its result, the reason why it failed, or None if it is still to be done."""
+        return {**self.points, **self.failures, **dict.fromkeys(self.pending)}
+
     def __getitem__(self, key: Any) -> Curve:
         if key in self.failures:
             raise KeyError(f"The point {key!r} failed: {self.failures[key]}")
@@ -127,7 +132,7 @@ class Scan(Mapping[Any, Curve]):
                 groups.setdefault((each.kind, each.serious), {}).setdefault(key, each.message)
         found = []
         if self.pending:
-            size = len(self) + len(self.failures) + len(self.pending)
+            size = len(self.outcomes)
             message = f"Only {size - len(self.pending)} of {size} points are done. Run the scan again to finish it."
             found.append(Finding("unfinished", message, serious=True))
         for (kind, serious), messages in groups.items():
@@ -201,8 +206,7 @@ class Scan(Mapping[Any, Curve]):
             wanted = ", ".join(f"{self.labels[axis]} = {each!r}" for axis, each in held.items())
             raise ValueError(f"No point has {wanted}. The keys are {listed(self, 8)}.")
         labels = tuple(self.labels[axis] for axis in kept)
-        found = part({**self.points, **self.failures, **dict.fromkeys(self.pending)})
-        return Scan.gathered(found, labels, part(self.cross_sections), self.unit, self.blind)
+        return Scan.gathered(part(self.outcomes), labels, part(self.cross_sections), self.unit, self.blind)
 
     def uses_cls(self, cls: bool | None) -> bool:
         if cls and not self.has_cls:

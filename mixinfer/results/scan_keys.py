@@ -37,6 +37,11 @@ def same_place(first: Any, second: Any) -> bool:
     return math.isclose(first, second, rel_tol=1e-14) if numbers else first == second
 
 
+def own_labels(models: Mapping[Any, Any], keys: Sequence[Any]) -> Sequence[str] | None:
+    """The names that a patch set has for its axes. They do not apply where its points go by name."""
+    return getattr(models, "labels", None) if keys and not isinstance(keys[0], str) else None
+
+
 def axis_names(keys: Sequence[Any], labels: Sequence[str] | str | None) -> tuple[str, ...]:
     """One for each entry of the keys, which must all be of one form."""
     if len({tuple(isinstance(value, str) for value in coordinates(key)) for key in keys}) != 1:

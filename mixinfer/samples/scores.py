@@ -37,14 +37,13 @@ def observed_scores(observed: ArrayLike, simulated: Collection[Sample], *, maybe
         return scores
     low, high = joint_span(simulated)
 
-    def extremes(rows: slice) -> Array:
-        """The block's lowest and highest score, and then those outside the simulated range."""
-        own, ends = scores[rows], [scores[rows].min(), scores[rows].max()]
-        return np.append(ends, own[(own < low) | (own > high)] if ends[0] < low or ends[1] > high else [])
+    def extremes(rows: slice) -> tuple[float, float, Array]:
+        own = scores[rows]
+        least, most = own.min(), own.max()
+        return least, most, own[(own < low) | (own > high)] if least < low or most > high else own[:0]
 
-    found = in_blocks(extremes, len(scores))
-    lowest, highest = min(each[0] for each in found), max(each[1] for each in found)
-    outside = np.concatenate([each[2:] for each in found])
+    leasts, mosts, beyond = zip(*in_blocks(extremes, len(scores)), strict=True)
+    lowest, highest, outside = min(leasts), max(mosts), np.concatenate(beyond)
     ranges = f"run from {lowest:.4g} to {highest:.4g}, and the simulated ones from {low:.4g} to {high:.4g}"
     # Probabilities in place of logits would pass for the events above 0.
     floor = lowest if maybe_top and not 0 <= lowest <= highest <= 1 <= high - low else -np.inf

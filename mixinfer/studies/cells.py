@@ -67,13 +67,11 @@ def find_cells(
     parents = parents[first]
     by_sample = np.split(cell, np.cumsum([len(each) for each in events.values()])[:-1])
     weights = {
-        name: np.bincount(own, sample.weights / sample.weights.sum(), len(first))
+        name: np.bincount(own, sample.weights / sample.summed, len(first))
         for (name, sample), own in zip(events.items(), by_sample, strict=True)
     }
     # One background may be negative by chance, where the others make up for it.
-    together = sum(
-        each * events[name].weights.sum() for name, each in weights.items() if name not in (SIGNAL, *signals)
-    )
+    together = sum(each * events[name].summed for name, each in weights.items() if name not in (SIGNAL, *signals))
     for name, summed in ((SIGNAL, weights.get(SIGNAL, 0)), (BACKGROUND, together)):
         if np.min(summed) < -1e-12:
             raise ValueError(

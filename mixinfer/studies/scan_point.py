@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,19 +30,11 @@ from mixinfer.studies.hypotheses import (
     with_fixed_bins,
 )
 from mixinfer.studies.plan import probes
-from mixinfer.support.validation import Array
+from mixinfer.support.validation import Array, quietly
 
 # For large models. They give limits that are good to 1%, in half the time of a single curve's defaults.
 LARGE_DEPTH, LARGE_TOLERANCE = 12.0, 0.15
 BAND_DEPTH, BAND_TOLERANCE, LARGE_BAND_TOLERANCE = 10.0, 0.05, 0.5  # expected limits need only a few percent
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Each warning is a finding too, and the scan gives one for all points."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        yield
 
 
 def reason(error: Exception) -> str:

@@ -17,15 +17,15 @@ from mixinfer.results.point import Point
 from mixinfer.results.record import MEANINGS
 from mixinfer.results.scan import Scan
 from mixinfer.results.scan_checkpoint import MANIFEST, Done, Journal, read_point, write_point
-from mixinfer.results.scan_keys import CrossSections, as_key, axis_names, cross_sections_of, spread_out
+from mixinfer.results.scan_keys import CrossSections, as_key, axis_names, cross_sections_of, own_labels, spread_out
 from mixinfer.results.table import Table
 from mixinfer.studies.checkpoints import claim_folder
 from mixinfer.studies.hypotheses import number_of_toys
 from mixinfer.studies.running import Runner, Task
-from mixinfer.studies.scan_point import Recipe, quietly, reason
+from mixinfer.studies.scan_point import Recipe, reason
 from mixinfer.support.progress import progress_bar
 from mixinfer.support.saving import PathLike
-from mixinfer.support.validation import one_of, positive, whole_number
+from mixinfer.support.validation import one_of, positive, quietly, whole_number
 
 MOST_POINTS = 10_000
 
@@ -117,8 +117,7 @@ def scan(
         raise ValueError(f"The scan has {len(models):,} points; the limit is {MOST_POINTS:,}.")
     given = list(models)
     keys = [as_key(key) for key in given]
-    own_labels = getattr(models, "labels", None) if keys and not isinstance(keys[0], str) else None
-    names, sizes = axis_names(keys, labels or own_labels), cross_sections_of(keys, cross_sections)
+    names, sizes = axis_names(keys, labels or own_labels(models, keys)), cross_sections_of(keys, cross_sections)
     parameter = _parameter_of(models, observed) if parameter is None else one_of(parameter, MEANINGS, "parameter")
     if sizes and parameter != "mu":
         raise ValueError(f"Cross-sections need a scan in mu, not {parameter}. Give each signal its weights or total.")

@@ -250,7 +250,7 @@ def _fit_setting(
     grid = np.linspace(values[0], values[-1], _GRID_POINTS)
     p, q = (_smooth_shares(values, [pair[role] for pair in samples.values()], bins.binning, grid) for role in range(2))
     # The simulation's own noise adds to each bin's variance, and so divides its deviance.
-    shares = bins.binning.yields(background) / background.weights.sum()
+    shares = bins.binning.yields(background) / background.summed
     trust = 1 / (1 + counts.sum() * shares / bins.effective_events)
     low, high = np.zeros((len(grid), 1)), np.ones((len(grid), 1))
     for _ in range(40):  # the deviance is convex in the signal's share f, so bisect its slope

@@ -128,3 +128,11 @@ def warned(doubts: Iterable[str]) -> tuple[str, ...]:
     for note in notes:
         warnings.warn(note, RuntimeWarning, stacklevel=level)
     return notes
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back those warnings, for work whose findings are reported later and together."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
